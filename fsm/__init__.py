@@ -1,0 +1,23 @@
+"""State machines as tables: declare them, put them together, run them and trace them."""
+
+from fsm.edits import Fault, change, drop, insert
+from fsm.errors import FencepostError, NoRow, SpecError
+from fsm.events import Call, Crashed, Own, Reply, Timeout, To
+from fsm.family import Spec, spec
+from fsm.machine import Machine
+from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, View
+from fsm.properties import Always, AlwaysStep, Gap, LeadsTo, Sometimes, SometimesStep, Strong, Weak
+from fsm.steps import Cause
+from fsm.system import System
+from fsm.table import ANY, Move, Row, State, Table
+from fsm.trace import Trace
+from fsm.values import Id
+from fsm.walk import Misfit, Walk
+from fsm.world import World
+
+__all__ = [
+    "ANY", "Always", "AlwaysStep", "Budget", "Call", "Cause", "Channel", "Crash", "Crashed", "Environment", "Fault",
+    "FencepostError", "Gap", "Id", "Instance", "LeadsTo", "Link", "Machine", "Misfit", "Monitor", "Move", "NoRow",
+    "Own", "Reply", "Row", "Sometimes", "SometimesStep", "Spec", "SpecError", "State", "Strong", "System", "Table",
+    "Timeout", "To", "Trace", "View", "Walk", "Weak", "World", "change", "drop", "insert", "spec",
+]  # fmt: skip

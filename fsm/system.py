@@ -1,0 +1,179 @@
+"""A system: its parts, its properties, and the checks that it must pass when it is defined."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from attrs import evolve, field, frozen
+
+from fsm.edits import Edit, apply
+from fsm.errors import SpecError, refuse, unknown
+from fsm.events import Crashed
+from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, Part, View, names_of
+from fsm.properties import DEADLOCK, Gap, LeadsTo, Property, StateProperty, StepProperty
+from fsm.table import Table, state_mistakes
+from fsm.values import Id, describe, exact, field_names, several
+from fsm.world import World
+
+T = TypeVar("T")
+
+
+def _parts(parts: Iterable[Part]) -> tuple[Part, ...]:
+    return several(parts)
+
+
+def _properties(properties: Iterable[Property]) -> tuple[Property, ...]:
+    return several(properties)
+
+
+def _gaps(gaps: Iterable[Gap]) -> tuple[Gap, ...]:
+    return several(gaps)
+
+
+def _groups(groups: Iterable[Iterable[Instance[Any] | str]]) -> tuple[tuple[Id, ...], ...]:
+    return tuple(map(names_of, groups))
+
+
+@frozen(eq=False)
+class System:
+    """Instances, links, environments, crashes, views and monitors, with what they promise.
+
+    A state in which nothing more can change is a deadlock, unless the system has `finished`: by default, every
+    machine is in a final phase and no call awaits an answer. Each group in `symmetric` lists instances or ids
+    that are interchangeable. A system that `shares_tables` leaves some rows to the other specs of its group.
+    """
+
+    parts: tuple[Part, ...] = field(converter=_parts)
+    properties: tuple[Property, ...] = field(default=(), converter=_properties)
+    gaps: tuple[Gap, ...] = field(default=(), converter=_gaps, kw_only=True)
+    finished: Callable[[World], bool] | None = field(default=None, kw_only=True)
+    symmetric: tuple[tuple[Id, ...], ...] = field(default=(), converter=_groups, kw_only=True)
+    shares_tables: bool = field(default=False, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        refuse("the system", _strays(self))
+        refuse("the system", [*_name_mistakes(self), *_part_mistakes(self), *_property_mistakes(self)])
+
+    def all(self, kind: type[T]) -> list[T]:
+        """The parts of one kind."""
+        return [part for part in self.parts if isinstance(part, kind)]
+
+    @property
+    def instances(self) -> dict[str, Instance[Any]]:
+        return {instance.name: instance for instance in self.all(Instance)}
+
+    @property
+    def tables(self) -> list[Table[Any]]:
+        return list(dict.fromkeys(instance.table for instance in self.all(Instance)))
+
+    @property
+    def budgets(self) -> list[Budget]:
+        drawn = [getattr(part, use, None) for part in self.parts for use in ("budget", "lose", "duplicate")]
+        return list(dict.fromkeys(budget for budget in drawn if budget is not None))
+
+    @property
+    def claims(self) -> tuple[Property, ...]:
+        """The properties, then those of the known gaps."""
+        return (*self.properties, *(gap.property for gap in self.gaps))
+
+    def edited(self, edits: Iterable[Edit]) -> "System":
+        edits = list(edits)
+        tables = {table: apply(edits, table) for table in self.tables}
+        if missing := {edit.table for edit in edits} - {table.name for table in tables}:
+            raise SpecError(f"an edit changes the table {min(missing)!r}, which this system does not use")
+        parts = [evolve(p, table=tables[p.table]) if isinstance(p, Instance) else p for p in self.parts]
+        return evolve(self, parts=parts)
+
+
+def _strays(system: System) -> Iterator[str]:
+    kinds = (Instance, Link, Environment, Crash, View, Monitor)
+    yield from (f"{part!r} is not a part of a system" for part in system.parts if not isinstance(part, kinds))
+    yield from (f"{gap!r} is not a Gap" for gap in system.gaps if not isinstance(gap, Gap))
+    for claim in system.properties:
+        if not isinstance(claim, StateProperty | StepProperty | LeadsTo):
+            yield f"{claim!r} is not a property"
+    for instance in system.all(Instance):
+        if not isinstance(instance.table, Table):
+            yield f"instance {instance.name!r} needs a Table, not {instance.table!r}"
+    if not system.all(Instance):
+        yield "it has no instance"
+
+
+def _name_mistakes(system: System) -> Iterator[str]:
+    named: list[Any] = [*system.all(Instance), *system.all(Monitor), *system.budgets]
+    for kind, names in {
+        "name": [part.name for part in named],
+        "table name": [table.name for table in system.tables],
+        "property name": [DEADLOCK, *(claim.name for claim in system.claims)],
+        "link": [f"{link.source} -> {link.target}" for link in system.all(Link)],
+        "view": [f"{view.target}.{view.attribute}" for view in system.all(View)],
+        "symmetric id": [name for group in system.symmetric for name in group],
+    }.items():
+        yield from (f"duplicate {kind} {name!r}" for name, count in Counter(names).items() if count > 1)
+    mentions = [getattr(p, key, None) for p in (*system.parts, *system.claims) for key in _REFERENCES]
+    mentions += [fair.instance for claim in system.claims if isinstance(claim, LeadsTo) for fair in claim.fair]
+    instances = system.instances
+    for name in dict.fromkeys(name for mention in mentions for name in several(mention)):
+        if name not in instances:
+            yield unknown("instance", name, instances)
+
+
+_REFERENCES = ("source", "target", "targets", "of")
+
+
+def _part_mistakes(system: System) -> Iterator[str]:
+    instances = system.instances
+    for instance in instances.values():
+        yield from (f"instance {instance.name!r}: {mistake}" for mistake in state_mistakes(instance.initial))
+        if type(instance.initial) is not type(instance.table.initial):
+            yield f"instance {instance.name!r} must start in a {type(instance.table.initial).__name__}"
+    for environment in system.all(Environment):
+        if environment.waiting < 1:
+            yield f"the environment of {environment.target!r} must let at least one call wait"
+        for event in environment.events if environment.target in instances else ():
+            table = instances[environment.target].table
+            if isinstance(event, type):
+                yield f"the environment sends the class {event.__name__}; write {event.__name__}(...)"
+            elif type(event) not in table.events and not table.edited:
+                yield f"the environment sends {describe(event)}, but table {table.name!r} has no row for it"
+            else:
+                yield from _mutable(event, f"the event {describe(event)}")
+    for monitor in system.all(Monitor):
+        yield from _mutable(monitor.initial, f"monitor {monitor.name!r}")
+    for view in system.all(View):
+        if view.target in instances:
+            fields = [name for name in field_names(type(instances[view.target].initial)) or () if name != "phase"]
+            if view.attribute not in fields:
+                yield f"view of {view.target!r}: " + unknown("field", view.attribute, fields)
+    for channel in system.all(Channel):
+        if channel.keep and (channel.ordered or channel.lose or channel.duplicate):
+            yield f"the channel {channel.source} -> {channel.target} keeps its messages, so it takes no other option"
+    yield from (f"budget {budget.name!r} is negative" for budget in system.budgets if (budget.size or 0) < 0)
+    for group in system.symmetric:
+        if len({instances[name].table if name in instances else None for name in group}) > 1:
+            yield f"{', '.join(group)} are declared symmetric, but they do not all follow one table"
+
+
+def _mutable(value: object, subject: str) -> Iterator[str]:
+    try:
+        exact(value)
+    except SpecError as error:
+        yield f"{subject}: {error}"
+
+
+def _property_mistakes(system: System) -> Iterator[str]:
+    # An edited table may have lost what a property names. The system was checked before the edit.
+    tables = {name: instance.table for name, instance in system.instances.items()}
+    for claim in system.claims:
+        if isinstance(claim, StepProperty):
+            judged = [table for name, table in tables.items() if name in claim.of or not claim.of]
+            for kind in claim.on:
+                if kind is not Crashed and not any(kind in table.events or table.edited for table in judged):
+                    yield f"property {claim.name!r} is about {kind!r}, which no row of its machines takes"
+        if isinstance(claim, LeadsTo):
+            if claim.each == ():
+                yield f"property {claim.name!r} is claimed for each of no values"
+            for fair in claim.fair:
+                if (table := tables.get(fair.instance)) and not table.edited:
+                    rows = [row.name for row in table.rows]
+                    yield from (f"{claim.name!r}: {unknown('row', r, rows)}" for r in fair.rows if r not in rows)

@@ -1,0 +1,156 @@
+"""The immutable values that states and events are made of: comparing, renaming and printing them."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from functools import cache
+from pathlib import PurePath
+from typing import Any, TypeVar
+from uuid import UUID
+
+import attrs
+
+from fsm.errors import SpecError
+
+T = TypeVar("T")
+
+
+class Id(str):
+    """A name that only tells things apart, so a checker may rename it inside any value."""
+
+    __slots__ = ()
+
+
+class Bag(tuple[Any, ...]):
+    """Values in no order. They are kept sorted, so that equal bags are equal tuples."""
+
+    __slots__ = ()
+
+    def __new__(cls, items: Iterable[Any] = ()) -> "Bag":
+        items = tuple(items)
+        return super().__new__(cls, sorted(items, key=describe) if len(items) > 1 else items)
+
+
+def field_names(kind: type) -> tuple[str, ...] | None:
+    """The fields of an attrs class, dataclass or named tuple."""
+    return _field_names(kind)
+
+
+@cache
+def _field_names(kind: type) -> tuple[str, ...] | None:
+    if attrs.has(kind):
+        return tuple(field.name for field in attrs.fields(kind))
+    if dataclasses.is_dataclass(kind):
+        return tuple(field.name for field in dataclasses.fields(kind))
+    return getattr(kind, "_fields", None) if issubclass(kind, tuple) else None
+
+
+def is_frozen(kind: type) -> bool:
+    """Whether a record class refuses assignment."""
+    try:
+        setattr(object.__new__(kind), (*(field_names(kind) or ()), "probe")[0], None)
+    except (attrs.exceptions.FrozenInstanceError, dataclasses.FrozenInstanceError):
+        return True
+    except (AttributeError, TypeError):
+        pass
+    return False
+
+
+def build(kind: type[T], fields: Iterable[tuple[str, object]]) -> T:
+    """A record with exactly these fields. Converters have run once already, and must not run again."""
+    record = object.__new__(kind)
+    for name, value in fields:
+        object.__setattr__(record, name, value)
+    if getattr(kind.__hash__, "__code__", None) and "_attrs_cached_hash" in kind.__hash__.__code__.co_names:
+        object.__setattr__(record, "_attrs_cached_hash", None)
+    return record
+
+
+def exact(value: object) -> Hashable:
+    """A key under which values are equal only if nothing tells them apart: 1, True and 1.0 all differ."""
+    kind: type = type(value)
+    return value if kind in _OWN_KEYS else _keyer(kind)(value)
+
+
+_OWN_KEYS = frozenset({int, str, bytes, type(None)})
+
+
+@cache
+def _keyer(kind: type) -> Callable[[Any], Hashable]:
+    if issubclass(kind, Enum):
+        return lambda member: (kind, member._name_ or member._value_)
+    if issubclass(kind, int | str | bytes | Fraction | UUID | PurePath | timedelta | type):
+        return lambda value: (kind, value)
+    if issubclass(kind, float | complex | Decimal | range | date | time):
+        return lambda value: (kind, repr(value))
+    if issubclass(kind, tuple):
+        return lambda items: (kind, *map(exact, items))
+    if issubclass(kind, frozenset):
+        return lambda items: (kind, frozenset(map(exact, items)))
+    if issubclass(kind, Mapping) and issubclass(kind, Hashable):
+        return lambda mapping: (kind, *map(exact, mapping.items()))
+    names = field_names(kind)
+    if names is not None and is_frozen(kind):
+        return lambda record: (kind, *[exact(getattr(record, name)) for name in names])
+    raise SpecError(f"a {kind.__name__} is mutable; use a tuple, a frozenset or a frozen attrs class")
+
+
+def rename(value: T, names: Mapping[str, str]) -> T:
+    """The same value, with each Id inside it replaced as `names` says."""
+    item: Any = value
+    kind: Any = type(value)
+    if isinstance(item, Id):
+        return kind(names.get(item, item))  # type: ignore[no-any-return]
+    if isinstance(item, Enum):
+        return value
+    fields = field_names(kind)
+    if isinstance(item, tuple | frozenset):
+        items = [rename(each, names) for each in item]
+        item = kind(*items) if fields else kind(items)
+    elif isinstance(item, Mapping):
+        item = kind(dict(rename(pair, names) for pair in item.items()))
+    elif fields:
+        item = build(kind, [(name, rename(getattr(value, name), names)) for name in fields])
+    return item  # type: ignore[no-any-return]
+
+
+def describe(value: object) -> str:
+    """A value as a trace prints it: the same on every run, and without fields left at their defaults."""
+    if isinstance(value, Enum):
+        return printable(str(value.name).lower())
+    if isinstance(value, Id):
+        return printable(value)
+    kind: type = type(value)
+    if (names := field_names(kind)) is not None:
+        defaults = _defaults(kind)
+        shown = ((name, describe(getattr(value, name))) for name in names)
+        fields = ", ".join(f"{name}={text}" for name, text in shown if text != defaults.get(name))
+        return printable(f"{kind.__name__}({fields})" if fields else kind.__name__)
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(describe, value))}]"
+    if isinstance(value, frozenset):
+        return f"{{{', '.join(sorted(map(describe, value)))}}}"
+    return printable(repr(value))
+
+
+@cache
+def _defaults(kind: type) -> dict[str, str]:
+    """The defaults that say nothing, such as None, False and (). Any other value is worth printing."""
+    fields = attrs.fields(kind) if attrs.has(kind) else ()
+    return {field.name: describe(field.default) for field in fields if not field.default}
+
+
+def printable(text: str) -> str:
+    """Text with its control characters escaped, so that it cannot steer a terminal."""
+    return str(text) if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """Lets a declaration say one thing, or a collection of them."""
+    if value is None:
+        return ()
+    plural = type(value) in (tuple, list, set, frozenset) or isinstance(value, range) or hasattr(value, "__next__")
+    return tuple(value) if plural else (value,)
