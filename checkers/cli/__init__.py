@@ -1,0 +1,41 @@
+"""The `fencepost` command. Each command is a module here, and imports what it needs only when it runs."""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+import typer
+
+COMMANDS = ("list", "check", "explore", "replay", "show", "step", "serve", "conform", "validate")
+
+app = typer.Typer(
+    help="State machines as tables: check them, run them, and hold real code against them.\n\n"
+    "Exit status: 0 holds, 1 violated, 2 bad usage, spec or input, 3 inconclusive.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _name in COMMANDS:
+    if importlib.util.find_spec(f"{__name__}.{_name}"):
+        app.command(_name)(importlib.import_module(f"{__name__}.{_name}").command)
+
+
+def main() -> None:
+    """Run the command line. Status 1 means a violation, so no error may leave by Python's default exit."""
+    try:
+        app()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(2)
+    except Exception as error:
+        import traceback
+
+        from fsm import FencepostError
+        from fsm.values import printable
+
+        expected = isinstance(error, FencepostError | OSError)
+        message = f"fencepost: {error}" if expected else traceback.format_exc()
+        print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+        sys.exit(2)

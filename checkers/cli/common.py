@@ -1,0 +1,56 @@
+"""What the commands share: their options, and how a result becomes output and an exit status."""
+
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+if TYPE_CHECKING:
+    from checkers.result import Result
+    from fsm import Spec, Trace
+
+SPEC_HELP = "A built-in name or group, path/to/file.py[:name], or package.module:name."
+SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP, show_default=False)]
+Sizes = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set a size. Repeatable.")]
+Faults = Annotated[list[str] | None, typer.Option("--fault", metavar="NAME", help="Put a named fault in the rows.")]
+Fixes = Annotated[list[str] | None, typer.Option("--fix", metavar="GAP", help="Close a known gap, and check it.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+TraceFile = Annotated[Path | None, typer.Option("--trace", metavar="FILE", help="Save the counterexample.")]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seed of the generated runs.")]
+
+
+def chosen(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None) -> "list[Spec]":
+    """The spec, or each spec of the group, as the options set it."""
+    from checkers.loading import configure, load_all
+
+    return configure(load_all(reference), sizes or (), faults or (), fixes or ())
+
+
+def chosen_one(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None) -> "Spec":
+    from checkers.loading import configure, load
+
+    return configure([load(reference)], sizes or (), faults or (), fixes or ())[0]
+
+
+def finish(results: "Sequence[Result]", as_json: bool, trace_file: Path | None = None, group: bool = False) -> NoReturn:
+    """Print the JSON, save the trace and exit. Text is printed by the command, as each result arrives."""
+    from checkers.result import EXIT_STATUS
+
+    if as_json:
+        documents = [result.to_json() for result in results]
+        print(json.dumps(documents if group else documents[0], indent=1))
+    if trace_file:
+        traces = [result.trace for result in results if result.trace]
+        traces += [o.trace for r in results for o in r.properties if o.trace and o.verdict == "known-gap"]
+        save(traces[0] if traces else None, trace_file)
+    statuses = {EXIT_STATUS[result.verdict] for result in results}
+    raise typer.Exit(1 if 1 in statuses else max(statuses))
+
+
+def save(trace: "Trace | None", path: Path) -> None:
+    if trace:
+        trace.save(path)
+    print(f"Saved the trace to {path}" if trace else f"There is no trace to save to {path}", file=sys.stderr)

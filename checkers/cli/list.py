@@ -1,0 +1,42 @@
+"""`fencepost list`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from checkers.cli.common import SPEC_HELP, Faults, Json, Sizes
+
+
+def command(
+    reference: Annotated[str | None, typer.Argument(metavar="[SPEC]", help=SPEC_HELP)] = None,
+    sizes: Sizes = None,
+    faults: Faults = None,
+    as_json: Json = False,
+) -> None:
+    """List the specs, with their sizes, properties and faults."""
+    from checkers.loading import GROUPS, configure, load_all
+    from fsm.values import printable
+
+    specs = [spec for name in ([reference] if reference else GROUPS) for spec in load_all(name)]
+    entries = [
+        {
+            "name": spec.name,
+            "summary": spec.summary,
+            "parameters": dict(spec.sizes),
+            "properties": [claim.name for claim in spec.system.claims],
+            "known_gaps": [gap.property.name for gap in spec.system.gaps],
+            "faults": [fault.name for fault in spec.faults],
+        }
+        for spec in configure(specs, sizes or (), faults or ())
+    ]
+    if as_json:
+        print(json.dumps(entries, indent=1))
+        return
+    for spec in configure(specs, sizes or (), faults or ()):
+        lines = [spec.name, f"  {spec.summary}"] if spec.summary else [spec.name]
+        lines += [f"  size       {name}={value}" for name, value in spec.sizes.items()]
+        lines += [f"  property   {claim.name}" for claim in spec.system.properties]
+        lines += [f"  known gap  {gap.property.name}" for gap in spec.system.gaps]
+        lines += [f"  fault      {fault.name} (breaks {fault.breaks})" for fault in spec.faults]
+        print("\n".join(map(printable, lines)), end="\n\n")

@@ -1,0 +1,198 @@
+"""Finding what a command names: a built-in spec or group, `path/to/file.py[:name]` or `package.module:name`."""
+
+import importlib
+import importlib.util
+import pkgutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from attrs import evolve
+
+import fsm
+from checkers.evidence import blame
+from fsm import FencepostError, Spec, System
+from fsm.errors import unknown
+from fsm.family import Size, as_spec
+
+GROUPS = ("checkpoint", "classic")
+_HOME = Path(fsm.__file__).parent.parent
+
+
+def load(reference: str) -> Spec:
+    """The one spec that a reference names."""
+    specs = load_all(reference)
+    if len(specs) > 1:
+        raise FencepostError(f"{reference} is a group; name one of {', '.join(spec.name for spec in specs)}")
+    return specs[0]
+
+
+def load_all(reference: str) -> list[Spec]:
+    """The spec, or the specs of the group, that a reference names."""
+    if reference in GROUPS:
+        return [spec for name in _built_in_names() if name.startswith(f"{reference}.") and (spec := _built_in(name))]
+    if ":" in reference or reference.endswith(".py") or Path(reference).is_file():
+        return [_users_spec(reference)]
+    if reference in _built_in_names() and (spec := _built_in(reference)):
+        return [spec]
+    raise FencepostError(unknown("spec", reference, [*GROUPS, *(s.name for group in GROUPS for s in load_all(group))]))
+
+
+def load_object(reference: str) -> tuple[ModuleType, str | None]:
+    """The module of `file.py[:name]` or `package.module[:name]`, and the name, which is known to be in it."""
+    place, colon, name = reference.rpartition(":")
+    if not colon or not name.isidentifier():
+        place, name = reference, ""
+    try:
+        module = _import_file(Path(place)) if place.endswith(".py") or Path(place).is_file() else _import_module(place)
+    except SyntaxError as error:
+        raise FencepostError(f"{error.filename or place}:{error.lineno}: syntax error: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        raise FencepostError(f"cannot load {place}: {blame(error)}") from error
+    if name and not hasattr(module, name):
+        raise FencepostError(f"{place}: {unknown('name', name, (n for n in vars(module) if not n.startswith('_')))}")
+    return module, name or None
+
+
+def configure(
+    specs: Sequence[Spec], settings: Iterable[str] = (), faults: Iterable[str] = (), fixes: Iterable[str] = ()
+) -> list[Spec]:
+    """Apply `NAME=VALUE` sizes, faults and fixes, each to those of the specs that have it."""
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise FencepostError(f"a size is set as NAME=VALUE, not {setting!r}")
+        _require("size", name, [size for spec in specs for size in spec.sizes])
+        specs = [s.set(**{name: _parse(name, text, s.sizes[name])}) if name in s.sizes else s for s in specs]
+    for name in faults:
+        _require("fault", name, [fault.name for spec in specs for fault in spec.faults])
+        specs = [s.with_fault(name) if any(fault.name == name for fault in s.faults) else s for s in specs]
+    for name in fixes:
+        gaps = [[*spec.chosen_fixes, *(gap.property.name for gap in built(spec).system.gaps)] for spec in specs]
+        _require("known gap", name, [gap for each in gaps for gap in each])
+        specs = [spec.with_fix(name) if name in each else spec for spec, each in zip(specs, gaps, strict=True)]
+    return [built(spec) for spec in specs]
+
+
+def built(spec: Spec) -> Spec:
+    """The spec, once its function has run; whatever that raises becomes a short error."""
+    try:
+        spec.system  # noqa: B018
+    except FencepostError:
+        raise
+    except Exception as error:
+        raise FencepostError(f"cannot build {spec.name}: {blame(error)}") from error
+    return spec
+
+
+@contextmanager
+def built_in_specs() -> Iterator[None]:
+    """Within this, `specs` is ours even if the user has a package of that name. Theirs is put back afterwards."""
+    theirs = sys.modules.get("specs") or importlib.util.find_spec("specs")
+    paths = getattr(theirs, "__path__", None) or getattr(theirs, "submodule_search_locations", None) or ()
+    if str(_HOME / "specs") in paths:
+        yield
+        return
+    aside = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"}
+    sys.modules.update(_OURS)
+    sys.modules.setdefault("specs", ModuleType("specs")).__path__ = [str(_HOME / "specs")]
+    try:
+        yield
+    finally:
+        _OURS.update({name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"})
+        sys.modules.update(aside)
+
+
+_OURS: dict[str, ModuleType] = {}
+
+
+def _built_in_names() -> list[str]:
+    modules = [(group, m) for group in GROUPS for m in pkgutil.iter_modules([str(_HOME / "specs" / group)])]
+    return [f"{group}.{module.name}" for group, module in modules if not module.ispkg]
+
+
+def _built_in(name: str) -> Spec | None:
+    """The built-in spec `group.name` is the attribute `spec` of the module `specs.group.name`."""
+    with built_in_specs():
+        spec = getattr(importlib.import_module(f"specs.{name}"), "spec", None)
+    return evolve(spec, reference=name) if isinstance(spec, Spec) else None
+
+
+def _users_spec(reference: str) -> Spec:
+    module, name = load_object(reference)
+    if name is None:
+        found = {name: value for name, value in vars(module).items() if isinstance(value, Spec)}
+        found = found or {n: v for n, v in vars(module).items() if isinstance(v, System) or _is_machine(v)}
+        if not found:
+            raise FencepostError(f"{reference} has no spec; decorate a function that returns a System with @fsm.spec()")
+        if len(set(map(id, found.values()))) > 1:
+            raise FencepostError(
+                f"{reference} has several specs ({', '.join(found)}); name one, as in {reference}:{min(found)}"
+            )
+        name = next(iter(found))
+        reference = f"{reference}:{name}"
+    value = getattr(module, name)
+    if _is_machine(value):
+        from checkers.adoption import adopt
+
+        value = adopt(value, name=name)
+    if not isinstance(value, Spec | System):
+        raise FencepostError(f"{reference} is a {type(value).__name__}, not a spec, a system or a transitions.Machine")
+    return evolve(as_spec(value), name=value.name if isinstance(value, Spec) else name, reference=reference)
+
+
+def _is_machine(value: object) -> bool:
+    import transitions
+
+    return isinstance(value, transitions.Machine)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise FencepostError("there is no such file")
+    path = path.resolve()
+    _make_importable(Path.cwd(), path.parent)
+    # A file inside a package is imported by its real name, so that its relative imports work.
+    packages = next(n for n, parent in enumerate(path.parents) if not (parent / "__init__.py").is_file())
+    if packages and path.suffix == ".py":
+        _make_importable(path.parents[packages])
+        dotted = ".".join(path.with_suffix("").parts[-packages - 1 :])
+        if path.is_relative_to(_HOME / "specs"):
+            dotted = f"specs.{dotted}"
+        return importlib.import_module(dotted.removesuffix(".__init__"))
+    name = f"_fencepost_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise FencepostError("it is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Not through the bytecode cache, which misses an edit made within the same second.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    _make_importable(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _make_importable(*folders: Path) -> None:
+    for folder in map(str, folders):
+        inside_package = Path(folder, "__init__.py").is_file()
+        if folder not in sys.path and not inside_package and not Path(folder).is_relative_to(_HOME / "specs"):
+            sys.path.insert(0, folder)
+
+
+def _require(kind: str, name: str, known: list[str]) -> None:
+    if name not in known:
+        raise FencepostError(unknown(kind, name, known))
+
+
+def _parse(name: str, text: str, default: Size) -> Size:
+    try:
+        if isinstance(default, bool):
+            return {"true": True, "false": False, "1": True, "0": False}[text.strip().lower()]
+        return type(default)(text)
+    except (KeyError, ValueError):
+        raise FencepostError(f"size {name!r} must be of type {type(default).__name__}, not {text!r}") from None

@@ -1,0 +1,62 @@
+"""A result, told as text."""
+
+from collections.abc import Iterator, Sequence
+
+from checkers.result import Outcome, Result
+from fsm.values import printable
+
+
+def report(result: Result) -> str:
+    sizes = ", ".join(f"{name}={value}" for name, value in result.sizes.items())
+    title = result.spec + (f" ({sizes})" if sizes else "") + "".join(f" with {fault}" for fault in result.faults)
+    lines = [f"{title}: {_summary(result)}"]
+    shown = [outcome for outcome in result.properties if outcome.verdict != "not-checked"]
+    lines += [f"  {_word(result, outcome):13} {outcome.name}{_length(outcome)}" for outcome in shown]
+    if skipped := len(result.properties) - len(shown):
+        lines.append(f"  {'not checked':13} {skipped} other {'property' if skipped == 1 else 'properties'}")
+    lines += [f"  {note}" for note in result.notes]
+    if result.verdict != "violated":
+        lines += _coverage(result)
+    return "\n".join(map(printable, lines)) + (f"\n\n{result.trace}" if result.trace else "")
+
+
+def dead_rows(results: Sequence[Result]) -> list[str]:
+    """The rows that fired in none of these results."""
+    fired = {row for result in results for row in result.fired}
+    return list(dict.fromkeys(row for result in results for row in result.unfired if row not in fired))
+
+
+def _summary(result: Result) -> str:
+    if result.runs is not None:
+        runs = f"{result.runs:,} run{'s' * (result.runs != 1)}"
+        return {"holds": f"no violation in {runs}", "violated": "VIOLATED"}.get(
+            result.verdict, f"INCONCLUSIVE after {runs}"
+        )
+    word = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
+    if result.states is None:
+        return word
+    return f"{word}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}"
+
+
+def _word(result: Result, outcome: Outcome) -> str:
+    if outcome.verdict == "holds":
+        return "reached" if outcome.trace else "holds" if result.exhaustive else "not violated"
+    if outcome.verdict == "violated":
+        return "VIOLATED" if outcome.trace else "NOT REACHED"
+    return outcome.verdict.replace("-", " ")
+
+
+def _length(outcome: Outcome) -> str:
+    return f" ({len(outcome.trace.steps)} steps)" if outcome.trace and outcome.verdict != "holds" else ""
+
+
+def _coverage(result: Result) -> Iterator[str]:
+    total = len(result.fired) + len(result.unfired)
+    if not total:
+        return
+    if result.details.get("shares_tables") and result.exhaustive and result.unfired:
+        yield f"  {len(result.fired)} of {total} rows fired; it leaves the others to the rest of its group"
+        return
+    yield f"  {len(result.fired)} of {total} rows fired"
+    label = "warning: never fired" if result.exhaustive else "not reached"
+    yield from (f"  {label}: {row}" for row in result.unfired)

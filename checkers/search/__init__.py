@@ -1,0 +1,1 @@
+from checkers.plain import plain_check as check  # noqa: F401

@@ -1,0 +1,77 @@
+"""From what an exhaustive search found, and how far it got, to the verdicts."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from checkers.result import Outcome, PropertyVerdict, Result, Verdict
+from fsm import FencepostError, Spec, System, Trace
+from fsm.errors import unknown
+from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
+
+
+def wanted(spec: Spec, only: Iterable[str] | None) -> list[str]:
+    """The names of the properties to check."""
+    names = [*(claim.name for claim in spec.system.claims), DEADLOCK]
+    if only is None:
+        return names
+    only = [only] if isinstance(only, str) else list(only)
+    if not only:
+        raise FencepostError("`only` names no property, so there is nothing to check")
+    for name in only:
+        if name not in names:
+            raise FencepostError(f"{spec.name}: {unknown('property', name, names)}")
+    return only
+
+
+def fatal(system: System) -> set[str]:
+    """The properties whose counterexample settles the verdict: all but the goals and the known gaps."""
+    return {DEADLOCK, *(claim.name for claim in system.properties if not getattr(claim, "sought", False))}
+
+
+def row_names(system: System) -> list[str]:
+    return [f"{table.name}: {row.name}" for table in system.tables for row in table.rows]
+
+
+def conclude(
+    spec: Spec,
+    found: Mapping[str, Trace],
+    asked: Collection[str],
+    decided: Collection[str],
+    fired: Collection[str],
+    notes: Iterable[str] = (),
+    **counts: Any,
+) -> Result:
+    """`found` has a trace for each property that was broken or reached; `decided` were searched to the end."""
+    system = spec.system
+    violated = bool(fatal(system) & found.keys())
+    goals = {claim.name for claim in system.claims if getattr(claim, "sought", False)}
+    gaps = {gap.property.name for gap in system.gaps}
+
+    def verdict_on(name: str) -> PropertyVerdict:
+        if name in found:
+            return "holds" if name in goals else "known-gap" if name in gaps else "violated"
+        if name in decided:
+            return "violated" if name in goals else "holds"
+        return "inconclusive" if name in asked and not violated else "not-checked"
+
+    sentences = {claim.name: claim.sentence for claim in system.claims} | {DEADLOCK: DEADLOCK_SENTENCE}
+    outcomes = tuple(Outcome(name, text, verdict_on(name), found.get(name)) for name, text in sentences.items())
+    exhaustive = all(name in decided or name in found for name in asked) and bool(decided)
+    verdict: Verdict = "holds" if exhaustive else "inconclusive"
+    if any(outcome.verdict == "violated" for outcome in outcomes):
+        verdict = "violated"
+    mended = [name for name in sentences if name in gaps and verdict_on(name) == "holds"]
+    rows = row_names(system)
+    return Result(
+        spec=spec.name,
+        verdict=verdict,
+        exhaustive=exhaustive,
+        properties=outcomes,
+        sizes=spec.sizes,
+        faults=spec.chosen_faults,
+        fired=tuple(row for row in rows if row in fired),
+        unfired=tuple(row for row in rows if row not in fired),
+        notes=(*notes, *(f"warning: the known gap {name} does not show at these sizes" for name in mended)),
+        details={"shares_tables": system.shares_tables, **counts.pop("details", {})},
+        **counts,
+    )

@@ -1,0 +1,165 @@
+"""Watching which fields a spec's functions read, so that an answer can be reused wherever those fields agree.
+
+A *slot* is one field of a machine, or a whole cell of any other kind. A machine's state is stood in for by an
+instance of a subclass whose fields are read on demand. `attrs.evolve` copies a field without reading it.
+"""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import attrs
+
+from fsm.interpreter import Interpreter
+from fsm.values import build, exact
+
+_EVOLVE = attrs.evolve.__code__
+_UNREAD = object()
+
+
+class Slots:
+    """The slots of a system's states."""
+
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.places: list[tuple[int, str | None]] = []  # for each slot: its cell, and its field if it has one
+        self.cells: list[tuple[int, type | None]] = []  # for each cell: its first slot, and its class if it is split
+        self.addresses = interpreter.addresses
+        for cell, (address, value) in enumerate(zip(interpreter.addresses, interpreter.initial, strict=True)):
+            kind: type = type(value)
+            split = address[0] == "machine" and _is_plain(kind)
+            self.cells.append((len(self.places), kind if split else None))
+            self.places += [(cell, name) for name in (_names(kind) if split else [None])]
+
+    def split(self, state: Sequence[Any]) -> list[Any]:
+        return [state[cell] if name is None else getattr(state[cell], name) for cell, name in self.places]
+
+    def join(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(
+            values[first] if kind is None else build(kind, zip(_names(kind), values[first:], strict=False))
+            for first, kind in self.cells
+        )
+
+    def written(self, writes: dict[int, Any]) -> Iterator[tuple[int, Any]]:
+        """The slots that a step's writes set, without reading the others."""
+        for cell, value in writes.items():
+            first, kind = self.cells[cell]
+            if kind is None:
+                yield first, value
+            elif isinstance(value, StandIn) and value._first == first:
+                for offset, item in value._written.items():
+                    yield first + offset, item
+            else:
+                yield from enumerate([getattr(value, name) for name in _names(kind)], first)
+
+
+class Watched:
+    """A state that notes which of its slots are read, in order."""
+
+    __slots__ = ("_slots", "_values", "reads")
+
+    def __init__(self, slots: Slots, values: Sequence[Any]) -> None:
+        self._slots = slots.cells
+        self._values = values
+        self.reads: dict[int, None] = {}
+
+    def __getitem__(self, cell: int) -> Any:
+        first, kind = self._slots[cell]
+        if kind is None:
+            self.reads[first] = None
+            return self._values[first]
+        stand_in: Any = _new(_stand_in_for(kind))
+        stand_in.__dict__.update(_state=self, _first=first, _written={})
+        return stand_in
+
+
+class StandIn:
+    """A machine's state, as the fields that were `_written` over those that start at slot `_first` of `_state`."""
+
+    _real: type
+    _state: Watched
+    _first: int
+    _written: dict[int, Any]
+
+
+def solid(value: Any) -> Any:
+    """The real state that a stand-in stands for."""
+    if not isinstance(value, StandIn):
+        return value
+    return build(value._real, [(name, getattr(value, name)) for name in _names(value._real)])
+
+
+class WatchingInterpreter(Interpreter):
+    def differs(self, before: Any, after: Any, attribute: str) -> bool:
+        if isinstance(after, StandIn) and _names(after._real).index(attribute) not in after._written:
+            return False
+        return super().differs(before, after, attribute)
+
+
+def slot_names(slots: Slots, read: Iterable[int]) -> Iterator[tuple[int, str]]:
+    for slot in read:
+        cell, field = slots.places[slot]
+        kind, *names = slots.addresses[cell]
+        owner = (
+            f"{names[0]} -> {names[1]}" if kind == "link" else f"call to {names[0]}" if kind == "caller" else names[0]
+        )
+        yield slot, f"{owner}.{field}" if field else owner
+
+
+_new = object.__new__
+
+
+@cache
+def _names(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in attrs.fields(kind))
+
+
+def _is_plain(kind: type) -> bool:
+    """Whether building a state only stores its fields. If it does more, the state is kept whole, in one slot."""
+    hooks = ("__attrs_post_init__", "__attrs_pre_init__", "__attrs_init__")
+    fields = attrs.fields(kind)
+    own_subclassing = getattr(kind.__init_subclass__, "__module__", None) not in (None, "typing")
+    simple = all(f.init and f.eq is True and not (f.converter or f.validator or f.eq_key) for f in fields)
+    return simple and not own_subclassing and not any(hasattr(kind, hook) for hook in hooks)
+
+
+@cache
+def _stand_in_for(kind: type) -> type:
+    offsets = {field.alias: offset for offset, field in enumerate(attrs.fields(kind))}
+    copying = next(iter(offsets.values()))
+
+    def reader(offset: int) -> property:
+        def read(self: StandIn) -> Any:
+            written = self._written
+            if offset in written:
+                return written[offset]
+            if sys._getframe(1).f_code is _EVOLVE:
+                return self if copying is not None else _UNREAD
+            slot = self._first + offset
+            self._state.reads[slot] = None
+            return self._state._values[slot]
+
+        return property(read)
+
+    def new(cls: type, *args: Any, **fields: Any) -> Any:
+        # `evolve` hands back the stand-in itself for each field that it only copies.
+        if sys._getframe(1).f_code is _EVOLVE and fields.keys() <= offsets.keys():
+            origin = next((v for v in fields.values() if type(v) is cls), None)
+            if origin is not None:
+                written = {offsets[name]: value for name, value in fields.items() if value is not origin}
+                copy: Any = _new(cls)
+                copy.__dict__.update(_state=origin._state, _first=origin._first, _written=written)
+                return copy
+        return kind(*args, **fields)
+
+    members = {name: reader(offset) for offset, name in enumerate(_names(kind))}
+    delegates = {
+        "__new__": new,
+        "__init__": lambda self, *args, **fields: None,
+        "__eq__": lambda self, other: solid(self) == solid(other),
+        "__ne__": lambda self, other: solid(self) != solid(other),
+        "__hash__": lambda self: hash(solid(self)),
+        "__repr__": lambda self: repr(solid(self)),
+        "__exact__": lambda self: exact(solid(self)),
+    }
+    return type(kind.__name__, (kind, StandIn), {**members, **delegates, "_real": kind})

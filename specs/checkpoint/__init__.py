@@ -1,0 +1,1 @@
+"""The checkpoint protocol of NeMo Gym."""

@@ -1,0 +1,1 @@
+"""Small, well-known protocols: examples, and a check against published numbers."""
