@@ -1,0 +1,1 @@
+"""Named mistakes in the rows, each of which some property must catch."""

@@ -1,0 +1,1 @@
+"""What the checkpoint protocol promises, stated apart from the rows."""
