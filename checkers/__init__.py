@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from checkers.loading import load
+    from checkers.replaying import replay
     from checkers.result import Result
     from checkers.search import check
 
-__all__ = ["Result", "check", "load"]
+__all__ = ["Result", "check", "load", "replay"]
 
-_HOMES = {"Result": "result", "check": "search", "load": "loading"}
+_HOMES = {"Result": "result", "check": "search", "load": "loading", "replay": "replaying"}
 
 
 def __getattr__(name: str) -> Any:

@@ -43,7 +43,12 @@ class SpecCrashed(SpecError):
 
 def blame(error: BaseException) -> str:
     """An exception, with the last line of the user's own code that it passed through."""
-    ours = (str(Path(fsm.__file__).parent), str(Path(__file__).parent), sysconfig.get_path("stdlib"), "<")
+    ours: tuple[str, ...] = (
+        str(Path(fsm.__file__).parent),
+        str(Path(__file__).parent),
+        sysconfig.get_path("stdlib"),
+        "<",
+    )
     ours += (str(Path(attrs.__file__).parent.with_name("attr")),)
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [f for f in frames if not f.filename.startswith(ours) or "/specs/" in f.filename]

@@ -20,6 +20,22 @@ def report(result: Result) -> str:
     return "\n".join(map(printable, lines)) + (f"\n\n{result.trace}" if result.trace else "")
 
 
+def group_summary(results: Sequence[Result]) -> str:
+    by_verdict = {v: [r.spec for r in results if r.verdict == v] for v in ("violated", "inconclusive", "holds")}
+    lines = [
+        f"{verdict.upper()}: {', '.join(specs)}"
+        for verdict, specs in by_verdict.items()
+        if specs and verdict != "holds"
+    ]
+    if not lines:
+        dead = dead_rows(results)
+        gaps = {outcome.name for result in results for outcome in result.properties if outcome.verdict == "known-gap"}
+        lines = [f"warning: never fired: {row}" for row in dead]
+        facts = [f"{sum(result.states or 0 for result in results):,} states", *["every row fired"] * (not dead)]
+        lines.append(f"All {len(results)} specs hold: {', '.join(facts + [f'{len(gaps)} known gaps'] * bool(gaps))}.")
+    return "\n".join(map(printable, lines))
+
+
 def dead_rows(results: Sequence[Result]) -> list[str]:
     """The rows that fired in none of these results."""
     fired = {row for result in results for row in result.fired}

@@ -1,6 +1,6 @@
 """From what an exhaustive search found, and how far it got, to the verdicts."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from checkers.result import Outcome, PropertyVerdict, Result, Verdict
@@ -21,6 +21,16 @@ def wanted(spec: Spec, only: Iterable[str] | None) -> list[str]:
         if name not in names:
             raise FencepostError(f"{spec.name}: {unknown('property', name, names)}")
     return only
+
+
+def split_only(specs: Sequence[Spec], only: Sequence[str] | None) -> list[tuple[Spec, list[str]]]:
+    """The specs of a group that have one of the named properties, each with those that it has."""
+    names = [wanted(spec, None) for spec in specs]
+    for name in only or ():
+        if not any(name in each for each in names):
+            raise FencepostError(unknown("property", name, (known for each in names for known in each)))
+    asked = [[name for name in each if not only or name in only] for each in names]
+    return [(spec, each) for spec, each in zip(specs, asked, strict=True) if each]
 
 
 def fatal(system: System) -> set[str]:

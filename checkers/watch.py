@@ -12,10 +12,11 @@ from typing import Any
 import attrs
 
 from fsm.interpreter import Interpreter
-from fsm.values import build, exact
+from fsm.values import STANDS_FOR, build
+from fsm.world import Cells
 
 _EVOLVE = attrs.evolve.__code__
-_UNREAD = object()
+_caller = sys._getframe
 
 
 class Slots:
@@ -58,7 +59,7 @@ class Watched:
 
     __slots__ = ("_slots", "_values", "reads")
 
-    def __init__(self, slots: Slots, values: Sequence[Any]) -> None:
+    def __init__(self, slots: Slots, values: Cells) -> None:
         self._slots = slots.cells
         self._values = values
         self.reads: dict[int, None] = {}
@@ -68,9 +69,13 @@ class Watched:
         if kind is None:
             self.reads[first] = None
             return self._values[first]
-        stand_in: Any = _new(_stand_in_for(kind))
-        stand_in.__dict__.update(_state=self, _first=first, _written={})
-        return stand_in
+        return _stand_in(_stand_in_for(kind), _Origin(self, first), {})
+
+
+@attrs.define
+class _Origin:
+    state: Watched
+    first: int
 
 
 class StandIn:
@@ -79,6 +84,7 @@ class StandIn:
     _real: type
     _state: Watched
     _first: int
+    _origin: _Origin
     _written: dict[int, Any]
 
 
@@ -119,47 +125,52 @@ def _is_plain(kind: type) -> bool:
     hooks = ("__attrs_post_init__", "__attrs_pre_init__", "__attrs_init__")
     fields = attrs.fields(kind)
     own_subclassing = getattr(kind.__init_subclass__, "__module__", None) not in (None, "typing")
-    simple = all(f.init and f.eq is True and not (f.converter or f.validator or f.eq_key) for f in fields)
+    simple = all(f.init and not (f.converter or f.validator or f.name.startswith("_")) for f in fields)
     return simple and not own_subclassing and not any(hasattr(kind, hook) for hook in hooks)
 
 
 @cache
 def _stand_in_for(kind: type) -> type:
     offsets = {field.alias: offset for offset, field in enumerate(attrs.fields(kind))}
-    copying = next(iter(offsets.values()))
 
     def reader(offset: int) -> property:
         def read(self: StandIn) -> Any:
             written = self._written
             if offset in written:
                 return written[offset]
-            if sys._getframe(1).f_code is _EVOLVE:
-                return self if copying is not None else _UNREAD
-            slot = self._first + offset
-            self._state.reads[slot] = None
-            return self._state._values[slot]
+            if _caller(1).f_code is _EVOLVE:
+                return self._origin  # marks a field that is only being copied
+            state, slot = self._state, self._first + offset
+            state.reads[slot] = None
+            return state._values[slot]
 
         return property(read)
 
     def new(cls: type, *args: Any, **fields: Any) -> Any:
-        # `evolve` hands back the stand-in itself for each field that it only copies.
-        if sys._getframe(1).f_code is _EVOLVE and fields.keys() <= offsets.keys():
-            origin = next((v for v in fields.values() if type(v) is cls), None)
-            if origin is not None:
-                written = {offsets[name]: value for name, value in fields.items() if value is not origin}
-                copy: Any = _new(cls)
-                copy.__dict__.update(_state=origin._state, _first=origin._first, _written=written)
-                return copy
-        return kind(*args, **fields)
+        origin = next((value for value in fields.values() if type(value) is _Origin), None)
+        if origin is None:
+            return kind(*args, **fields)
+        if fields.keys() != offsets.keys():
+            raise TypeError(f"{kind.__name__} has no field {min(fields.keys() - offsets.keys())!r}")
+        return _stand_in(cls, origin, {offsets[name]: value for name, value in fields.items() if value is not origin})
 
-    members = {name: reader(offset) for offset, name in enumerate(_names(kind))}
-    delegates = {
-        "__new__": new,
-        "__init__": lambda self, *args, **fields: None,
-        "__eq__": lambda self, other: solid(self) == solid(other),
-        "__ne__": lambda self, other: solid(self) != solid(other),
-        "__hash__": lambda self: hash(solid(self)),
-        "__repr__": lambda self: repr(solid(self)),
-        "__exact__": lambda self: exact(solid(self)),
-    }
-    return type(kind.__name__, (kind, StandIn), {**members, **delegates, "_real": kind})
+    def equals(self: StandIn, other: object) -> bool:
+        return bool(solid(self) == solid(other))
+
+    members: dict[str, object] = {name: reader(offset) for offset, name in enumerate(_names(kind))}
+    members |= {"__new__": new, "__init__": _ignore, "__eq__": equals, "__ne__": object.__ne__, "__hash__": _hash}
+    return type(kind.__name__, (kind, StandIn), {**members, "_real": kind, STANDS_FOR: kind})
+
+
+def _stand_in(kind: type, origin: _Origin, written: dict[int, Any]) -> Any:
+    stand_in: Any = _new(kind)
+    stand_in.__dict__.update(_state=origin.state, _first=origin.first, _origin=origin, _written=written)
+    return stand_in
+
+
+def _ignore(self: StandIn, *args: object, **fields: object) -> None:
+    pass
+
+
+def _hash(self: StandIn) -> int:
+    return hash(solid(self))

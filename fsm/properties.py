@@ -78,7 +78,7 @@ class Fairness:
     rows: tuple[str, ...]
 
     def __init__(self, instance: Instance[Any] | str, *rows: str) -> None:
-        self.__attrs_init__(name_of(instance), rows)  # type: ignore[attr-defined]
+        self.__attrs_init__(name_of(instance), rows)
 
     def __str__(self) -> str:
         return f"{type(self).__name__.lower()} fairness for {self.instance}: {', '.join(self.rows) or 'its own steps'}"
@@ -96,6 +96,10 @@ def _fairness(assumed: Fairness | Iterable[Fairness]) -> tuple[Fairness, ...]:
     return listed(assumed)
 
 
+def _each(values: Iterable[Any] | None) -> tuple[Any, ...] | None:
+    return None if values is None else tuple(values)
+
+
 @frozen
 class LeadsTo:
     """In every `fair` run, once `trigger(world)` holds, `goal(world)` does then or later.
@@ -108,9 +112,7 @@ class LeadsTo:
     trigger: Callable[..., bool]
     goal: Callable[..., bool]
     fair: tuple[Fairness, ...] = field(default=(), converter=_fairness, kw_only=True)
-    each: tuple[Any, ...] | None = field(
-        default=None, kw_only=True, converter=lambda v: None if v is None else listed(v)
-    )
+    each: tuple[Any, ...] | None = field(default=None, kw_only=True, converter=_each)
 
     def cases(self) -> list[tuple[Sometimes, Sometimes]]:
         """The trigger and the goal of each claim, as tests of a state."""

@@ -78,8 +78,8 @@ class Row(Generic[S]):
         maybe: bool = False,
         hidden: bool = False,
     ) -> None:
-        lists = [several(each) for each in (event, source, when, unless, then, wait, send)]
-        self.__attrs_init__(name, *lists[:2], to, *lists[2:5], reply, *lists[5:], maybe, hidden)  # type: ignore[attr-defined]
+        behaviour = several(when), several(unless), several(then), reply, several(wait), several(send)
+        self.__attrs_init__(name, several(event), several(source), to, *behaviour, maybe, hidden)
 
     def allows(self, state: S, event: object) -> bool:
         """Whether the guards pass."""
@@ -159,7 +159,7 @@ class Table(Generic[S]):
         commands: Several[type] = (),
         edited: bool = False,
     ) -> None:
-        self.__attrs_init__(name, initial, tuple(rows), several(final), several(durable), several(commands), edited)  # type: ignore[attr-defined]
+        self.__attrs_init__(name, initial, tuple(rows), several(final), several(durable), several(commands), edited)
         refuse(f"table {name!r}", _mistakes(self))
         for row in self.rows:
             for kind in row.event:

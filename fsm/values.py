@@ -17,6 +17,9 @@ from fsm.errors import SpecError
 
 T = TypeVar("T")
 
+# A checker may pass a subclass in place of a state. This attribute of the subclass names the real class.
+STANDS_FOR = "__stands_for__"
+
 
 class Id(str):
     """A name that only tells things apart, so a checker may rename it inside any value."""
@@ -64,9 +67,13 @@ def build(kind: type[T], fields: Iterable[tuple[str, object]]) -> T:
     record = object.__new__(kind)
     for name, value in fields:
         object.__setattr__(record, name, value)
-    if getattr(kind.__hash__, "__code__", None) and "_attrs_cached_hash" in kind.__hash__.__code__.co_names:
+    if _caches_hash(kind):
         object.__setattr__(record, "_attrs_cached_hash", None)
     return record
+
+
+def _caches_hash(kind: type) -> bool:
+    return "_attrs_cached_hash" in getattr(getattr(kind.__hash__, "__code__", None), "co_names", ())
 
 
 def exact(value: object) -> Hashable:
@@ -80,6 +87,7 @@ _OWN_KEYS = frozenset({int, str, bytes, type(None)})
 
 @cache
 def _keyer(kind: type) -> Callable[[Any], Hashable]:
+    kind = getattr(kind, STANDS_FOR, kind)
     if issubclass(kind, Enum):
         return lambda member: (kind, member._name_ or member._value_)
     if issubclass(kind, int | str | bytes | Fraction | UUID | PurePath | timedelta | type):
@@ -90,7 +98,7 @@ def _keyer(kind: type) -> Callable[[Any], Hashable]:
         return lambda items: (kind, *map(exact, items))
     if issubclass(kind, frozenset):
         return lambda items: (kind, frozenset(map(exact, items)))
-    if issubclass(kind, Mapping) and issubclass(kind, Hashable):
+    if issubclass(kind, Mapping) and kind.__dict__.get("__hash__"):
         return lambda mapping: (kind, *map(exact, mapping.items()))
     names = field_names(kind)
     if names is not None and is_frozen(kind):
@@ -113,7 +121,7 @@ def rename(value: T, names: Mapping[str, str]) -> T:
     elif isinstance(item, Mapping):
         item = kind(dict(rename(pair, names) for pair in item.items()))
     elif fields:
-        item = build(kind, [(name, rename(getattr(value, name), names)) for name in fields])
+        item = build(getattr(kind, STANDS_FOR, kind), [(name, rename(getattr(value, name), names)) for name in fields])
     return item  # type: ignore[no-any-return]
 
 

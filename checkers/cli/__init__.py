@@ -7,6 +7,8 @@ import sys
 
 import typer
 
+from checkers.cli.check import with_ray_address
+
 COMMANDS = ("list", "check", "explore", "replay", "show", "step", "serve", "conform", "validate")
 
 app = typer.Typer(
@@ -25,7 +27,7 @@ for _name in COMMANDS:
 def main() -> None:
     """Run the command line. Status 1 means a violation, so no error may leave by Python's default exit."""
     try:
-        app()
+        app(with_ray_address(sys.argv[1:]))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(2)

@@ -1,0 +1,37 @@
+"""`fencepost replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from checkers.cli.common import Faults, Json, Sizes, finish
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A trace saved with --trace.")],
+    reference: Annotated[
+        str | None, typer.Option("--spec", metavar="SPEC", help="Replay on this spec, without the trace's faults.")
+    ] = None,
+    sizes: Sizes = None,
+    faults: Faults = None,
+    as_json: Json = False,
+) -> None:
+    """Run a saved trace again.
+
+    Exits 1 if the violation recurs, and 2 if the trace no longer fits.
+    """
+    from checkers.loading import configure, load
+    from checkers.replaying import replay, spec_of
+    from fsm import Trace
+
+    trace = Trace.load(file)
+    if reference:
+        spec = load(reference)
+        spec = spec.set(**{name: size for name, size in trace.sizes.items() if name in spec.sizes})
+    else:
+        spec = spec_of(trace)
+    result = replay(trace, configure([spec], sizes or (), faults or ())[0])
+    if not as_json:
+        print(result)
+    finish([result], as_json)

@@ -1,0 +1,80 @@
+"""Running a saved trace again, through the plain interpreter."""
+
+from os import PathLike
+
+from checkers.evidence import SpecCrashed, witness
+from checkers.lasso import lasso_witness
+from checkers.loading import built, load
+from checkers.result import Outcome, PropertyVerdict, Result
+from fsm import FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
+from fsm.errors import unknown
+from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
+
+
+def spec_of(trace: Trace) -> Spec:
+    """The spec that a trace was recorded on, at its sizes and with its faults."""
+    return load(trace.spec).set(**trace.sizes).with_fault(*trace.faults).with_fix(*trace.fixes)
+
+
+def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:
+    """Violated if the trace's finding recurs, or any other property breaks. Raises Misfit if the trace no longer fits.
+
+    Give a `spec` to replay on that one, instead of the one that the trace names.
+    """
+    trace = trace if isinstance(trace, Trace) else Trace.load(trace)
+    walk = Walk(built(spec or spec_of(trace)))
+    spec, finding = walk.spec, trace.finding
+    sentences = {claim.name: claim.sentence for claim in spec.system.claims} | {DEADLOCK: DEADLOCK_SENTENCE}
+    if finding and finding.property not in sentences:
+        raise Misfit(f"the trace no longer fits: {unknown('property', finding.property, sentences)}")
+    try:
+        walk.follow(trace)
+        found = _findings(walk, trace)
+    except FencepostError:
+        raise
+    except Exception as error:
+        raise SpecCrashed(spec, walk.steps, error) from error
+    claims = {claim.name: claim for claim in spec.system.claims}
+    gaps = {gap.property.name for gap in spec.system.gaps}
+
+    def verdict(name: str) -> PropertyVerdict:
+        claim, recorded = claims.get(name), finding is not None and finding.property == name
+        if getattr(claim, "sought", False):
+            return "holds" if name in found else "violated" if recorded else "not-checked"
+        if name in found:
+            return "known-gap" if name in gaps and not recorded else "violated"
+        return "not-checked" if isinstance(claim, LeadsTo) and not recorded else "holds"
+
+    outcomes = tuple(Outcome(name, sentence, verdict(name), found.get(name)) for name, sentence in sentences.items())
+    return Result(
+        spec=spec.name,
+        verdict="violated" if any(outcome.verdict == "violated" for outcome in outcomes) else "holds",
+        exhaustive=False,
+        properties=outcomes,
+        sizes=spec.sizes,
+        faults=spec.chosen_faults,
+        runs=1,
+        notes=(f"all {len(trace.steps)} steps fit",),
+    )
+
+
+def _findings(walk: Walk, trace: Trace) -> dict[str, Trace]:
+    interpreter, steps = walk.interpreter, walk.steps
+    lengths = {claim.name: 0 for claim in interpreter.found_in_state(interpreter.initial)}
+    for length, step in enumerate(steps, 1):
+        for name in [c.name for c in interpreter.found_in_step(step)] + [
+            c.name for c in interpreter.found_in_state(step.after)
+        ]:
+            lengths.setdefault(name, length)
+    if interpreter.stuck(walk.state, walk.enabled):
+        lengths[DEADLOCK] = len(steps)
+    found = {name: witness(walk.spec, steps[:length], name) for name, length in lengths.items()}
+    if (finding := trace.finding) and finding.loop is not None:
+        for claim in walk.spec.system.claims:
+            if (
+                isinstance(claim, LeadsTo)
+                and claim.name == finding.property
+                and (lasso := lasso_witness(walk.spec, steps, finding.loop, claim))
+            ):
+                found[claim.name] = lasso
+    return found

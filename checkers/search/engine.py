@@ -1,0 +1,166 @@
+"""Breadth-first search, a level at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from checkers.evidence import Impure, SpecCrashed, witness
+from checkers.search import keys as K
+from checkers.search.expander import Edges, Expander, Raised
+from checkers.search.forest import Map
+from checkers.search.keys import Keys
+from checkers.search.limits import CutShort, MemoryLimit
+from checkers.search.paths import steps_through, ways_back
+from checkers.search.seen import Store
+from checkers.search.symmetry import AUDITED, NotSymmetric, Symmetry
+from checkers.verdicts import fatal
+from fsm import Spec, Trace
+from fsm.interpreter import Interpreter
+from fsm.properties import StepProperty
+from fsm.steps import Step
+
+BATCH = 1 << 15  # states expanded at a time
+NARROW = 48  # below this many pairs of a state and a source, NumPy costs more than it saves
+
+Progress = Callable[[int, int], None]  # of the states seen and the depth
+
+
+class Search:
+    def __init__(
+        self, spec: Spec, expander: Expander, symmetry: Symmetry | None, store: Store, each: Map, threads: int
+    ) -> None:
+        self.spec, self.expander, self.symmetry, self.store = spec, expander, symmetry, store
+        self._each, self._threads = each, threads
+        self.states, self.depth, self.complete = 1, 0, False
+        self.found_at: dict[str, int] = {}
+        self._narrow_visits = 0
+
+    def run(self, max_states: int | None, memory: MemoryLimit, progress: Progress) -> None:
+        """Search to the end, or through the first level that shows a violation. Raises CutShort at a limit."""
+        expander, stoppers = self.expander, fatal(self.spec.system)
+        widest = 0 if self.symmetry else NARROW // max(1, len(expander.interpreter.sources))
+        self.store.close_narrow_level([0])
+        size, narrow = 1, {0: expander.interpreter.initial}
+
+        def pause() -> None:
+            memory.check()
+            progress(self.states, self.depth)
+
+        while True:
+            if max_states is not None and self.states > max_states:
+                raise CutShort(f"it passed the limit of {max_states:,} states")
+            if size <= widest:
+                if self.depth % 1024 == 0:
+                    pause()
+                narrow = self._narrow_level(narrow or self._decode_level())
+                size = len(narrow)
+            else:
+                size, narrow = self._wide_level(size, pause), {}
+            self.states += size
+            if len(expander.found) > len(self.found_at):
+                self.found_at = dict.fromkeys(expander.found, self.depth) | self.found_at
+                if not stoppers.isdisjoint(expander.found):
+                    self.complete = not size
+                    return
+            if not size:
+                expander.confirm_purity()
+                self.complete = True
+                return
+            self.depth += 1
+
+    def all_states(self) -> Keys:
+        return K.distinct(
+            K.seal(K.join([b for depth in range(self.depth + 1) for b in self.store.level(depth, 1 << 20)]))
+        )
+
+    def traces(self) -> dict[str, Trace]:
+        """A shortest trace for each property that was broken or reached, replayed by the plain interpreter."""
+        found = self.expander.found
+        ends = {name: (self.found_at.get(name, self.depth), key) for name, key in found.items()}
+        interpreter = Interpreter(self.spec.system)
+        step_claims = {claim.name: claim for claim in interpreter.step_claims}
+        try:
+            return {
+                name: witness(self.spec, steps + self._last_step(interpreter, steps, step_claims.get(name)), name)
+                for name, steps in self._paths(ends)
+            }
+        except Impure:
+            if self.symmetry:
+                ids = [name for group in self.symmetry.groups for name in group]
+                raise NotSymmetric(ids, "a trace does not hold under other names (or a function is not pure)") from None
+            raise
+
+    def crashed(self, raised: Raised) -> Exception:
+        """The error to report for an exception in the spec's own code."""
+        self.expander.forget()
+        error = raised.__cause__
+        assert isinstance(error, Exception)
+        for depth in reversed(range(self.depth + 1)):
+            if any(
+                K.locate(K.distinct(K.seal(batch.copy())), K.seal(K.from_ints([raised.key])))[0] >= 0
+                for batch in self.store.level(depth, 1 << 20)
+            ):
+                return SpecCrashed(self.spec, dict(self._paths({"": (depth, raised.key)}))[""], error)
+        assert self.symmetry  # whose audit is the only visitor of states outside the levels
+        return NotSymmetric(
+            [name for group in self.symmetry.groups for name in group], f"only some of them raise {error!r}"
+        )
+
+    def _paths(self, ends: dict[str, tuple[int, int]]) -> Iterator[tuple[str, list[Step]]]:
+        symmetry, interpreter = self.symmetry, Interpreter(self.spec.system)
+        for name, keys in ways_back(
+            self.expander, self.store, ends, symmetry.reduce if symmetry else lambda k: k
+        ).items():
+            states = symmetry.real_states(keys) if symmetry else [self.expander.codec.decode(key) for key in keys]
+            yield name, steps_through(interpreter, states)
+
+    @staticmethod
+    def _last_step(interpreter: Interpreter, steps: list[Step], claim: StepProperty | None) -> list[Step]:
+        options = interpreter.steps(steps[-1].after if steps else interpreter.initial) if claim else []
+        return [step for step in options if claim in interpreter.found_in_step(step)][:1]
+
+    def _decode_level(self) -> dict[int, tuple[Any, ...]]:
+        keys = [key for batch in self.store.level(self.depth, BATCH) for key in K.to_ints(batch)]
+        return {key: self.expander.codec.decode(key) for key in keys}
+
+    def _narrow_level(self, level: dict[int, tuple[Any, ...]]) -> dict[int, tuple[Any, ...]]:
+        following: dict[int, Step] = {}
+        for key, state in level.items():
+            steps = self.expander.visit_one(key, state)
+            self._narrow_visits += 1
+            if self._narrow_visits <= 64 or self._narrow_visits % 64 == 0:
+                self._visit_again(key, state, steps)
+            following |= steps
+        return {key: following[key].after for key in self.store.close_narrow_level(following)}
+
+    def _visit_again(self, key: int, state: tuple[Any, ...], steps: dict[int, Step]) -> None:
+        found, again = len(self.expander.found), self.expander.visit_one(key, state)
+        if odd := [step for target, step in (steps | again).items() if (target in steps) != (target in again)]:
+            raise Impure(f"row {odd[0].rows[0]!r} of {odd[0].offer.instance}" if odd[0].rows else "a `when`")
+        if len(self.expander.found) > found:
+            raise Impure(f"property {[*self.expander.found][-1]!r}")
+
+    def _wide_level(self, size: int, pause: Callable[[], None]) -> int:
+        expander, symmetry = self.expander, self.symmetry
+        expander.taught = [] if symmetry else None
+        batches, sample = self.store.level(self.depth, BATCH), []
+        while group := list(islice(batches, self._threads)):
+            pause()
+            for keys in expander.visit(group, _targets, self._each if len(group) > 1 else map):
+                self.store.offer(K.distinct(K.seal(symmetry.reduce(K.unseal(keys)))) if symmetry else keys)
+            sample += [batch[:, :: -(-size // AUDITED)] for batch in group if symmetry]
+        if symmetry:
+            taught, expander.taught = (
+                np.array(expander.taught or [], np.int32).reshape(-1, len(expander.slots.places)),
+                None,
+            )
+            audited = K.unseal(K.distinct(K.seal(K.join([*sample, expander.codec.keys(taught.T)]))))
+            for at in range(0, audited.shape[1], BATCH):
+                symmetry.audit(audited[:, at : at + BATCH])
+        return self.store.close_level()
+
+
+def _targets(edges: Edges) -> Keys:
+    return K.distinct(K.seal(edges.targets))

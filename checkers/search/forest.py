@@ -1,0 +1,219 @@
+"""Decision trees that remember what Python answered, and give those answers for whole batches of states.
+
+There is a tree for each question, such as "what does this source offer?". An inner node reads one slot. A fork
+goes on into several subtrees at once, and a leaf is a number that means something to whoever asked. Where a
+tree has no branch yet, Python is run on one watched state, and what it read becomes the branch.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import Factory, define
+
+from checkers.search.arrays import Growing, Lookup
+from checkers.search.codec import Codec
+from checkers.search.keys import Ints
+
+MISSING, NOTHING = 0, 1  # nodes with a fixed meaning
+FORK, LEAF, END = -1, -2, -3  # in place of a slot
+MAX_SHORTCUT_BITS = 18
+
+
+@define
+class Answer:
+    """After reading the slots `reads`, all of `leaves` and `parts`. Part `n` can be asked for alone."""
+
+    reads: list[int]
+    leaves: Sequence[int] = ()
+    parts: "Sequence[Answer]" = ()
+
+
+# (question, part or -1 for all, the numbers of a state's slots) -> its answer
+Oracle = Callable[[int, int, list[int]], Answer]
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+
+@define(eq=False)
+class Descent:
+    """A batch of states on its way down some trees: pairs of a state and a node, and the leaves reached."""
+
+    columns: Ints
+    questions: Sequence[int]
+    states: Ints | None = None
+    nodes: Ints | None = None
+    reached: list[tuple[Ints, Ints]] = Factory(list)
+
+
+@define
+class _Shortcut:
+    """For each combination of the slots that a tree reads first, the node that it leads to."""
+
+    widths: dict[int, int]
+    nodes: Ints
+    fruitful: Ints
+    grown: int  # the size of the tree when this was made
+    uses: int = 0
+
+
+class Forest:
+    def __init__(self, codec: Codec, oracle: Oracle, impure: Callable[[int], Exception]) -> None:
+        self._codec, self._oracle, self._impure = codec, oracle, impure
+        self.clear()
+
+    def clear(self) -> None:
+        # For each node: its slot; its leaf, or its first child in `_children`, or its part; and its count or depth.
+        self._slot, self._what, self._count = Growing(np.int64), Growing(np.int32), Growing(np.int32)
+        self._question, self._children = Growing(np.int32), Growing(np.int32)
+        self._branches = Lookup()
+        self._roots: dict[int, int] = {}
+        self._depths: dict[int, dict[int, int]] = {}  # for each tree, how early it reads each slot
+        self._grown: dict[int, int] = {}
+        self._shortcuts: dict[int, _Shortcut] = {}
+        for _ in (MISSING, NOTHING):
+            self._node(0, END, 0, 0)
+
+    def __len__(self) -> int:
+        return self._slot.size
+
+    def ask(self, descents: Sequence[Descent], each: Map = map) -> None:
+        """Take batches to their leaves. Only `each` may run in parallel, and it changes nothing shared."""
+        descents = [descent for descent in descents if descent.columns.shape[1] and descent.questions]
+        for question in descents[0].questions if descents else ():
+            if question not in self._roots:
+                numbers = descents[0].columns[:, 0].tolist()
+                self._roots[question] = self._grow(question, -1, self._oracle(question, -1, numbers), 0, numbers)
+                self._flush()
+            self._refresh_shortcut(question, sum(descent.columns.shape[1] for descent in descents))
+        while descents:
+            list(each(self._descend, descents))
+            descents = [descent for descent in descents if descent.nodes is not None and descent.nodes.size]
+            self._learn(descents)
+
+    def _descend(self, descent: Descent) -> None:
+        """Go down as far as the trees reach. What is left in the descent are the pairs that lack a branch."""
+        states, nodes = self._start(descent) if descent.nodes is None else (descent.states, descent.nodes)
+        assert states is not None
+        size, flat = descent.columns.shape[1], descent.columns.reshape(-1)
+        stalled = [(states[:0], nodes[:0])]
+        while nodes.size:
+            slots = self._slot.array.take(nodes)
+            if slots.min() < 0:
+                leaves = np.flatnonzero(slots == LEAF)
+                descent.reached.append((states.take(leaves), self._what.array.take(nodes.take(leaves))))
+                inner, forks = np.flatnonzero(slots >= 0), np.flatnonzero(slots == FORK)
+                forked = self._fork(states.take(forks), nodes.take(forks))
+                states, nodes, slots = states.take(inner), nodes.take(inner), slots.take(inner)
+            else:
+                forked = stalled[0]
+            slots *= size
+            slots += states
+            children = self._branches.get(nodes.astype(np.int64) << 32 | flat.take(slots))
+            if children.size and children.min() <= NOTHING:
+                missing, alive = np.flatnonzero(children == MISSING), np.flatnonzero(children > NOTHING)
+                stalled.append((states.take(missing), nodes.take(missing)))
+                states, children = states.take(alive), children.take(alive)
+            nodes = children
+            if forked[0].size:
+                states, nodes = np.concatenate([states, forked[0]]), np.concatenate([nodes, forked[1]])
+        descent.states, descent.nodes = map(np.concatenate, zip(*stalled, strict=True))
+
+    def _start(self, descent: Descent) -> tuple[Ints, Ints]:
+        states, nodes = [], []
+        for question in descent.questions:
+            shortcut = self._shortcuts[question]
+            narrow = sum(shortcut.widths.values()) <= 16
+            index = np.zeros(descent.columns.shape[1], descent.columns.dtype if narrow else np.uint32)
+            for slot, width in shortcut.widths.items():
+                index <<= width
+                index |= descent.columns[slot]
+            states.append(np.flatnonzero(shortcut.fruitful.take(index)))
+            nodes.append(shortcut.nodes.take(index.take(states[-1])))
+        return np.concatenate(states), np.concatenate(nodes)
+
+    def _fork(self, states: Ints, nodes: Ints) -> tuple[Ints, Ints]:
+        counts = self._count.array.take(nodes)
+        offsets = self._what.array.take(nodes) - (counts.cumsum() - counts)
+        children = offsets.repeat(counts)
+        return states.repeat(counts), self._children.array.take(children + np.arange(len(children)))
+
+    def _learn(self, descents: Sequence[Descent]) -> None:
+        learnt = set()
+        for descent in descents:
+            assert descent.states is not None and descent.nodes is not None
+            slots = self._slot.array[descent.nodes]
+            wanted = descent.nodes.astype(np.int64) << 32 | descent.columns[slots, descent.states]
+            branches, first = np.unique(wanted, return_index=True)
+            nodes = branches >> 32
+            facts = [each.array[nodes].tolist() for each in (self._question, self._what, self._count, self._slot)]
+            witnesses = descent.columns.T[descent.states[first]]
+            for branch, row, question, part, depth, slot in zip(branches.tolist(), witnesses, *facts, strict=True):
+                if branch not in learnt:
+                    learnt.add(branch)
+                    numbers = row.tolist()
+                    answer = self._oracle(question, part, numbers)
+                    if answer.reads[depth : depth + 1] != [slot]:
+                        raise self._impure(question)
+                    self._branches[branch] = self._grow(question, part, answer, depth + 1, numbers)
+        if descents:
+            self._flush()
+
+    def _grow(self, question: int, part: int, answer: Answer, known: int, numbers: list[int]) -> int:
+        """The subtree for an answer, below the `known` reads that the tree has already."""
+        reads = answer.reads
+        children = [self._node(question, LEAF, leaf, 0) for leaf in answer.leaves]
+        children += [self._grow(question, n, each, len(reads), numbers) for n, each in enumerate(answer.parts)]
+        children = [child for child in children if child != NOTHING]
+        node = children[0] if children else NOTHING
+        if len(children) > 1:
+            node = self._node(question, FORK, self._children.size, len(children))
+            for child in children:
+                self._children.append(child)
+        depths = self._depths.setdefault(question, {})
+        for depth in range(len(reads) - 1, known - 1, -1):
+            slot, child = reads[depth], node
+            node = self._node(question, slot, part, depth)
+            self._branches[node << 32 | numbers[slot]] = child
+            depths[slot] = min(depth, depths.get(slot, depth))
+        self._grown[question] = self._grown.get(question, 0) + 1
+        return node
+
+    def _node(self, question: int, slot: int, what: int, count: int) -> int:
+        self._question.append(question)
+        self._what.append(what)
+        self._count.append(count)
+        return self._slot.append(slot)
+
+    def _flush(self) -> None:
+        for each in (self._slot, self._what, self._count, self._question, self._children, self._branches):
+            each.flush()
+
+    def _refresh_shortcut(self, question: int, uses: int) -> None:
+        """An old shortcut only stops short, so it is made anew once it has earned that, or a slot has widened."""
+        bits, old = self._codec.bits, self._shortcuts.get(question)
+        if old and all(len(bits[slot]) == width for slot, width in old.widths.items()):
+            old.uses += uses
+            outdated = old.grown != self._grown[question] or len(old.widths) < len(self._depths[question])
+            if not outdated or old.uses < max(4 * len(old.nodes), 4096):
+                return
+        room = min(MAX_SHORTCUT_BITS, max(uses, old.uses // 4 if old else 0).bit_length())
+        widths = {}
+        for slot in sorted(self._depths[question], key=self._depths[question].__getitem__):
+            if len(bits[slot]) > room:
+                break
+            widths[slot] = len(bits[slot])
+            room -= widths[slot]
+        if old and old.grown == self._grown[question] and old.widths == widths:
+            old.uses = 0
+            return
+        shifts, masks, used = np.full(len(bits) + 3, -1), np.zeros(len(bits) + 3, np.int64), 0
+        for slot, width in reversed(widths.items()):
+            shifts[slot], masks[slot], used = used, (1 << width) - 1, used + width
+        nodes = np.full(1 << used, self._roots[question], np.int32)
+        moving = np.arange(len(nodes))
+        while (moving := moving[shifts[self._slot.array[nodes[moving]]] >= 0]).size:
+            slots = self._slot.array[nodes[moving]]
+            children = self._branches.get(nodes[moving].astype(np.int64) << 32 | moving >> shifts[slots] & masks[slots])
+            moving = moving[children != MISSING]
+            nodes[moving] = children[children != MISSING]
+        self._shortcuts[question] = _Shortcut(widths, nodes, nodes != NOTHING, self._grown[question])

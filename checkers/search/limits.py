@@ -1,0 +1,40 @@
+"""What ends a search early."""
+
+import re
+from pathlib import Path
+
+import psutil
+
+from fsm import FencepostError
+
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+class CutShort(Exception):
+    """The search cannot go on. The message says why."""
+
+
+def parse_size(text: str) -> int:
+    """Bytes, from text such as `500M` or `1.5 GiB`."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(?:i?b)?\s*", text.lower())
+    if not match or not float(match[1]):
+        raise FencepostError(f"{text!r} is not a size of memory; write it like 500M or 4G")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+class MemoryLimit:
+    """By default, three quarters of what the machine or the container has free, on top of what is in use."""
+
+    def __init__(self, limit: int | None) -> None:
+        self._process = psutil.Process()
+        self.limit = limit if limit is not None else self._process.memory_info().rss + _free_memory() * 3 // 4
+
+    def check(self, about_to_use: int = 0) -> None:
+        if self._process.memory_info().rss + about_to_use > self.limit:
+            raise CutShort(f"it reached the memory limit of {self.limit / 2**20:,.0f} MiB")
+
+
+def _free_memory() -> int:
+    container = Path("/sys/fs/cgroup/memory.max")
+    limit = container.read_text().strip() if container.is_file() else ""
+    return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 2**63)

@@ -1,0 +1,71 @@
+"""Finding the way back from a state. Levels are kept, so a state needs no pointer to its parent."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from checkers.evidence import Impure
+from checkers.search import keys as K
+from checkers.search.expander import Expander
+from checkers.search.keys import Keys
+from checkers.search.seen import Store
+from fsm.interpreter import Interpreter
+from fsm.steps import Step
+from fsm.values import exact
+
+_BATCH = 1 << 18
+
+
+def ways_back(
+    expander: Expander, store: Store, ends: Mapping[str, tuple[int, int]], reduce: Callable[[Keys], Keys]
+) -> dict[str, list[int]]:
+    """For each end, a depth and a key: the keys of a shortest path to it."""
+    paths = {name: [key] for name, (_, key) in ends.items()}
+    for depth in reversed(range(max((depth for depth, _ in ends.values()), default=0))):
+        active = [path for name, path in paths.items() if ends[name][0] > depth]
+        only = store.only_state(depth)
+        wanted = {path[-1] for path in active}
+        parents = _parents(expander, store, depth, wanted, reduce) if only is None else dict.fromkeys(wanted, only)
+        for path in active:
+            path.append(parents[path[-1]])
+    return {name: path[::-1] for name, path in paths.items()}
+
+
+def _parents(
+    expander: Expander, store: Store, depth: int, wanted: set[int], reduce: Callable[[Keys], Keys]
+) -> dict[int, int]:
+    """A step changes few bits, so try the states of the level that are nearest first."""
+    parents: dict[int, int] = {}
+    for nearest, farthest in ((0, 3), (3, 6), (6, 12), (12, None)):
+        for batch in store.level(depth, _BATCH):
+            targets = K.from_ints(left := sorted(wanted - parents.keys()), expander.codec.words)
+            batch = K.widen(batch, len(targets))
+            distance = np.min(
+                [np.bitwise_count(batch ^ key[:, None]).sum(axis=0, dtype=np.uint16) for key in targets.T], axis=0
+            )
+            near = K.pick(batch, (distance > nearest) & (distance <= farthest) if farthest else distance >= 0)
+            for at in range(0, near.shape[1], 1 << 13):
+                edges = expander.edges(near[:, at : at + (1 << 13)])
+                reached = K.widen(reduce(edges.targets), len(targets))
+                for key, column in zip(left, K.widen(targets, len(reached)).T, strict=True):
+                    if (hits := np.flatnonzero((reached == column[:, None]).all(axis=0))).size:
+                        parents.setdefault(key, K.to_ints(near[:, [at + edges.sources[hits[0]]]])[0])
+                if len(parents) == len(wanted):
+                    return parents
+    raise Impure("a row")
+
+
+def steps_through(
+    interpreter: Interpreter, states: Sequence[tuple[Any, ...]], accept: Callable[[int, Step], bool] | None = None
+) -> list[Step]:
+    """The interpreter's own steps from each of these states to the next."""
+    steps: list[Step] = []
+    for n, state in enumerate(states[1:]):
+        wanted = exact(state)
+        options: Iterable[Step] = interpreter.steps(steps[-1].after if steps else interpreter.initial)
+        options = [step for step in options if exact(step.after) == wanted and (accept is None or accept(n, step))]
+        if not options:
+            raise Impure("a row")
+        steps.append(min(options, key=lambda step: step.offer.cause.is_mishap))
+    return steps
