@@ -1,0 +1,93 @@
+"""From the user's machines, and what they say about them, to a spec."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import transitions
+
+from checkers.adoption.chart import Chart
+from checkers.adoption.members import Member, Triggers, calls_of
+from checkers.adoption.survey import custom_routing
+from checkers.adoption.systems import RunSystem, Tests, read_system
+from fsm import FencepostError, Spec
+from fsm.errors import refuse, unknown
+from fsm.values import several
+
+Names = Iterable[str]
+
+
+def adopt(
+    machine: transitions.Machine | Mapping[str, transitions.Machine],
+    *,
+    name: str = "machine",
+    attributes: Names | Mapping[str, Names] | None = None,
+    properties: Tests | None = None,
+    triggers: Triggers | Mapping[str, Triggers] | None = None,
+    ignore: Names | Mapping[str, Names] = (),
+    final: Iterable[Any] | Mapping[str, Iterable[Any]] = (),
+) -> Spec:
+    """A spec of a machine, or of several by name; then each option but `properties` is given by name too.
+
+    By default no callback runs, and each condition may go either way. Name the model's `attributes` that make up
+    its state, and the real ones run; they may change nothing else, except what you `ignore`. `properties` are
+    functions of the models that must always be true. `triggers` are those that may come from outside, or maps each
+    to the arguments to try. `final` states are those, besides the machine's own, in which it may rest for good.
+    """
+    options: dict[str, Any] = {"attributes": attributes, "triggers": triggers, "ignore": ignore, "final": final}
+    if isinstance(machine, Mapping):
+        machines = dict(machine)
+        options = {option: _by_name(option, value, machines) for option, value in options.items()}
+    else:
+        machines, options = {name: machine}, {option: {name: value} for option, value in options.items()}
+    if not machines or not all(isinstance(each, transitions.Machine) for each in machines.values()):
+        raise FencepostError(f"expected a transitions.Machine, or a dict of them by name, not {machine!r}")
+    tests = {} if properties is None else properties
+    if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):
+        raise FencepostError(f"`properties` must map each name to a function of the model, not {properties!r}")
+    runs = attributes is not None
+    members = [member for key, each in machines.items() for member in _members(key, each, options, runs)]
+
+    def about(member: Member, lines: Iterable[str]) -> list[str]:
+        return [f"{member.name}: {line}" if len(members) > 1 else line for line in lines]
+
+    mistakes = [line for member in members for line in about(member, _mistakes(member, runs))]
+    flaws = [line for m in members if m.is_readable and not runs for line in about(m, m.survey.flaws())]
+    refuse(f"machine {name!r}", mistakes and mistakes + flaws)
+    if runs and len({(id(m.model), m.chart.machine.model_attribute) for m in members}) < len(members):
+        raise FencepostError("one machine is given twice; make one for each name")
+    system = RunSystem(name, members).system(tests) if runs else read_system(members, tests)
+    summary = "The real conditions and callbacks run." if runs else "Each condition may go either way."
+    # A dead end stops the search, so its trace names whatever else is wrong.
+    summary += f" In all: {'; '.join(flaws)}." if len(flaws) > 1 else ""
+    return Spec(name, lambda: system, summary=summary)
+
+
+def _by_name(option: str, value: Any, machines: Mapping[str, object]) -> Mapping[str, Any]:
+    if value is None or value == ():
+        return {}
+    if not isinstance(value, Mapping):
+        raise FencepostError(f"with several machines, `{option}` must be a dict by their names, not {value!r}")
+    refuse(f"`{option}`", (unknown("machine", key, machines) for key in value if key not in machines))
+    return value
+
+
+def _members(name: str, machine: Any, options: Mapping[str, Mapping[str, Any]], runs: bool) -> Iterator[Member]:
+    chart, models = Chart(machine), list(machine.models) or [None]
+    if not runs and machine.models:  # models that start alike behave alike
+        models = list({repr(getattr(model, machine.model_attribute)): model for model in models}.values())
+    attributes, ignored, final = (_listed(options[option].get(name)) for option in ("attributes", "ignore", "final"))
+    calls = calls_of(options["triggers"].get(name))
+    for number, model in enumerate(models, 1):
+        yield Member(f"{name}{number}" if len(models) > 1 else name, chart, model, attributes, ignored, calls, final)
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    return several(value if isinstance(value, str) or not isinstance(value, Iterable) else iter(value))
+
+
+def _mistakes(member: Member, runs: bool) -> Iterator[str]:
+    yield from member.mistakes()
+    if not runs:
+        yield from custom_routing(member.chart)
+    elif member.model is None:
+        yield "it has no model, so there are no attributes to read; add one with add_model"

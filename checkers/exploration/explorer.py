@@ -1,0 +1,174 @@
+"""Runs through a spec, and all that they have found so far."""
+
+from collections.abc import Callable
+from random import Random
+
+from checkers.evidence import Impure, SpecCrashed, witness
+from checkers.exploration.lookahead import Key, Lookahead, Option
+from checkers.exploration.novelty import Novelty, Place
+from checkers.exploration.shrinking import shrink
+from checkers.exploration.twins import Twins
+from checkers.result import Outcome, PropertyVerdict, Result, Verdict
+from checkers.verdicts import fatal, row_names
+from fsm import LeadsTo, Spec, Trace
+from fsm.interpreter import Interpreter
+from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
+from fsm.steps import Step
+
+PATIENCE = 8  # steps that show nothing new, after which a run goes back to a rarer state
+MAX_REMEMBERED = 400_000  # states and answers; past this the steering starts afresh, so memory stays bounded
+
+
+class Violation(AssertionError):
+    """A run broke a property. The message is its `trace`."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(f"\n{trace}")
+        self.trace = trace
+
+
+class Explorer:
+    """Each run goes on from a rare state of the earlier ones, and prefers what they have not done.
+
+    The first violation or error is kept as the `failure`, and after it nothing more happens.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+        self.runs = self.steps = 0
+        self.found: dict[str, Trace] = {}
+        self.failure: Exception | None = None
+        self._fatal = fatal(spec.system)
+        self._goals = {claim.name for claim in spec.system.claims if getattr(claim, "sought", False)}
+        self._fired: set[tuple[str, str]] = set()
+        try:
+            self._interpreter = Interpreter(spec.system)
+        except Exception as error:
+            raise SpecCrashed(spec, [], error) from error
+        self._machines = [self._interpreter.where[name] for name in spec.system.instances]
+        self._twins = Twins(spec.system)
+        self._forget()
+
+    def begin(self, random: Random) -> None:
+        """Start a run."""
+        self._attempt(self._begin, random)
+
+    def advance(self, random: Random) -> None:
+        """Take one step that changes the state."""
+        self._attempt(self._advance, random)
+
+    def _begin(self, random: Random) -> None:
+        self.runs += 1
+        if self._lookahead.size + len(self._novelty) > MAX_REMEMBERED:
+            self._forget()
+        self._restart(random)
+
+    def _advance(self, random: Random) -> None:
+        if not self._moves or self._bored >= PATIENCE:
+            self._restart(random)
+        if self._moves:
+            place = self._place
+            option, key = self._novelty.choose(random, place, self._moves)
+            step = self._try(option)
+            self.steps += 1
+            self._arrive(Place(step.after, key, place, step, option.rows, place.depth + 1))
+
+    def _forget(self) -> None:
+        self._lookahead, self._novelty = Lookahead(self.spec.system), Novelty()
+        self._place = self._start = Place(self._interpreter.initial, self._lookahead.key(self._interpreter.initial))
+        self._moves: list[tuple[Option, Key]] = []
+        self._bored = 0
+
+    def _attempt(self, action: Callable[[Random], None], random: Random) -> None:
+        try:
+            if self.failure is None:
+                action(random)
+        except (Violation, Impure) as error:
+            self.failure = error
+        except Exception as error:
+            self.failure = SpecCrashed(self.spec, self._place.path, error)
+            self.failure.__cause__ = error
+
+    def _restart(self, random: Random) -> None:
+        self._arrive(self._novelty.restart(random) or self._start)
+        self._bored = 0
+
+    def _arrive(self, place: Place) -> None:
+        """Judge a state and every step that is possible in it, also those that change nothing."""
+        self._place, state, interpreter = place, place.state, self._interpreter
+        for claim in interpreter.found_in_state(state):
+            self._note(claim.name)
+        options = self._lookahead.options(state, place.key)
+        for option in options:
+            if not option.tried:
+                self._try(option)
+        self._moves = [(option, key) for option in options if (key := option.after(place.key))]
+        at_rest = all(option.offer.cause.is_mishap for option, _ in self._moves)
+        if at_rest and interpreter.stuck(state, interpreter.steps(state)):
+            self._note(DEADLOCK)
+        phases = tuple(state[cell].phase._name_ for cell in self._machines)
+        rows = list(dict.fromkeys(option.rows for option in options))
+        new = self._novelty.note(
+            place,
+            rows=[(phases, each) for each in rows],
+            pairs=[(place.rows, each) for each in rows],
+            readings=self._lookahead.readings(state, place.key),
+            options=options,
+        )
+        self._bored = 0 if new else self._bored + 1
+
+    def _try(self, option: Option) -> Step:
+        """Take a step in the plain interpreter and on `transitions`, and judge it."""
+        steps = self._interpreter.take(option.offer, self._place.state)
+        if option.outcome >= len(steps):
+            raise Impure(f"a row of {option.offer.instance}")
+        step, option.tried = steps[option.outcome], True
+        self._twins.follow(step)
+        self._fired.update((move.instance, move.row) for move in step.moves)
+        for claim in self._interpreter.found_in_step(step):
+            self._note(claim.name, step)
+        return step
+
+    def _note(self, name: str, *last: Step) -> None:
+        if name not in self.found:
+            steps = [*self._place.path, *last]
+            steps = steps if name in self._goals else shrink(self._interpreter, steps, name)
+            self.found[name] = witness(self.spec, steps, name)
+            if name in self._fatal:
+                raise Violation(self.found[name])
+
+    @property
+    def fired(self) -> set[str]:
+        instances = self._interpreter.instances
+        return {f"{instances[instance].table.name}: {row}" for instance, row in self._fired}
+
+    def result(self, finished: bool = True) -> Result:
+        """What the runs so far have shown. They are a sample, so what they did not find is not checked."""
+        system, found = self.spec.system, self.found
+        clean = finished and self.runs and not self.failure
+        verdict: Verdict = "violated" if self._fatal & found.keys() else "holds" if clean else "inconclusive"
+        live = [claim.name for claim in system.claims if isinstance(claim, LeadsTo)]
+
+        def verdict_on(name: str) -> PropertyVerdict:
+            if name in found:
+                return "violated" if name in self._fatal else "holds" if name in self._goals else "known-gap"
+            return verdict if name in self._fatal and name not in live and verdict != "violated" else "not-checked"
+
+        sentences = {claim.name: claim.sentence for claim in system.claims} | {DEADLOCK: DEADLOCK_SENTENCE}
+        missed = [name for name in sentences if name not in found and name not in self._fatal and name not in live]
+        notes = [f"not reached: {'goal' if name in self._goals else 'known gap'} {name}" for name in missed]
+        notes += [f"liveness needs `check`: {', '.join(live)}"] if live else []
+        rows, fired = row_names(system), self.fired
+        return Result(
+            spec=self.spec.name,
+            verdict=verdict,
+            exhaustive=False,
+            properties=tuple(Outcome(n, sentence, verdict_on(n), found.get(n)) for n, sentence in sentences.items()),
+            sizes=self.spec.sizes,
+            faults=self.spec.chosen_faults,
+            runs=self.runs,
+            fired=tuple(row for row in rows if row in fired),
+            unfired=tuple(row for row in rows if row not in fired),
+            notes=() if verdict == "violated" else tuple(notes),
+            details={"steps": self.steps},
+        )

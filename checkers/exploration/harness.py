@@ -1,0 +1,80 @@
+"""A spec as a Hypothesis state machine."""
+
+import re
+from random import Random
+from typing import Any, ClassVar
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity, strategies
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from checkers.exploration.explorer import Explorer, Violation
+from checkers.result import Result
+from fsm import FencepostError, Spec, System
+from fsm.family import as_spec
+
+EXAMPLES = 200
+STRIDE, STRIDES = 20, 5  # a run has at most STRIDES rule calls of STRIDE steps each
+
+
+class Harness(RuleBasedStateMachine):
+    """One rule takes the enabled steps. With a rule for each row, Hypothesis would switch most of them off."""
+
+    explorer: ClassVar[Explorer]
+    examples: ClassVar[int]
+
+    @classmethod
+    def result(cls) -> Result:
+        """What the runs so far have found, with the rows that fired and the goals that were reached."""
+        return cls.explorer.result()
+
+    @initialize(random=strategies.randoms(use_true_random=True))
+    def begin(self, random: Random) -> None:
+        self.random = random
+        self.counts = self.explorer.runs < self.examples  # Hypothesis repeats the runs that it cut short
+        if self.counts:
+            self.explorer.begin(random)
+
+    @rule()
+    def walk(self) -> None:
+        for _ in range(STRIDE if self.counts else 0):
+            self.explorer.advance(self.random)
+
+    def teardown(self) -> None:
+        # Steering remembers earlier runs, so one seed may fail at different steps. Hypothesis would call that flaky.
+        if self.explorer.failure:
+            raise self.explorer.failure.with_traceback(None)
+
+
+def state_machine(subject: Spec | System, *, seed: int | None = None, examples: int = EXAMPLES) -> type[Harness]:
+    """A RuleBasedStateMachine for any spec. Its `TestCase` fails with the shrunk trace of a broken property."""
+    if examples < 1:
+        raise FencepostError(f"`examples` must be at least 1, not {examples}")
+    spec = as_spec(subject)
+    name = re.sub(r"\W", "_", "_".join(["Explore", spec.name, *spec.chosen_faults]))
+    machine: Any = type(name, (Harness,), {"explorer": Explorer(spec), "examples": examples})
+    machine.TestCase.settings = hypothesis.settings(
+        max_examples=examples,
+        stateful_step_count=STRIDES + 1,
+        phases=[Phase.generate],  # the explorer shrinks, by steps rather than by seeds
+        database=None,
+        deadline=None,
+        print_blob=False,
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    harness: type[Harness] = machine if seed is None else hypothesis.seed(seed)(machine)
+    return harness
+
+
+def explore(subject: Spec | System, *, seed: int = 0, examples: int = EXAMPLES) -> Result:
+    """Run the harness. This is a sample: it can find a violation, and never proves that there is none."""
+    machine = state_machine(subject, seed=seed, examples=examples)
+    try:
+        run_state_machine_as_test(machine, settings=machine.TestCase.settings)
+    except Violation:
+        pass
+    except KeyboardInterrupt:
+        return machine.explorer.result(finished=False)
+    return machine.result()
