@@ -5,28 +5,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, Final
 
-from attrs import frozen
-
-from specs.checkpoint.reference.wire import NAME, EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import NAME, EpisodeId, Refusal
+from specs.checkpoint.tables import participant_events as on
 
 
 class BadBody(Refusal):
     def __init__(self, field: str, cause: str) -> None:
         super().__init__("invalid_request", f"{field}: {cause}" if field else cause)
         self.field, self.cause = field, cause
-
-
-@frozen
-class Body:
-    """The fields of any request. Lists are sets, since no operation depends on order or repeats."""
-
-    checkpoint_id: str
-    deadline_ts: float
-    checkpoint_dir: str = ""
-    episode_ids: frozenset[EpisodeId] | None = None
-    restarts: frozenset[str] = frozenset()
-    rollout_ids: frozenset[str] = frozenset()
-    kept: frozenset[str] = frozenset()
 
 
 def _text(value: object) -> str:
@@ -53,7 +39,17 @@ def _directory(value: object) -> str:
     return text
 
 
+def _episode(value: object) -> on.Episode:
+    return on.Episode(*EpisodeId.from_json(value))
+
+
+def _scope(value: object) -> frozenset[on.Episode] | None:
+    return None if value is None else _set_of(_episode)(value)
+
+
 def _set_of(item: Callable[[Any], Any], at_least: int = 0) -> Callable[[Any], frozenset[Any]]:
+    """Lists become sets, since no operation depends on their order or on repeats."""
+
     def convert(value: object) -> frozenset[Any]:
         if not isinstance(value, list | tuple) or len(value) < at_least:
             raise ValueError("expected a list" + " with at least one item" * at_least)
@@ -62,38 +58,41 @@ def _set_of(item: Callable[[Any], Any], at_least: int = 0) -> Callable[[Any], fr
     return convert
 
 
-_episodes: Final = _set_of(EpisodeId.from_json)
-_FIELDS: Final[dict[str, dict[str, Callable[[Any], Any]]]] = {
-    "prepare": {"restarts": _set_of(_text)},
-    "renew": {},
-    "commit": {"checkpoint_dir": _directory, "episode_ids": lambda ids: None if ids is None else _episodes(ids)},
-    "restore": {"checkpoint_dir": _directory, "episode_ids": _episodes},
-    "resume": {},
-    "retire": {"episode_ids": _set_of(EpisodeId.from_json, at_least=1)},
-    "forget": {"rollout_ids": _set_of(_text, at_least=1)},
-    "release": {"kept": _set_of(_checkpoint_id)},
+# For each operation, its event, and its fields in the order that the event takes them.
+_REQUESTS: Final[dict[str, tuple[type[on.Request], dict[str, Callable[[Any], Any]]]]] = {
+    "prepare": (on.Prepare, {"restarts": _set_of(_text)}),
+    "renew": (on.Renew, {}),
+    "commit": (on.Commit, {"checkpoint_dir": _directory, "episode_ids": _scope}),
+    "restore": (on.Restore, {"checkpoint_dir": _directory, "episode_ids": _set_of(_episode)}),
+    "resume": (on.Resume, {}),
+    "retire": (on.Retire, {"episode_ids": _set_of(_episode, at_least=1)}),
+    "forget": (on.Forget, {"rollout_ids": _set_of(_text, at_least=1)}),
+    "release": (on.Release, {"kept": _set_of(_checkpoint_id)}),
 }
 _OPTIONAL: Final = {("prepare", "restarts"), ("commit", "episode_ids")}
-OPERATIONS: Final = ("status", *_FIELDS)
+OPERATIONS: Final = ("status", *_REQUESTS)
 
 
-def parse(operation: str, body: object) -> Body:
-    """The body of any operation but status, which has none."""
-    if operation not in _FIELDS:
+def parse(operation: str, body: object) -> on.Request | on.Status:
+    """The event that a request stands for. Raises `Refusal`."""
+    if operation == "status":
+        return on.Status()
+    if operation not in _REQUESTS:
         raise Refusal("not_found", f"unknown operation {operation!r:.80}; there are {', '.join(OPERATIONS)}")
     if not isinstance(body, dict):
         raise BadBody("", "the body must be a JSON object")
-    fields = {"checkpoint_id": _checkpoint_id, "deadline_ts": _deadline, **_FIELDS[operation]}
+    event, further = _REQUESTS[operation]
+    fields = {"deadline_ts": _deadline, "checkpoint_id": _checkpoint_id, **further}
     for name in body:
         if name not in fields:
             raise BadBody(f"{name!s:.80}", f"unknown field; {operation} takes {', '.join(fields)}")
-    values: Json = {}
+    values = []
     for name, convert in fields.items():
         if name in body:
             try:
-                values[name] = convert(body[name])
+                values.append(convert(body[name]))
             except ValueError as error:
                 raise BadBody(name, str(error)) from None
         elif (operation, name) not in _OPTIONAL:
             raise BadBody(name, "this field is required")
-    return Body(**values)
+    return event(*values[1:], deadline=values[0])

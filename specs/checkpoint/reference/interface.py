@@ -5,17 +5,23 @@ from typing import Protocol
 
 from attrs import define, field, frozen
 
+from fsm import Table
 from specs.checkpoint.reference.wire import EpisodeId, Json, Refusal
+from specs.checkpoint.tables.participant_commands import Mark, Unmark
+from specs.checkpoint.tables.participant_events import Episode
+from specs.checkpoint.tables.participant_marks import MARK, Admit, Marking, RolloutMark
+from specs.checkpoint.tables.participant_replies import Refused
 
 
 @define
 class Marks:
-    """Per rollout, the highest attempt that is refused. The plane writes the marks, and the server checks them."""
+    """The attempts that are refused. The plane writes the marks, and the server checks them."""
 
-    highest: dict[str, int] = field(factory=dict)
+    table: Table[RolloutMark] = MARK
+    highest: dict[str, int] = field(factory=dict)  # per rollout
 
     def __contains__(self, episode: EpisodeId) -> bool:
-        return episode.attempt <= self.highest.get(episode.rollout_id, -1)
+        return isinstance(self._step(episode.rollout_id, Admit(Episode(*episode))), Refused)
 
     def __len__(self) -> int:
         return len(self.highest)
@@ -25,11 +31,20 @@ class Marks:
             raise Refusal("stale_attempt", f"attempt {episode.key} was retired or replaced")
 
     def add(self, episode: EpisodeId) -> None:
-        if episode not in self:
-            self.highest[episode.rollout_id] = episode.attempt
+        self._step(episode.rollout_id, Mark(Episode(*episode)))
 
     def forget(self, rollout_id: str) -> None:
-        self.highest.pop(rollout_id, None)
+        self._step(rollout_id, Unmark(rollout_id))
+
+    def _step(self, rollout_id: str, event: object) -> object:
+        attempt = self.highest.get(rollout_id, -1)
+        phase = Marking.MARKED if rollout_id in self.highest else Marking.UNMARKED
+        move = self.table.step(RolloutMark(rollout_id, phase, attempt), event)
+        if move.after.phase is Marking.MARKED:
+            self.highest[rollout_id] = move.after.attempt
+        else:
+            self.highest.pop(rollout_id, None)
+        return move.reply
 
 
 @frozen
@@ -77,7 +92,10 @@ class Participant(Protocol):
         """Take all of the saved records or none, each as unclaimed state of its episode's replacement."""
 
     async def retire(self, episode: EpisodeId) -> None:
-        """Stop and free the rollout's attempts up to this one, which are marked already. Return when none is left."""
+        """Stop and free the rollout's attempts up to this one, which are marked already. Return when none is left.
+
+        It is cancelled at the deadline, and must then keep the work tracked for a retry.
+        """
 
     def note_restarts(self, keys: Set[str]) -> None:
         """All the capture keys that prepare has passed as `restarts`: neither wait for them nor export them."""
@@ -89,6 +107,10 @@ class Participant(Protocol):
 
     async def drop_unclaimed(self, scope: Set[EpisodeId]) -> None:
         """Delete the unclaimed state of episodes outside the scope, without marking them."""
+        return None
+
+    async def discard_failed_restore(self) -> None:
+        """Before a restore is tried again, delete what the failed one left unusable."""
         return None
 
     def retiring(self, rollout_id: str) -> bool:

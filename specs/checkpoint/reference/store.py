@@ -13,6 +13,7 @@ from typing import BinaryIO, Final
 
 from attrs import define, field, frozen
 
+from fsm import FencepostError
 from specs.checkpoint.reference.wire import NAME, EpisodeId, Json, Refusal
 
 SCHEMA_VERSION: Final = 1
@@ -50,7 +51,7 @@ class Store:
     def __attrs_post_init__(self) -> None:
         for name in (self.kind, self.instance):
             if not NAME.fullmatch(name):
-                raise ValueError(f"{name!r} cannot name a participant's folder; it must match {NAME.pattern}")
+                raise FencepostError(f"{name!r} cannot name a participant's folder; it must match {NAME.pattern}")
 
     def folder(self, directory: str | Path) -> Path:
         return Path(directory, "gym", self.kind, self.instance)
@@ -125,7 +126,7 @@ class Store:
 def _blame(path: Path, line: int | None = None) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, TypeError, RecursionError) as error:
+    except (OSError, ValueError, TypeError, LookupError, RecursionError) as error:
         where = f"{path}, line {line}" if line else path
         cause = "nested too deeply" if isinstance(error, RecursionError) else getattr(error, "strerror", None) or error
         raise Refusal("invalid_checkpoint_state", f"{where}: {cause}") from error

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from fsm import FencepostError
 from specs.checkpoint.reference.store import Stop, Stopped, Store
 from specs.checkpoint.reference.wire import EpisodeId, Refusal
 
@@ -241,7 +242,7 @@ def test_a_process_killed_at_any_line_of_a_write_leaves_a_whole_checkpoint_or_no
 @pytest.mark.parametrize("name", ["..", ".", "", "/tmp", "a/../..", "a\\b", "a\n", "a\0", "\uff41"])
 def test_no_name_leads_outside_the_directory(name):
     for kind, instance in [(name, "a"), ("agent", name)]:
-        with pytest.raises(ValueError, match="cannot name"):
+        with pytest.raises(FencepostError, match="cannot name"):
             Store(kind, instance)
 
 

@@ -1,0 +1,24 @@
+"""The reference control plane as `fencepost conform` wants it, and a pattern for your own adapter."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from fsm import Fault
+from specs.checkpoint.reference.memory import MemoryParticipant
+from specs.checkpoint.reference.plane import ControlPlane
+
+
+class Adapter:
+    def __init__(self, participant: MemoryParticipant, plane: ControlPlane) -> None:
+        self.participant, self.call, self.aclose = participant, plane.call, plane.aclose
+
+    async def set_ready(self, ready: bool) -> None:
+        self.participant.set_ready(ready)
+
+
+def make(
+    lease_grace_seconds: float, pause: Callable[[], Awaitable[object]] | None, faults: Iterable[Fault] = ()
+) -> Adapter:
+    """A fresh participant that is idle and ready."""
+    participant = MemoryParticipant()
+    plane = ControlPlane(participant, lease_grace_seconds=lease_grace_seconds, faults=faults, pause=pause)
+    return Adapter(participant, plane)
