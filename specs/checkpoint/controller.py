@@ -1,0 +1,66 @@
+"""The controller, against participants that may answer anything."""
+
+import fsm
+from fsm import Budget, Channel, Instance, System
+from specs.checkpoint.faults.controller import FAULTS
+from specs.checkpoint.properties.controller import goals, promises, witness
+from specs.checkpoint.tables.controller import HOLDING, PREPARED, QUIET, UNCOMMITTED, UNPREPARED
+from specs.checkpoint.tables.controller_peers import ERRATIC, Peer, controller_of, kinds
+from specs.checkpoint.tables.controller_state import GoQuiet, Publish
+from specs.checkpoint.tables.controller_trainer import Trainer, checkpoint_ids
+from specs.checkpoint.tables.participant_events import (
+    Commit,
+    Episode,
+    Forget,
+    Prepare,
+    Release,
+    Renew,
+    Restore,
+    Resume,
+    Retire,
+)  # fmt: skip
+
+SAVED, RESTART = Episode("saved"), Episode("restart")
+
+
+@fsm.spec("checkpoint.controller", faults=FAULTS)
+def spec(participants: int = 2, ids: int = 2, mishaps: int = 1) -> System:
+    """A controller checkpoints, restores and retires, while its participants answer anything, late or never.
+
+    Each timeout, repeated round, renewal and going quiet is one of the `mishaps`. Refusals are free.
+    """
+    first, *others = kinds(participants)
+    peers = [Instance(first, ERRATIC, Peer(restarts=frozenset({RESTART.key}))), *(Instance(n, ERRATIC) for n in others)]
+    controller = controller_of(peers)
+    trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
+
+    def commit(checkpoint_id: str) -> Commit:
+        return Commit(checkpoint_id, scope=frozenset({SAVED, RESTART}))
+
+    return System(
+        [
+            controller,
+            *peers,
+            *(Channel(controller, peer, lose=budget, late_replies=True) for peer in peers),
+            *(witness(controller, peer) for peer in peers),
+            trainer.used,
+            trainer.begins(
+                Prepare,
+                lambda each: Restore(each, scope=frozenset({SAVED})),
+                lambda each: Retire(each, frozenset({SAVED})),
+                lambda each: Forget(each, frozenset({SAVED.rollout_id})),
+                Retire,
+                Release,
+            ),
+            trainer.asks(commit, [PREPARED]),
+            trainer.asks(Resume, HOLDING),
+            trainer.tells(Publish()),
+            trainer.asks(Prepare, [UNPREPARED], budget),
+            trainer.asks(commit, [UNCOMMITTED], budget),
+            trainer.asks(Renew, HOLDING, budget),
+            trainer.asks(Resume, [QUIET]),
+            trainer.tells(GoQuiet(), budget),
+        ],
+        [*promises(controller, peers), *goals(controller)],
+        shares_tables=True,
+    )

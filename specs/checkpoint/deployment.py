@@ -1,0 +1,75 @@
+"""The controller, real participants and an agent session, over a network that misbehaves."""
+
+import fsm
+from fsm import Budget, Channel, Environment, Instance, SometimesStep, System, View
+from specs.checkpoint.faults.controller import PUBLISHES_FAILED_COMMIT
+from specs.checkpoint.faults.participant import PREPARE_REPORTS_OPEN_PHASE
+from specs.checkpoint.properties.controller import can_publish, published_is_committed, witness
+from specs.checkpoint.properties.participant import (
+    phase_matches_admission,
+    prepare_reports_own_phase,
+    prepare_wakes_under_another,
+)  # fmt: skip
+from specs.checkpoint.tables.controller import COMMITTED, PREPARED, PUBLISHED, UNCOMMITTED, UNPREPARED
+from specs.checkpoint.tables.controller_peers import controller_of, kinds
+from specs.checkpoint.tables.controller_state import GoQuiet, Publish
+from specs.checkpoint.tables.controller_trainer import Trainer, checkpoint_ids
+from specs.checkpoint.tables.participant import CANCELLATIONS, FAILURES, without
+from specs.checkpoint.tables.participant_events import Commit, LeaseExpired, Prepare, Resume
+from specs.checkpoint.tables.session import SESSION
+from specs.checkpoint.tables.session_environment import data_plane
+from specs.checkpoint.tables.session_events import ModelReplied
+from specs.checkpoint.tables.session_state import Activation, blocks
+
+# What goes wrong inside one server is left to checkpoint.participant.
+HEALTHY = without(*FAILURES, *CANCELLATIONS)
+
+
+@fsm.spec("checkpoint.deployment", faults=[PREPARE_REPORTS_OPEN_PHASE, PUBLISHES_FAILED_COMMIT])
+def spec(participants: int = 2, ids: int = 2, mishaps: int = 1, failures: int = 0) -> System:
+    """A controller checkpoints real participants and a live rollout, over a network that misbehaves.
+
+    Each lost or overdue call, duplicate, repeated round, needless abort and going quiet is one of the `mishaps`.
+    Delay, reordering, lease expiry and missed deadlines are free. `failures` of the rollout's steps raise.
+    """
+    members = [Instance(name, HEALTHY) for name in kinds(participants)]
+    (agent,) = (member for member in members if member.name == "agent")
+    controller, session = controller_of(members), Instance("session", SESSION)
+    trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
+    return System(
+        [
+            controller,
+            *members,
+            session,
+            *(Channel(controller, member, lose=budget, duplicate=budget) for member in members),
+            *(Environment(member, LeaseExpired(), name="timer") for member in members),
+            View(session, "closed", agent, lambda participant: not participant.admitting),
+            View(agent, "ready", session, lambda state: not blocks(state)),
+            *data_plane(session, failures=failures),
+            *(witness(controller, member) for member in members),
+            trainer.used,
+            trainer.begins(Prepare),
+            trainer.asks(Commit, [PREPARED]),
+            trainer.tells(Publish()),
+            trainer.asks(Resume, [UNPREPARED, UNCOMMITTED, PUBLISHED]),
+            trainer.asks(Resume, [PREPARED, COMMITTED], budget),
+            trainer.asks(Prepare, [UNPREPARED], budget),
+            trainer.asks(Commit, [UNCOMMITTED], budget),
+            trainer.tells(GoQuiet(), budget),
+        ],
+        [
+            prepare_reports_own_phase(*members),
+            phase_matches_admission(*members),
+            published_is_committed(controller, members),
+            can_publish(controller),
+            prepare_wakes_under_another(*members),
+            SometimesStep(
+                "late-reply-is-parked",
+                "A model reply that arrives during a checkpoint is parked.",
+                lambda move, _: move.after.activation is Activation.HOLDING,
+                of=session,
+                on=ModelReplied,
+            ),
+        ],
+        shares_tables=True,
+    )

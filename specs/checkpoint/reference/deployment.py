@@ -1,0 +1,73 @@
+"""The agent, the model and the verifier, wired together in one process with their control planes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from attrs import frozen
+
+from fsm import Fault, Table
+from specs.checkpoint.reference.agent import Agent
+from specs.checkpoint.reference.model import Backend, Model
+from specs.checkpoint.reference.plane import ControlPlane
+from specs.checkpoint.reference.scoring import Comparison
+from specs.checkpoint.reference.scripted import scripted_reply
+from specs.checkpoint.reference.verifier import Verifier
+from specs.checkpoint.tables.model import MODEL
+from specs.checkpoint.tables.resources import RESOURCES
+from specs.checkpoint.tables.session import SESSION
+
+
+@frozen
+class Deployment:
+    """`planes` has the control planes of `agent`, `model` and `verifier` by those names; or none, if they are off."""
+
+    agent: Agent
+    model: Model
+    verifier: Verifier
+    planes: Mapping[str, ControlPlane]
+
+    async def aclose(self) -> None:
+        for plane in self.planes.values():
+            await plane.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.aclose()
+
+
+def deploy(
+    *,
+    backend: Backend = scripted_reply,
+    comparison: Comparison | None = None,
+    skip_verification: bool = False,
+    verifier_mode: str = "stateless",
+    replay_verify: bool = True,
+    checkpointing: bool = True,
+    lease_grace_seconds: float = 600,
+    faults: Iterable[Fault] = (),
+) -> Deployment:
+    """Three servers that need no web framework. Each fault is put in every table that it touches."""
+    faults = tuple(faults)
+
+    def faulty(table: Table[Any]) -> Table[Any]:
+        for fault in faults:
+            table = fault.apply(table)
+        return table
+
+    model = Model(backend, table=faulty(MODEL))
+    verifier = Verifier(
+        comparison,
+        mode=verifier_mode,
+        replay_verify=replay_verify,
+        checkpointing=checkpointing,
+        table=faulty(RESOURCES),
+    )
+    agent = Agent(model, None if skip_verification else verifier, checkpointing=checkpointing, table=faulty(SESSION))
+    planes = {
+        server.instance: ControlPlane(server, lease_grace_seconds=lease_grace_seconds, faults=faults)
+        for server in (agent, model, verifier)
+        if checkpointing
+    }
+    return Deployment(agent, model, verifier, planes)
