@@ -34,7 +34,7 @@ def spec_tests(subject: "Spec | System | str", **limits: Any) -> Test:
     """A test of each property, fault, known gap and fix. `limits` are passed on to `check`."""
     if "only" in limits:
         raise TypeError("spec_tests has a test for every property; choose among them with pytest's -k")
-    specs, cases = _specs(subject), {}
+    specs, cases = _specs(subject), dict[str, Case]()
     for spec in specs:
         prefix = f"{spec.name}:" if len(specs) > 1 else ""
         cases |= {prefix + name: case for name, case in _Searches(spec, limits).cases()}

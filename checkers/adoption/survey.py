@@ -35,6 +35,7 @@ class Survey:
                 sources.setdefault(shape, set()).add(edge.source)
         used = {shape for edge in possible for shape in _shapes(edge) if sources.get(shape, set()) >= tops}
         self.hidden = [edge for edge in own if edge not in possible and used.isdisjoint(_shapes(edge))]
+        self.overridden = [edge for edge in own if edge not in possible and edge not in self.hidden]
 
     @property
     def goals(self) -> list[str]:

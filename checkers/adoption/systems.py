@@ -53,8 +53,13 @@ def read_system(members: Sequence[Member], tests: Tests) -> System:
 def _read_table(member: Member, members: Sequence[Member]) -> Table[Any]:
     chart, survey = member.chart, member.survey
     phases: Any = Enum("Phase", list(zip(_member_names(list(chart.states)), chart.states, strict=True)))  # type: ignore[misc]
-    kinds = {edge.trigger: _record(edge.trigger) for edge in survey.live}
+    kinds = {edge.trigger: _record(edge.trigger) for edge in (*survey.live, *survey.overridden)}
+    # These may not come from a wildcard after all, so they get the warning of a row that never fires.
     rows: list[Row[Any]] = [
+        Row(_qualified(member, members, edge.label), kinds[edge.trigger], phases(edge.source), when=lambda *_: False)
+        for edge in survey.overridden
+    ]
+    rows += [
         Row(
             _qualified(member, members, edge.label),
             kinds[edge.trigger],

@@ -83,6 +83,7 @@ class Lookahead:
         self.size = 0
         self._interpreter = WatchingInterpreter(system)
         self._slots = Slots(self._interpreter)
+        self._watched = Watched.of(self._slots, self._interpreter.initial)
         self._numbers: dict[Hashable, int] = {}
         self._sources = [(source, Memo[list[_Question]]()) for source in self._interpreter.sources]
         self._questions: dict[Hashable, _Question] = {}
@@ -92,14 +93,14 @@ class Lookahead:
         return tuple(map(self._number, self._slots.split(state)))
 
     def options(self, state: tuple[Any, ...], key: Key) -> list[Option]:
-        values, found = self._slots.split(state), []
+        watched, found = self._watching(state), []
         for source, memo in self._sources:
             if (questions := memo.get(key)) is None:
-                watched = Watched(self._slots, values)
+                watched.reads.clear()
                 questions = memo.put(key, watched, [self._question(offer) for offer in source(watched)])
             for question in questions:
                 if (options := question.options.get(key)) is None:
-                    watched = Watched(self._slots, values)
+                    watched.reads.clear()
                     options = question.options.put(key, watched, self._learn(question.offer, watched))
                 found += options
         return found
@@ -109,9 +110,14 @@ class Lookahead:
         return [memo.get(key) or self._read(test, memo, state, key) for test, memo in self._claims]
 
     def _read(self, test: Callable[[Any], bool], memo: Memo[object], state: tuple[Any, ...], key: Key) -> object:
-        watched = Watched(self._slots, self._slots.split(state))
+        watched = self._watching(state)
         test(self._interpreter.world(watched))
         return memo.put(key, watched, object())
+
+    def _watching(self, state: tuple[Any, ...]) -> Watched:
+        self._watched.values = [(value,) for value in self._slots.split(state)]
+        self._watched.reads.clear()
+        return self._watched
 
     def _question(self, offer: Offer) -> _Question:
         place = (offer.cause, offer.sender, offer.instance, offer.homes, offer.position, offer.budget, id(offer.crash))
