@@ -5,7 +5,7 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
@@ -13,7 +13,7 @@ from attrs import evolve
 
 import fsm
 from checkers.evidence import blame
-from fsm import FencepostError, Spec, System
+from fsm import FencepostError, Spec, System, Trace
 from fsm.errors import unknown
 from fsm.family import Size, as_spec
 
@@ -46,9 +46,12 @@ def load_object(reference: str) -> tuple[ModuleType, str | None]:
     if not colon or not name.isidentifier():
         place, name = reference, ""
     try:
-        module = _import_file(Path(place)) if place.endswith(".py") or Path(place).is_file() else _import_module(place)
+        with redirect_stdout(sys.stderr):  # what the file prints must not spoil a JSON document or a diagram
+            is_file = place.endswith(".py") or Path(place).is_file()
+            module = _import_file(Path(place)) if is_file else _import_module(place)
     except SyntaxError as error:
-        raise FencepostError(f"{error.filename or place}:{error.lineno}: syntax error: {error.msg}") from None
+        line = f":{error.lineno}" if error.lineno else ""
+        raise FencepostError(f"{error.filename or place}{line}: syntax error: {error.msg}") from None
     except (Exception, SystemExit) as error:
         raise FencepostError(f"cannot load {place}: {blame(error)}") from error
     if name and not hasattr(module, name):
@@ -76,10 +79,16 @@ def configure(
     return [built(spec) for spec in specs]
 
 
+def spec_of(trace: Trace) -> Spec:
+    """The spec that a trace was recorded from, at its sizes and with its faults and fixes."""
+    return built(load(trace.spec).set(**trace.sizes).with_fault(*trace.faults).with_fix(*trace.fixes))
+
+
 def built(spec: Spec) -> Spec:
     """The spec, once its function has run; whatever that raises becomes a short error."""
     try:
-        spec.system  # noqa: B018
+        with redirect_stdout(sys.stderr):
+            spec.system  # noqa: B018
     except FencepostError:
         raise
     except Exception as error:
@@ -90,9 +99,7 @@ def built(spec: Spec) -> Spec:
 @contextmanager
 def built_in_specs() -> Iterator[None]:
     """Within this, `specs` is ours even if the user has a package of that name. Theirs is put back afterwards."""
-    theirs = sys.modules.get("specs") or importlib.util.find_spec("specs")
-    paths = getattr(theirs, "__path__", None) or getattr(theirs, "submodule_search_locations", None) or ()
-    if str(_HOME / "specs") in paths:
+    if _importable_as_they_are():
         yield
         return
     aside = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"}
@@ -106,6 +113,20 @@ def built_in_specs() -> Iterator[None]:
 
 
 _OURS: dict[str, ModuleType] = {}
+
+
+def _importable_as_they_are() -> bool:
+    """Whether our `specs` and the user's, if there is one, can share the name without either hiding the other."""
+    found = sys.modules.get("specs") or importlib.util.find_spec("specs")
+    paths = getattr(found, "__path__", None) or getattr(found, "submodule_search_locations", None) or ()
+    folders = {Path(path).resolve() for path in paths}
+    ours = (_HOME / "specs").resolve()
+    if ours not in folders:
+        return False
+    if "specs" not in sys.modules:
+        folders.add(Path("specs").resolve())  # the working folder joins the path once a user's file is loaded
+    clashing = ["__init__.py", *GROUPS, *(f"{group}.py" for group in GROUPS)]
+    return not any((folder / name).exists() for folder in folders - {ours} for name in clashing)
 
 
 def _built_in_names() -> list[str]:
@@ -161,7 +182,10 @@ def _import_file(path: Path) -> ModuleType:
         dotted = ".".join(path.with_suffix("").parts[-packages - 1 :])
         if path.is_relative_to(_HOME / "specs"):
             dotted = f"specs.{dotted}"
-        return importlib.import_module(dotted.removesuffix(".__init__"))
+        module = importlib.import_module(dotted.removesuffix(".__init__"))
+        if not path.samefile(module.__file__ or path.parent):
+            raise FencepostError(f"its name, {module.__name__}, is taken by {module.__file__}")
+        return module
     name = f"_fencepost_{path.stem}"
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:

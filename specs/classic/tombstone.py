@@ -40,9 +40,10 @@ COORDINATOR = Table("coordinator", State(Round.IDLE), [
 STORE = Table("store", State(Data.UNTOUCHED), [
     Row("lock",                Prepare,  Data.UNTOUCHED, Data.LOCKED,      reply="prepared"),
     Row("refuse late prepare", Prepare,  Data.ROLLED_BACK,                 reply="refused"),
-    Row("commit",              Commit,   ANY,            Data.COMMITTED,   reply="ok"),
+    Row("commit",              Commit,   Data.LOCKED,    Data.COMMITTED,   reply="ok"),
+    Row("roll back",           Rollback, Data.LOCKED,    Data.ROLLED_BACK, reply="ok"),
     Row("leave tombstone",     Rollback, Data.UNTOUCHED, Data.ROLLED_BACK, reply="ok"),
-    Row("roll back",           Rollback, ANY,            Data.ROLLED_BACK, reply="ok"),
+    Row("repeat",              (Commit, Rollback),                         reply="ok"),
 ], final=(Data.UNTOUCHED, Data.COMMITTED, Data.ROLLED_BACK))
 # fmt: on
 

@@ -1,0 +1,55 @@
+"""`fencepost show`."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from checkers.cli.common import SPEC_HELP, Faults, Fixes, Sizes, chosen
+
+if TYPE_CHECKING:
+    from fsm import Trace
+
+SpecOrTrace = Annotated[str, typer.Argument(metavar="SPEC|TRACE.json", help=f"{SPEC_HELP} Or a saved trace.")]
+
+
+def command(
+    reference: SpecOrTrace,
+    form: Annotated[
+        str, typer.Option("--format", metavar="FORMAT", help="table, markdown, mermaid, dot or html.")
+    ] = "table",
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write to this file.")] = None,
+    sizes: Sizes = None,
+    faults: Faults = None,
+    fixes: Fixes = None,
+    table: Annotated[str | None, typer.Option(metavar="NAME", help="Only this table.")] = None,
+    event: Annotated[str | None, typer.Option(metavar="NAME", help="Only the rows tried for this event.")] = None,
+    phase: Annotated[str | None, typer.Option(metavar="NAME", help="Only the rows tried in this phase.")] = None,
+    max_states: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Limit the search of an HTML page.")
+    ] = None,
+) -> None:
+    """Draw a spec or a saved trace."""
+    from checkers.showing import show
+
+    subject = saved_trace(reference, sizes, faults, fixes) or chosen(reference, sizes, faults, fixes)
+    width = shutil.get_terminal_size().columns if output is None and sys.stdout.isatty() else None
+    wanted: Any = form  # `show` checks it
+    drawn = show(subject, wanted, table=table, event=event, phase=phase, max_states=max_states, width=width)
+    if output:
+        output.write_text(drawn, encoding="utf-8")
+    else:
+        sys.stdout.write(drawn)
+
+
+def saved_trace(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes) -> "Trace | None":
+    """The trace that a reference names, or None if it names a spec. Any file but a Python one is taken for a trace."""
+    from fsm import FencepostError, Trace
+
+    if not reference.endswith(".json") and (reference.endswith(".py") or not Path(reference).is_file()):
+        return None
+    if sizes or faults or fixes:
+        raise FencepostError("a trace carries its own sizes, faults and fixes; leave out --set, --fault and --fix")
+    return Trace.load(reference)

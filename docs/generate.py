@@ -1,0 +1,138 @@
+"""Rewrites the pages that are drawn from the checkpoint specs: `python docs/generate.py`."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from checkers import check
+from checkers.loading import load_all
+from fsm import FencepostError, Gap, LeadsTo, Spec, Table, Trace
+from fsm.draw import escape, grids, markdown
+from fsm.draw.markdown import heading
+from fsm.edits import Edit, apply
+
+DOCS = Path(__file__).parent
+NOTICE = "<!-- Generated from the specs. To change it, change them and run: python docs/generate.py -->"
+
+
+def reference_pages(specs: Sequence[Spec]) -> dict[str, str]:
+    """The pages that need no search, by their path under docs/."""
+    tables: dict[str, Table[Any]] = {}
+    for table in (table for spec in specs for table in spec.system.tables):
+        first = tables.setdefault(table.name, table)
+        if grids.rows(first.rows) != grids.rows(table.rows):
+            raise FencepostError(f"two different tables are named {table.name!r}")
+    pages = {_file(table): _table(table, specs) for table in tables.values()}
+    pages |= {"README.md": _index(specs, tables), "properties.md": _properties(specs), "faults.md": _faults(specs)}
+    return {f"reference/{name}": markdown.document([NOTICE, *blocks]) for name, blocks in pages.items()}
+
+
+def gaps_page(specs: Sequence[Spec]) -> str:
+    return markdown.document([NOTICE, *_gaps(specs)])
+
+
+def _file(table: Table[Any]) -> str:
+    return f"{table.name.replace(' ', '-')}.md"
+
+
+def _sizes(spec: Spec) -> str:
+    return ", ".join(f"{name}={value}" for name, value in spec.sizes.items()) or "none"
+
+
+def _index(specs: Sequence[Spec], tables: dict[str, Table[Any]]) -> Iterator[str]:
+    yield "# Checkpoint reference"
+    yield "[The checkpoint protocol](../checkpoint.md) introduces what these pages list."
+    links = [f"- [Table {escape.markdown(name)}]({_file(table)})" for name, table in tables.items()]
+    yield "\n".join([*links, "- [Properties](properties.md)", "- [Faults](faults.md)", "- [Known gaps](../gaps.md)"])
+    lines = [(s.name, s.summary, ", ".join(table.name for table in s.system.tables), _sizes(s)) for s in specs]
+    yield markdown.grid(grids.grid(("Spec", "Models", "Tables", "Default sizes"), lines))
+
+
+def _table(table: Table[Any], specs: Sequence[Spec]) -> Iterator[str]:
+    users = [f"`{spec.name}`" for spec in specs if any(each.name == table.name for each in spec.system.tables)]
+    yield heading(1, f"Table {table.name}")
+    yield f"Used by {', '.join(users)}. The first row that matches wins: see [Reading a spec](../reading.md)."
+    yield from markdown.table(table, table.rows)
+
+
+def _properties(specs: Sequence[Spec]) -> Iterator[str]:
+    yield "# Properties"
+    yield "Every spec is also checked for deadlock. A [known gap](../gaps.md) is a property that does not hold."
+    for spec in specs:
+        yield from (heading(2, spec.name), escape.markdown(f"{spec.summary} Default sizes: {_sizes(spec)}."))
+        yield markdown.grid(grids.properties(spec.system))
+
+
+def _faults(specs: Sequence[Spec]) -> Iterator[str]:
+    yield "# Faults"
+    yield "A fault is a mistake in the rows that a named property must catch: `fencepost check SPEC --fault FAULT`."
+    for spec in specs:
+        if spec.faults:
+            yield from (heading(2, spec.name), markdown.grid(grids.faults(spec.faults)))
+
+
+def _gaps(specs: Sequence[Spec]) -> Iterator[str]:
+    yield "# Known gaps"
+    yield (
+        "A known gap is a property that the checkpoint protocol, as modelled, does not keep. **Each is a finding about "
+        "the model**, unless its own text says that it was reproduced on real code. A remedy is checked on the model "
+        "too, at the sizes given. `fencepost check` reports a known gap and does not fail on it."
+    )
+    gaps = [(spec, gap) for spec in specs for gap in spec.system.gaps]
+    lines = [(gap.property.name, spec.name, gap.because) for spec, gap in gaps]
+    yield markdown.grid(grids.grid(("Gap", "Spec", "Because"), lines))
+    for spec in specs:
+        if spec.system.gaps:
+            result = check(spec, only=[gap.property.name for gap in spec.system.gaps])
+            for gap in spec.system.gaps:
+                yield from _gap(spec, gap, result[gap.property.name].trace)
+
+
+def _gap(spec: Spec, gap: Gap, trace: Trace | None) -> Iterator[str]:
+    name = gap.property.name
+    if trace is None:
+        raise FencepostError(f"the known gap {name} does not show in {spec.name}")
+    yield heading(2, name)
+    yield f"In `{spec.name}`, at {escape.markdown(_sizes(spec))}."
+    yield f"**The property that fails.** {escape.markdown(gap.property.sentence)}"
+    yield f"**Because.** {escape.markdown(gap.because)}"
+    shortest = "A run that never gets there" if isinstance(gap.property, LeadsTo) else "The shortest trace"
+    yield f"**{shortest}.**"
+    diagram, story = markdown.trace(evolve(trace, about=()))
+    yield from (story, "<details><summary>As a sequence diagram</summary>", diagram, "</details>")
+    yield f"**Remedy.** {escape.markdown(gap.remedy)}"
+    yield markdown.grid(grids.grid(("Table", "Edit", *grids.ROW_HEADER), _edited_rows(spec, gap.fix)))
+    yield markdown.fenced(shlex.join(["fencepost", "check", spec.name, "--fix", name]), "sh")
+
+
+def _edited_rows(spec: Spec, edits: Sequence[Edit]) -> Iterator[tuple[str, ...]]:
+    """Each row that an edit takes out, and each that it puts in."""
+    tables = {table.name: table for table in spec.system.tables}
+    for edit in edits:
+        old = tables[edit.table].row(edit.row)
+        new = edit.rewrite(old)
+        kept = any(row is old for row in new)
+        if not kept:
+            yield (edit.table, "was" if new else "drop", *grids.row_cells(old))
+        verb = f"insert before {old.name}" if kept else "becomes"
+        yield from ((edit.table, verb, *grids.row_cells(row)) for row in new if row is not old)
+        tables[edit.table] = apply([edit], tables[edit.table])
+
+
+def main() -> None:
+    specs = load_all("checkpoint")
+    pages = reference_pages(specs) | {"gaps.md": gaps_page(specs)}
+    (DOCS / "reference").mkdir(exist_ok=True)
+    for path in (DOCS / "reference").glob("*.md"):
+        if f"reference/{path.name}" not in pages and path.read_text(encoding="utf-8").startswith(NOTICE):
+            path.unlink()
+    for name, text in pages.items():
+        (DOCS / name).write_text(text, encoding="utf-8")
+        print(f"Wrote docs/{name}")
+
+
+if __name__ == "__main__":
+    main()

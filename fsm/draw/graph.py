@@ -1,0 +1,71 @@
+"""A table as a graph of its phases, and that graph in Mermaid and DOT."""
+
+from collections.abc import Iterable, Iterator
+from enum import Enum
+from typing import Any
+
+from fsm.draw import escape
+from fsm.events import Own
+from fsm.table import Row, Table
+from fsm.values import describe
+
+
+def tried(table: Table[Any], kind: type, phase: Enum) -> list[Row[Any]]:
+    """The rows that may take an event in a phase, in order. None is tried after one that is sure to match."""
+    found = []
+    for row in table.rows:
+        if kind in row.event and any(phase is each for each in table.expand(row.source)):
+            found.append(row)
+            if not (row.when or row.unless or row.maybe or kind is Own):
+                break
+    return found
+
+
+def edges(table: Table[Any]) -> dict[tuple[int, int], list[str]]:
+    """The names of the rows that lead from one phase to another, by the phases' positions."""
+    position = {phase.name: n for n, phase in enumerate(table.phases)}
+    found: dict[tuple[int, int], list[str]] = {}
+    for source, phase in enumerate(table.phases):
+        live = {row.name for kind in table.events for row in tried(table, kind, phase)}
+        for row in table.rows:
+            if row.name in live and row.to is not None and row.to is not phase:
+                found.setdefault((source, position[row.to.name]), []).append(row.name)
+    return found
+
+
+def mermaid(tables: Iterable[Table[Any]]) -> str:
+    """One state diagram. Several tables each get a box in it."""
+    tables = list(tables)
+    lines = ["stateDiagram-v2"]
+    for number, table in enumerate(tables):
+        inside = list(_mermaid_lines(table, f"t{number}p" if len(tables) > 1 else "p"))
+        if len(tables) > 1:
+            inside = [f'state "{escape.mermaid(table.name)}" as t{number} {{', *(f"  {line}" for line in inside), "}"]
+        lines += [f"  {line}" for line in inside]
+    return "\n".join(lines) + "\n"
+
+
+def _mermaid_lines(table: Table[Any], node: str) -> Iterator[str]:
+    for n, phase in enumerate(table.phases):
+        yield f'state "{escape.mermaid(describe(phase))}" as {node}{n}'
+    yield f"[*] --> {node}{table.phases.index(table.initial.phase)}"
+    for (source, target), names in edges(table).items():
+        yield f"{node}{source} --> {node}{target}: {'<br>'.join(map(escape.mermaid, names))}"
+    yield from (f"{node}{table.phases.index(phase)} --> [*]" for phase in table.expand(table.final))
+
+
+def dot(tables: Iterable[Table[Any]]) -> str:
+    """One Graphviz graph, with a cluster for each table. A final phase has a double border."""
+    lines = ["digraph {", '  graph [fontname="sans-serif"]', '  edge [fontname="sans-serif", fontsize=10]']
+    lines += ['  node [fontname="sans-serif", shape=box, style=rounded]']
+    for number, table in enumerate(tables):
+        node, final = f"t{number}p", table.expand(table.final)
+        inside = [f'label="{escape.dot(table.name)}"', f"t{number} [shape=point]"]
+        for n, phase in enumerate(table.phases):
+            inside += [f'{node}{n} [label="{escape.dot(describe(phase))}"{", peripheries=2" * (phase in final)}]']
+        inside += [f"t{number} -> {node}{table.phases.index(table.initial.phase)}"]
+        for (source, target), names in edges(table).items():
+            text = "\\n".join(map(escape.dot, names))
+            inside += [f'{node}{source} -> {node}{target} [label="{text}"]']
+        lines += [f"  subgraph cluster{number} {{", *(f"    {line}" for line in inside), "  }"]
+    return "\n".join([*lines, "}"]) + "\n"
