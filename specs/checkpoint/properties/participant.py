@@ -1,12 +1,21 @@
-"""What any participant promises. Each function gives the property for the instances that it is passed."""
+"""What any participant promises about its phase, its fence and its lease."""
 
-from fsm import Always, AlwaysStep, Instance, Move, SometimesStep, World
-from specs.checkpoint.tables.participant_events import LockRegained, Prepare
-from specs.checkpoint.tables.participant_replies import Phase, PrepareReply
+from collections.abc import Callable, Collection
+
+from fsm import Always, AlwaysStep, SometimesStep, World
+from specs.checkpoint.properties.participant_history import Member, Step, closes, goes_idle
+from specs.checkpoint.tables.participant_events import (
+    Commit,
+    LeaseExpired,
+    LockRegained,
+    Prepare,
+    Renew,
+    Restore,
+)
+from specs.checkpoint.tables.participant_replies import Error, Phase, PrepareReply, Refused, RenewReply
 from specs.checkpoint.tables.participant_state import Participant
 
-Member = Instance[Participant]
-Step = Move[Participant]
+IdsIn = Callable[[World], Collection[str]]
 
 _PASSED_THROUGH = {
     Phase.IDLE: (),
@@ -57,3 +66,51 @@ def prepare_wakes_under_another(*participants: Member) -> SometimesStep:
         of=participants,
         on=LockRegained,
     )
+
+
+def never_closes(name: str, sentence: str, participant: Member, ids: IdsIn) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        return not (isinstance(move.call, Prepare | Restore) and closes(move) and move.call.checkpoint_id in ids(world))
+
+    return AlwaysStep(name, sentence, test, of=participant)
+
+
+def ended_stays_ended(participant: Member, ended: IdsIn) -> AlwaysStep:
+    sentence = "An id that a resume or the lease has ended never closes admission again, while the fence holds it."
+    return never_closes("ended-stays-ended", sentence, participant, ended)
+
+
+def ended_id_is_stale(participant: Member, ended: IdsIn) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        return move.reply == Refused(Error.STALE_CHECKPOINT) or move.event.checkpoint_id not in ended(world)
+
+    return AlwaysStep(
+        "ended-id-is-stale",
+        "A prepare, renew, commit or restore of an ended id is refused as stale, while the fence holds it.",
+        test,
+        of=participant,
+        on=(Prepare, Renew, Commit, Restore),
+    )
+
+
+def lease_is_kept(participant: Member) -> AlwaysStep:
+    def test(move: Step, _: World) -> bool:
+        before, after = move.before.lease, move.after.lease
+        if isinstance(move.event, LeaseExpired) and goes_idle(move):
+            return move.event.now is None or (before is not None and move.event.now >= before)
+        if isinstance(move.reply, RenewReply) or (isinstance(move.event, Prepare) and move.waits):
+            return after is not None and after >= max(before or 0.0, move.event.deadline + move.after.grace)
+        return move.after.phase is Phase.IDLE or (after is not None and after >= (before or 0.0))
+
+    return AlwaysStep(
+        "lease-is-kept",
+        "A lease covers each renew and waiting prepare, never shrinks, and does not expire before its time.",
+        test,
+        of=participant,
+    )
+
+
+def reaches(name: str, sentence: str, participant: Member, row: str) -> SometimesStep:
+    """The goal that a row fires."""
+    on = participant.table.row(row).event
+    return SometimesStep(name, sentence, lambda move, _: move.row == row, of=participant, on=on)

@@ -1,0 +1,64 @@
+"""Commits whose export, write and cleanup fail, time out and are retried."""
+
+import fsm
+from fsm import Id, Instance, System
+from specs.checkpoint.faults import participant as faults
+from specs.checkpoint.properties import participant_commit as promise
+from specs.checkpoint.properties.participant import phase_matches_admission, reaches
+from specs.checkpoint.properties.participant_history import ended_ids, saved
+from specs.checkpoint.tables.participant import CANCELLATIONS, without
+from specs.checkpoint.tables.participant_events import Commit, Episode, Prepare, Resume
+from specs.checkpoint.tables.participant_state import Participant
+from specs.checkpoint.tables.participant_surroundings import ROLLOUT, checkpoint_ids, controller, episodes, timer
+
+FAULTS = [
+    faults.LOST_READINESS_IS_RETRYABLE,
+    faults.RETRY_EXPORTS_AGAIN,
+    faults.RETRY_CHANGES_ARGUMENTS,
+    faults.WRITE_OUTLIVES_ABORT,
+    faults.CLEANUP_OUTLIVES_ABORT,
+    faults.SCOPE_MAY_NAME_RESTART,
+]
+
+
+@fsm.spec("checkpoint.commit", faults=FAULTS)
+def spec(ids: int = 3) -> System:
+    """A participant whose commits fail, time out, and are retried with the same or other arguments."""
+    names, restart = checkpoint_ids(ids), Episode(Id("restart"))
+    participant = Instance("participant", without(*CANCELLATIONS), Participant(restarts=frozenset({restart.key})))
+    scope = frozenset({Episode(ROLLOUT)})
+    arguments = [("here", None), ("here", scope), ("there", scope), ("here", scope | {restart})]
+    commits = [Commit(name, *each) for name in names for each in arguments]
+    overdue = [Commit(name, "here", scope, overdue=True) for name in names]
+    resumes = [Resume(name, overdue=late) for late in (False, True) for name in names]
+    ended, save = ended_ids(participant), saved(participant)
+    spent, cleaning = promise.spent_ids(participant), promise.cleanup_runs(participant)
+    return System(
+        [
+            participant,
+            controller(participant, map(Prepare, names)),
+            controller(participant, [*commits, *overdue, *resumes]),
+            timer(participant),
+            episodes(participant),
+            ended,
+            save,
+            spent,
+            cleaning,
+        ],
+        [
+            promise.one_cut(participant, spent),
+            promise.commit_reports_own_save(participant, save),
+            promise.no_manifest_after_end(participant, save, ended),
+            promise.cleanup_ends_before_reopen(participant, cleaning),
+            promise.no_restart_is_exported(participant),
+            phase_matches_admission(participant),
+            reaches(
+                "write-outlives-commit",
+                "A manifest appears after its commit failed.",
+                participant,
+                "late write publishes",
+            ),
+            reaches("resume-awaits-cleanup", "A resume waits for a cleanup.", participant, "resume reopens at last"),
+        ],
+        shares_tables=True,
+    )

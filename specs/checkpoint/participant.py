@@ -1,0 +1,49 @@
+"""The main spec: one participant, under any controller."""
+
+import fsm
+from fsm import Instance, Sometimes, System
+from specs.checkpoint.faults import participant as faults
+from specs.checkpoint.properties import participant as promise
+from specs.checkpoint.properties.participant_history import ended_ids
+from specs.checkpoint.tables.participant import COMMITTED, PARTICIPANT
+from specs.checkpoint.tables.participant_events import Commit, Prepare, Renew, Resume, Status
+from specs.checkpoint.tables.participant_state import Participant
+from specs.checkpoint.tables.participant_surroundings import checkpoint_ids, controller, episodes, timer
+
+FAULTS = [
+    faults.PREPARE_REPORTS_OPEN_PHASE,
+    faults.ABORT_FORGETS_UNSEEN_ID,
+    faults.EXPIRY_DOES_NOT_FENCE,
+    faults.COMMIT_SKIPS_FENCE,
+    faults.FAILED_CLOSE_STAYS_CLOSED,
+]
+
+
+@fsm.spec("checkpoint.participant", faults=FAULTS)
+def spec(ids: int = 3, waiting: int = 2) -> System:
+    """A participant that may be sent any prepare, renew, commit or resume at any time. Its fence holds every id."""
+    names = checkpoint_ids(ids)
+    participant = Instance("participant", PARTICIPANT, Participant(fence_size=ids))
+    ended = ended_ids(participant)
+    others = [Status(), *(kind(name) for kind in (Renew, Commit, Resume) for name in names)]
+    return System(
+        [
+            participant,
+            controller(participant, map(Prepare, names), waiting),
+            controller(participant, others),
+            timer(participant),
+            episodes(participant),
+            ended,
+        ],
+        [
+            promise.prepare_reports_own_phase(participant),
+            promise.ended_stays_ended(participant, lambda world: world[ended]),
+            promise.ended_id_is_stale(participant, lambda world: world[ended]),
+            promise.phase_matches_admission(participant),
+            promise.prepare_wakes_under_another(participant),
+            promise.reaches("lease-expires", "A lease runs out.", participant, "lease expires"),
+            promise.reaches("resume-reopens", "A resume reopens admission.", participant, "resume reopens"),
+            Sometimes("commits", "A checkpoint is committed.", lambda world: world[participant].phase is COMMITTED),
+        ],
+        shares_tables=True,
+    )

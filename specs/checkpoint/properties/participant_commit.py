@@ -1,0 +1,68 @@
+"""What a participant promises about commits."""
+
+from fsm import Always, AlwaysStep, Monitor, World
+from specs.checkpoint.properties.participant_history import Ids, Member, Saved, Step, flag, ids_that, publishes, sends
+from specs.checkpoint.tables.participant_commands import StartCleanup, StartExport
+from specs.checkpoint.tables.participant_events import CleanedUp, Commit
+from specs.checkpoint.tables.participant_replies import CommitReply, Error, Refused
+
+
+def spent_ids(participant: Member) -> Ids:
+    """The ids that have had their one chance to export."""
+    return ids_that("spent", participant, lambda m: sends(m, StartExport) or m.reply == Refused(Error.EXPORT_FAILED))
+
+
+def cleanup_runs(participant: Member) -> Monitor[bool]:
+    def ends(move: Step) -> bool:
+        return isinstance(move.event, CleanedUp) or move.row in ("late cleanup ends", "late cleanup fails")
+
+    return flag("cleaning", participant, on=lambda move: sends(move, StartCleanup), off=ends)
+
+
+def one_cut(participant: Member, spent: Ids) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        return not sends(move, StartExport) or (move.before.ready and move.call.checkpoint_id not in world[spent])
+
+    sentence = "An id is exported at most once, when the participant is ready, and never after export_failed."
+    return AlwaysStep("one-cut", sentence, test, of=participant)
+
+
+def commit_reports_own_save(participant: Member, saved: Monitor[Saved]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        if not isinstance(move.reply, CommitReply):
+            return True
+        commit, save = move.call, world[saved]
+        asked = (commit.checkpoint_id, commit.directory, commit.scope)
+        return asked == (save.checkpoint_id, save.directory, save.scope) and (save.published or publishes(move))
+
+    sentence = "A commit succeeds only if a manifest is published for its own id, directory and scope."
+    return AlwaysStep("commit-reports-own-save", sentence, test, of=participant)
+
+
+def no_manifest_after_end(participant: Member, saved: Monitor[Saved], ended: Ids) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        if not publishes(move):
+            return True
+        writer = world[saved].checkpoint_id
+        return writer is not None and writer not in world[ended]
+
+    return AlwaysStep(
+        "no-manifest-after-end", "No manifest is published for an id that has ended.", test, of=participant
+    )
+
+
+def cleanup_ends_before_reopen(participant: Member, cleaning: Monitor[bool]) -> Always:
+    return Always(
+        "cleanup-ends-before-reopen",
+        "Admission is closed for as long as a commit's cleanup is deleting state.",
+        lambda world: not (world[cleaning] and world[participant].admitting),
+    )
+
+
+def no_restart_is_exported(participant: Member) -> AlwaysStep:
+    def test(move: Step, _: World) -> bool:
+        scopes = [command.scope for command in move.sent if isinstance(command, StartExport)]
+        return not any(episode.key in move.before.restarts for scope in scopes for episode in scope or ())
+
+    sentence = "No export begins with a scope that names one of the participant's restarts."
+    return AlwaysStep("no-restart-is-exported", sentence, test, of=participant, on=Commit)

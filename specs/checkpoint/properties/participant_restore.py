@@ -1,0 +1,91 @@
+"""What a participant promises about restores, retires and marks."""
+
+from fsm import Always, AlwaysStep, Instance, Monitor, Move, World
+from specs.checkpoint.properties.participant_history import Member, Step, flag, sends
+from specs.checkpoint.tables.participant_commands import StartInstall, StartRetire
+from specs.checkpoint.tables.participant_events import Forget, Installed, Restore, Retire, Retired
+from specs.checkpoint.tables.participant_marks import Admit, RolloutMark
+from specs.checkpoint.tables.participant_replies import Done, Error, Phase, Refused, RestoreReply
+
+
+def install_ends(move: Step) -> bool:
+    return isinstance(move.event, Installed) or move.row == "late install ends"
+
+
+def install_runs(participant: Member) -> Monitor[bool]:
+    return flag("installing", participant, on=lambda move: sends(move, StartInstall), off=install_ends)
+
+
+def highest_retired(participant: Member) -> Monitor[int]:
+    """The highest attempt that a retire has been let in for since the last forget. The specs have one rollout."""
+
+    def counts(move: Step) -> bool:
+        if isinstance(move.event, Retire):
+            return move.reply not in (Refused(Error.INVALID_PHASE), Refused(Error.CHECKPOINT_CONFLICT),
+                                      Refused(Error.STALE_CHECKPOINT))  # fmt: skip
+        return isinstance(move.event, Forget) and move.reply == Done()
+
+    def update(highest: int, move: Step) -> int:
+        return max(highest, *(each.attempt for each in move.event.episodes)) if isinstance(move.event, Retire) else -1
+
+    return Monitor("retired", -1, update, of=participant, when=counts)
+
+
+def install_is_unseen(participant: Member, installing: Monitor[bool]) -> Always:
+    def test(world: World) -> bool:
+        return not world[installing] or (not world[participant].admitting and world[participant].phase is Phase.IDLE)
+
+    return Always("install-is-unseen", "While an install runs, admission is closed and no checkpoint opens.", test)
+
+
+def one_install_at_a_time(participant: Member, installing: Monitor[bool]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        return not (sends(move, StartInstall) and world[installing])
+
+    return AlwaysStep("one-install-at-a-time", "No install starts while another runs.", test, of=participant)
+
+
+def restore_marks_its_scope(participant: Member, mark: Instance[RolloutMark]) -> Always:
+    def test(world: World) -> bool:
+        p = world[participant]
+        return p.phase is not Phase.RESTORED or all(world[mark].refuses(each.attempt) for each in p.scope or ())
+
+    return Always("restore-marks-its-scope", "Once restored, the saved attempts are refused, until a forget.", test)
+
+
+def restore_reports_own_install(participant: Member) -> AlwaysStep:
+    def test(move: Step, _: World) -> bool:
+        if not isinstance(move.reply, RestoreReply):
+            return True
+        asked: Restore = move.call
+        p = move.after
+        return (p.checkpoint_id, p.directory, p.scope) == (asked.checkpoint_id, asked.directory, asked.scope)
+
+    sentence = "A restore succeeds only if what is installed came from its own id, directory and scope."
+    return AlwaysStep("restore-reports-own-install", sentence, test, of=participant)
+
+
+def retire_complete(participant: Member, installing: Monitor[bool]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        if isinstance(move.call, Retire) and move.reply == Done():
+            return isinstance(move.event, Retired) and not world[installing]
+        return not sends(move, StartRetire) or install_ends(move) or not world[installing]
+
+    sentence = "A retire succeeds only after its episodes have been freed, with no install left to bring them back."
+    return AlwaysStep("retire-complete", sentence, test, of=participant)
+
+
+def retired_stays_refused(mark: Instance[RolloutMark], retired: Monitor[int]) -> AlwaysStep:
+    def test(move: Move[RolloutMark], world: World) -> bool:
+        return bool(move.reply == Refused(Error.STALE_ATTEMPT) or move.event.episode.attempt > world[retired])
+
+    sentence = "From the moment that a retire begins, however it ends, its attempts are refused until a forget."
+    return AlwaysStep("retired-stays-refused", sentence, test, of=mark, on=Admit)
+
+
+def retire_can_finish(participant: Member) -> AlwaysStep:
+    def test(move: Step, _: World) -> bool:
+        return not sends(move, StartRetire) or move.before.phase in (Phase.IDLE, Phase.RESTORED)
+
+    sentence = "A retire never holds the lock over episodes that a checkpoint has stopped, which need a resume to end."
+    return AlwaysStep("retire-can-finish", sentence, test, of=participant)

@@ -1,0 +1,62 @@
+"""Retire, forget and release, and the marks that keep old attempts out."""
+
+import fsm
+from fsm import Environment, Instance, Link, SometimesStep, System
+from specs.checkpoint.faults import participant as faults
+from specs.checkpoint.gaps import participant as gaps
+from specs.checkpoint.properties import participant_restore as promise
+from specs.checkpoint.properties.participant import reaches
+from specs.checkpoint.properties.participant_history import ended_ids
+from specs.checkpoint.tables.participant import CANCELLATIONS, without
+from specs.checkpoint.tables.participant_events import Episode, Forget, Prepare, Release, Restore, Resume, Retire
+from specs.checkpoint.tables.participant_marks import MARK, Admit, RolloutMark
+from specs.checkpoint.tables.participant_replies import Done
+from specs.checkpoint.tables.participant_surroundings import ROLLOUT, checkpoint_ids, controller
+
+FAULTS = [
+    faults.OVERDUE_RETIRE_DOES_NOT_MARK,
+    faults.CUT_SHORT_RETIRE_UNMARKS,
+    faults.CUT_SHORT_RETIRE_SUCCEEDS,
+    faults.RETIRE_DURING_CHECKPOINT,
+]
+
+
+@fsm.spec("checkpoint.retire", faults=FAULTS)
+def spec(ids: int = 2, attempts: int = 2) -> System:
+    """A participant that retires and forgets the attempts at one rollout, while their requests keep arriving."""
+    names, tries = checkpoint_ids(ids), [Episode(ROLLOUT, n) for n in range(attempts)]
+    participant, mark = Instance("participant", without(*CANCELLATIONS)), Instance("mark", MARK, RolloutMark(ROLLOUT))
+    requests: list[object] = [kind(name) for kind in (Restore, Resume, Release) for name in names]
+    for overdue in (False, True):
+        requests += [Retire(name, frozenset({each}), overdue=overdue) for name in names for each in tries]
+        requests += [Forget(name, frozenset({ROLLOUT}), overdue=overdue) for name in names]
+    ended, installing = ended_ids(participant), promise.install_runs(participant)
+    retired = promise.highest_retired(participant)
+    return System(
+        [
+            participant,
+            mark,
+            Link(participant, mark),
+            controller(participant, map(Prepare, names)),
+            controller(participant, requests),
+            Environment(mark, map(Admit, tries), name="episodes"),
+            ended,
+            installing,
+            retired,
+        ],
+        [
+            promise.retire_complete(participant, installing),
+            promise.retired_stays_refused(mark, retired),
+            promise.retire_can_finish(participant),
+            reaches("retires", "A retire succeeds.", participant, "retire succeeds"),
+            SometimesStep(
+                "successor-is-admitted",
+                "An attempt is admitted while an earlier one is retired.",
+                lambda move, world: move.reply == Done() and world[retired] >= 0,
+                of=mark,
+                on=Admit,
+            ),
+        ],
+        gaps=[gaps.housekeeping_ignores_fence(participant, ended)],
+        shares_tables=True,
+    )
