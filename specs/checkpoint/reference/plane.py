@@ -62,7 +62,7 @@ class ControlPlane:
         for fault in faults:
             self.table, participant.marks.table = fault.apply(self.table), fault.apply(participant.marks.table)
         self.state = evolve(self.table.initial, grace=float(lease_grace_seconds))
-        self._pause = pause
+        self._pause, self._events = pause, self.table.events
         self._lock, self._change = asyncio.Lock(), asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
         self._jobs = Jobs(participant, self._job_ended)
@@ -151,36 +151,40 @@ class ControlPlane:
 
     async def _wait(self, waits: tuple[Any, ...], call: _Call) -> tuple[object, bool]:
         """The event by which a call goes on, and whether it tells of a job that failed."""
-        onward, listed = waits[0], {type(event): event for event in waits}
-        late = listed.get(on.DeadlinePassed) or listed.get(on.TimedOut)
-        abandoned = listed.get(on.Cancelled) or listed.get(on.TimedOut)
+        onward = waits[0]
+        late = self._way_out(waits, on.DeadlinePassed, on.TimedOut)
+        deadline = call.deadline if late else math.inf
         if isinstance(onward, on.LockRegained) and self._pause and not call.locked:
             await self._pause()
         try:
             if isinstance(onward, on.Wake):
                 while not self.table.moves(self._observe(onward), onward):
-                    if late and time.time() >= call.deadline:
+                    if time.time() >= deadline:
                         return late, False
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(min(POLL_SECONDS, _until(call.deadline if late else math.inf))):
+                        async with asyncio.timeout(min(POLL_SECONDS, _until(deadline))):
                             await self._change.wait()
             elif isinstance(onward, JOB_ENDS):
                 job = self._jobs.latest[type(onward)]
-                while not job.done() and not (late and time.time() >= call.deadline):
-                    await asyncio.wait([job], timeout=_until(call.deadline) if late else None)
-                if late and time.time() >= call.deadline:
+                while not job.done() and time.time() < deadline:
+                    await asyncio.wait([job], timeout=_until(deadline) if late else None)
+                if time.time() >= deadline:
                     self._jobs.abandon(type(onward))
                     return late, False
                 if error := _failure(job):
                     call.note(error)
                     return onward, True
         except (Exception, asyncio.CancelledError) as error:
-            if abandoned is None:
+            self._jobs.abandon(type(onward))
+            if not (abandoned := self._way_out(waits, on.Cancelled, on.TimedOut)):
                 raise
             call.note(error)
-            self._jobs.abandon(type(onward))
             return abandoned, False
         return onward, False
+
+    def _way_out(self, waits: tuple[Any, ...], *kinds: type) -> object:
+        """The event of these kinds that can end the wait, if the table has a row for it."""
+        return next((event for event in waits if isinstance(event, kinds) and type(event) in self._events), None)
 
     def _wake_prepares(self) -> None:
         self._change.set()

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from fsm import Fault, FencepostError, change, drop
-from specs.checkpoint.faults.participant import PREPARE_REPORTS_OPEN_PHASE
+from specs.checkpoint.faults.participant import PREPARE_IGNORES_DEADLINE, PREPARE_REPORTS_OPEN_PHASE
 from specs.checkpoint.reference import plane as plane_module
 from specs.checkpoint.reference.adapter import make
 from specs.checkpoint.reference.interface import Report
@@ -205,6 +205,16 @@ async def test_a_prepare_that_misses_its_deadline_lists_100_blockers_and_stays_c
     assert reply["report"] == {
         "ready": False, "blockers": sorted(keys)[:100], "blocker_count": 150, "counts": {}, "restarts": sorted(keys),
     }  # fmt: skip
+
+
+@on_a_loop
+async def test_without_the_row_for_its_deadline_a_prepare_waits_on():
+    server = Server(faults=[PREPARE_IGNORES_DEADLINE])
+    waiting = await server.blocked_prepare(within=2 * SOON)
+    assert await server.ask("prepare", within=-1) == "preparing"
+    await until(lambda: time.time() > server.plane.state.lease - 600 + SOON)
+    server.set_ready(True)
+    assert await waiting == "prepared"
 
 
 @on_a_loop
