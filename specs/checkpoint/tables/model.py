@@ -67,6 +67,8 @@ class Inferred:
 
 @frozen
 class InferenceFailed:
+    """The call broke off with no answer to hold."""
+
     error: Payload = None
 
 

@@ -2,7 +2,8 @@
 
 It takes the session's Seed, Verify and CloseSession as calls. A shell sets `closed` and `mark` before each step.
 A call that waits for Reopened is stepped with it when admission opens. One that waits for Handled runs its handler,
-and is stepped with it afterwards. The reply is then Seeded, Verified with no result, SessionClosed, or a Refused.
+and is stepped with it afterwards, or with HandlerFailed. The reply is then Seeded, Verified with no result,
+SessionClosed, or a Refused. Retire frees the session.
 """
 
 # ruff: noqa: E501
@@ -15,6 +16,7 @@ from specs.checkpoint.tables.session_events import (
     STALE_ATTEMPT,
     CloseSession,
     Refused,
+    Retire,
     Seed,
     Seeded,
     SessionClosed,
@@ -60,6 +62,13 @@ class Handled:
 
 
 @frozen
+class HandlerFailed:
+    """The handler raised, or was cancelled."""
+
+    request: Request
+
+
+@frozen
 class ExportSession:
     """The reply is the owner's attempt, or None."""
 
@@ -73,15 +82,18 @@ def blocks(resources: Resources) -> bool:
     return resources.inflight > 0
 
 
-def _request(e: Request | Reopened | Handled) -> Request:
-    return e.request if isinstance(e, Reopened | Handled) else e
+Event = Request | Reopened | Handled | HandlerFailed
 
 
-def is_seed(_: Resources, e: Request | Reopened | Handled) -> bool:
+def _request(e: Event) -> Request:
+    return e.request if isinstance(e, Reopened | Handled | HandlerFailed) else e
+
+
+def is_seed(_: Resources, e: Event) -> bool:
     return isinstance(_request(e), Seed)
 
 
-def is_close(_: Resources, e: Request | Reopened | Handled) -> bool:
+def is_close(_: Resources, e: Event) -> bool:
     return isinstance(_request(e), CloseSession)
 
 
@@ -89,7 +101,7 @@ def close_follows(s: Resources, e: Handled) -> bool:
     return isinstance(e.request, Verify) and e.request.close_follows and s.replay_verify
 
 
-def is_replayable(s: Resources, e: Request | Reopened | Handled) -> bool:
+def is_replayable(s: Resources, e: Event) -> bool:
     return isinstance(_request(e), Verify) and s.replay_verify
 
 
@@ -115,7 +127,7 @@ def must_wait(s: Resources, e: Request | Reopened) -> bool:
     return s.closed and (is_seed(s, e) or _counts(s, e))
 
 
-def _counts(s: Resources, e: Request | Reopened | Handled) -> bool:
+def _counts(s: Resources, e: Event) -> bool:
     return is_saved(s, e) and not is_replayable(s, e)
 
 
@@ -123,7 +135,7 @@ def enter(s: Resources, e: Request | Reopened) -> Resources:
     return evolve(s, inflight=s.inflight + 1) if _counts(s, e) else s
 
 
-def leave(s: Resources, e: Handled) -> Resources:
+def leave(s: Resources, e: Event) -> Resources:
     return evolve(s, inflight=s.inflight - 1) if _counts(s, e) else s
 
 
@@ -135,6 +147,10 @@ def unbind(s: Resources, _: object) -> Resources:
     return evolve(s, owner=0)
 
 
+def is_covered(s: Resources, e: Retire) -> bool:
+    return s.owner <= e.attempt
+
+
 def install(s: Resources, e: InstallSession) -> Resources:
     return evolve(s, owner=e.attempt + 1)
 
@@ -143,8 +159,8 @@ def reopened(_: Resources, e: Request | Reopened) -> Reopened:
     return Reopened(_request(e))
 
 
-def handled(_: Resources, e: Request | Reopened) -> Handled:
-    return Handled(_request(e))
+def handled(_: Resources, e: Request | Reopened) -> tuple[Handled, HandlerFailed]:
+    return Handled(_request(e)), HandlerFailed(_request(e))
 
 
 def headers(s: Resources, _: object) -> Seeded:
@@ -168,6 +184,9 @@ RESOURCES: Table[Resources] = Table("resources", Resources(), [
     Row("find no session",     Handled,        UNBOUND,          when=is_stateful,   then=leave,       reply=NO_SESSION),
     Row("verified, kept open", Handled,        ANY,              when=close_follows, then=leave,       reply=Verified(None)),
     Row("verified and ended",  Handled,        ANY,     UNBOUND, then=(leave, unbind),                 reply=Verified(None)),
+    Row("handler fails",       HandlerFailed,  ANY,              then=leave),
+    Row("retire",              Retire,         BOUND,   UNBOUND, when=is_covered, then=unbind),
+    Row("nothing to retire",   Retire,         ANY),
     Row("export",              ExportSession,  BOUND,            when=is_saved,  reply=owner),
     Row("export nothing",      ExportSession,  ANY),
     Row("install",             InstallSession, UNBOUND, BOUND,   then=install),

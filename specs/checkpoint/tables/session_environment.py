@@ -1,10 +1,22 @@
 """The data plane around one session, as environments: for specs that do not model its neighbours."""
 
+from attrs import frozen
+
 from fsm import Budget, Environment, Instance, World
 from specs.checkpoint.tables import session_events as ev
 from specs.checkpoint.tables.session_state import Activation, Phase, Session, Stage
 
-CALLER = "/run"
+
+@frozen
+class Caller:
+    """Who made an Invoke, for which attempt. Properties look into it; rows do not."""
+
+    name: str
+    attempt: int
+
+
+CALLER = Caller("/run", 0)
+TASK = "task"
 REPLY = "reply"
 RESULT = "result"
 

@@ -173,7 +173,9 @@ def install(s: Session, e: ev.Install) -> Session:
 
 
 _OUTLIVE_A_SESSION = ("phase", "closed", "mark", "skip_verification", "direct")
-_BLANK = {name: field.default for name, field in fields_dict(Session).items() if name not in _OUTLIVE_A_SESSION}
+_BLANK: dict[str, Any] = {
+    name: field.default for name, field in fields_dict(Session).items() if name not in _OUTLIVE_A_SESSION
+}
 
 
 def drop(s: Session, _: object) -> Session:
