@@ -1,15 +1,17 @@
 """The controller, real participants and an agent session, over a network that misbehaves."""
 
 import fsm
-from fsm import Budget, Channel, Environment, Instance, SometimesStep, System, View
+from fsm import Budget, Channel, Environment, Instance, System, View
 from specs.checkpoint.faults.controller import PUBLISHES_FAILED_COMMIT
 from specs.checkpoint.faults.participant import PREPARE_REPORTS_OPEN_PHASE
+from specs.checkpoint.faults.session import LATE_REPLY_RUNS_ON, WAKE_IGNORES_ADMISSION
 from specs.checkpoint.properties.controller import can_publish, published_is_committed, witness
 from specs.checkpoint.properties.participant import (
     phase_matches_admission,
     prepare_reports_own_phase,
     prepare_wakes_under_another,
 )  # fmt: skip
+from specs.checkpoint.properties.session import LATE_REPLY_PARKED, LATE_REPLY_WAITS, STAYS_PARKED
 from specs.checkpoint.tables.controller import COMMITTED, PREPARED, PUBLISHED, UNCOMMITTED, UNPREPARED
 from specs.checkpoint.tables.controller_peers import controller_of, kinds
 from specs.checkpoint.tables.controller_state import GoQuiet, Publish
@@ -18,14 +20,14 @@ from specs.checkpoint.tables.participant import CANCELLATIONS, FAILURES, without
 from specs.checkpoint.tables.participant_events import Commit, LeaseExpired, Prepare, Resume
 from specs.checkpoint.tables.session import SESSION
 from specs.checkpoint.tables.session_environment import data_plane
-from specs.checkpoint.tables.session_events import ModelReplied
-from specs.checkpoint.tables.session_state import Activation, blocks
+from specs.checkpoint.tables.session_state import blocks
 
 # What goes wrong inside one server is left to checkpoint.participant.
 HEALTHY = without(*FAILURES, *CANCELLATIONS)
+FAULTS = [PREPARE_REPORTS_OPEN_PHASE, PUBLISHES_FAILED_COMMIT, LATE_REPLY_RUNS_ON, WAKE_IGNORES_ADMISSION]
 
 
-@fsm.spec("checkpoint.deployment", faults=[PREPARE_REPORTS_OPEN_PHASE, PUBLISHES_FAILED_COMMIT])
+@fsm.spec("checkpoint.deployment", faults=FAULTS)
 def spec(participants: int = 2, ids: int = 2, mishaps: int = 1, failures: int = 0) -> System:
     """A controller checkpoints real participants and a live rollout, over a network that misbehaves.
 
@@ -61,15 +63,11 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1, failures: int = 
             prepare_reports_own_phase(*members),
             phase_matches_admission(*members),
             published_is_committed(controller, members),
+            STAYS_PARKED,
+            LATE_REPLY_WAITS,
             can_publish(controller),
             prepare_wakes_under_another(*members),
-            SometimesStep(
-                "late-reply-is-parked",
-                "A model reply that arrives during a checkpoint is parked.",
-                lambda move, _: move.after.activation is Activation.HOLDING,
-                of=session,
-                on=ModelReplied,
-            ),
+            LATE_REPLY_PARKED,
         ],
         shares_tables=True,
     )

@@ -1,0 +1,105 @@
+"""The controller's table, and the specs that are built on it."""
+
+import pytest
+
+import checkers
+from fsm import Call, Cause, FencepostError, Id, Machine, Own, Reply, Timeout, Walk
+from specs.checkpoint import Commit, Phase, Prepare, PrepareReply, Resume, controller, crash, deployment
+from specs.checkpoint.tables.controller import CONTROLLER, PREPARED, PREPARING
+from specs.checkpoint.tables.controller_state import Controller
+from specs.checkpoint.tables.participant_events import Wake
+
+A, B = Id("A"), Id("B")
+READY = PrepareReply(Phase.PREPARED, ready=True)
+
+
+def test_participants_of_one_kind_are_one_stage():
+    roster = ((Id("z"), "model"), (Id("b"), "agent"), (Id("a"), "agent"))
+    machine, prepare = Machine(CONTROLLER, Controller(roster=roster)), Prepare("step-1200", deadline=1.5e9)
+    assert machine.send(prepare).sent == (Call("z", prepare),)
+    machine.send(Reply(Id("z"), prepare, READY))
+    assert machine.send(Own("prepare next stage")).sent == (Call("a", prepare), Call("b", prepare))
+    assert machine.send(Timeout(Id("z"), prepare)).row == "ignore late answer"
+    assert machine.send(Reply(Id("a"), Prepare("step-1100"), READY)).row == "ignore late answer"
+    for name in "ab":
+        assert machine.phase is PREPARING
+        machine.send(Reply(Id(name), prepare, READY))
+    machine.send(Own("all are prepared"))
+    assert machine.phase is PREPARED
+
+
+@pytest.mark.parametrize(
+    ("spec", "phase", "violated"),
+    [
+        (deployment.spec, Phase.IDLE, []),
+        (deployment.spec.with_fault("prepare-reports-open-phase"), Phase.PREPARED, ["prepare-reports-own-phase"]),
+    ],
+)
+def test_a_successor_prepares_while_the_first_prepare_still_waits(spec, phase, violated):
+    walk = Walk(spec.set(participants=1))
+    walk.take("begin checkpoint")
+    walk.take("prepare closes admission")
+    walk.take("go quiet")
+    walk.take("lease expires")
+    walk.take("begin checkpoint")
+    walk.take("prepare closes admission")
+    walk.take(event=Wake(B))
+    walk.take("prepare succeeds")
+    walk.take(event=Wake(A))
+    assert walk.take("prepare finds its id ended").reply.phase is phase
+    assert walk.violated == violated
+
+
+def test_a_commit_that_the_abort_overtakes_is_stale():
+    walk = Walk(deployment.spec.set(participants=1))
+    walk.take("begin checkpoint")
+    walk.take("prepare closes admission")
+    walk.take(event=Wake(A))
+    walk.take("prepare succeeds")
+    for row in ("hear prepared", "all are prepared", "commit"):
+        walk.take(row)
+    slow = next(s for s in walk.enabled if s.offer.cause is Cause.TIMEOUT and _keeps_call(walk, s))
+    walk.steps.append(slow)
+    walk.take("commit falls short")
+    walk.take("abort")
+    walk.take("resume reopens", call=Resume)
+    assert walk.take(call=Commit, cause=Cause.DELIVER).rows == ("refuse ended id",)
+    assert walk.world["controller"].published is None
+
+
+def _keeps_call(walk, step):
+    return bool(step.after[walk.interpreter.where["controller", "agent"]])
+
+
+def test_the_specs_fire_every_row_of_the_controller():
+    results = [checkers.check(spec) for spec in (controller.spec, crash.spec)]
+    assert [result.verdict for result in results] == ["holds", "holds"]
+    assert {f"controller: {row.name}" for row in CONTROLLER.rows} <= {row for r in results for row in r.fired}
+
+
+def test_two_aborted_checkpoints_in_one_directory_restore_as_a_mix():
+    walk = Walk(crash.spec)
+    walk.follow(checkers.check(crash.spec)["restores-one-checkpoint"].trace)
+    assert (walk.world["controller"].sources, walk.world["controller"].published) == ({A, B}, None)
+
+
+@pytest.mark.parametrize("spec", [controller.spec, crash.spec, deployment.spec], ids=lambda spec: spec.name)
+@pytest.mark.parametrize(("size", "value"), [("participants", 0), ("participants", 5), ("ids", 0), ("ids", 27)])
+def test_a_size_out_of_range_is_refused(spec, size, value):
+    with pytest.raises(FencepostError, match=f"size '{size}' must be from 1 to"):
+        checkers.check(spec.set(**{size: value}))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "spec", [controller.spec.set(participants=3), crash.spec.set(mishaps=1)], ids=["three", "lossy"]
+)
+def test_larger_sizes_hold(spec):
+    assert checkers.check(spec).holds
+
+
+@pytest.mark.slow
+def test_the_orders_hold_for_all_four_kinds():
+    spec = controller.spec.set(participants=4, ids=1)
+    promises = [claim.name for claim in spec.system.properties if not claim.sought]
+    assert checkers.check(spec, only=[*promises, "no-deadlock"]).holds
