@@ -1,0 +1,244 @@
+"""How the calls of an implementation correspond to the events of one machine of a spec."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cattrs
+from attrs import define, evolve, frozen
+
+from checkers.conformance.script import Action, Json, Script, jump
+from fsm import Environment, FencepostError, Move, Own, Spec, Table, View
+from fsm.errors import unknown
+from fsm.interpreter import Interpreter
+from fsm.values import field_names
+
+SURVEY_STATES = 2000  # how much of a spec is searched for the events that its machine is sent
+
+
+@define(eq=False)
+class Call:
+    """A call that has started. `cancelling` says that its caller may have gone away."""
+
+    event: Any
+    start: float
+    cancelling: bool = False
+
+
+@frozen
+class Scene:
+    """What one run has to itself: a prefix that makes its ids fresh, and a place for files."""
+
+    prefix: str
+    directory: Path
+
+
+class NotUnderstood(FencepostError):
+    """A call that stands for no event of the spec."""
+
+
+class Binding:
+    """The correspondence that fits any spec. A protocol with a wire format or a clock of its own overrides parts.
+
+    An operation is an event's class name in snake case, and its body has the event's fields. A reply is compared as
+    JSON. The machine's own steps may happen at any time, unseen.
+    """
+
+    patience = 60.0  # seconds in which an implementation must do what it can do
+    timed = False  # whether the rows depend on when a call is made
+    jumps: Sequence[float] = (3600.0,)
+    probe: Action | None = None  # a call that changes nothing, sent whenever all is quiet
+    prelude: Script = ()  # a run that leaves files for the others
+    epilogue: Script = (jump(3600.0),)  # ends every run
+    long_runs: Sequence[Script] = ()  # what lies too deep for the tour
+    notes: Sequence[str] = ()
+
+    def __init__(self, spec: Spec, table: Table[Any], initial: Any, waive: Iterable[str] = ()) -> None:
+        self.spec, self.initial, self.name = spec, initial, table.name
+        self.waived = frozenset(table.row(name.removeprefix(f"{table.name}: ")).name for name in waive)
+        # Where a waived row fits, the rows after it may fire in its place.
+        self.table = evolve(table, rows=[evolve(r, maybe=True) if r.name in self.waived else r for r in table.rows])
+        self.planned = table
+        self.own = [Own(row.name) for row in table.rows if Own in row.event]
+
+    # The wire.
+
+    @cached_property
+    def kinds(self) -> dict[str, type]:
+        return {snake(kind.__name__): kind for kind in self.table.events if kind is not Own}
+
+    def arguments(self) -> tuple[object, ...]:
+        """What `make` is given ahead of `pause`."""
+        return ()
+
+    def learn(self, implementation: object) -> None:
+        """Fit the requests to what an implementation offers."""
+
+    def body(self, action: Action, now: float, scene: Scene) -> Json:
+        """What is sent for an action."""
+        return action.body
+
+    async def perform(self, implementation: Any, operation: str, body: Json) -> object:
+        return await implementation.call(operation, body)
+
+    def event(self, operation: str, body: Json) -> object:
+        if operation not in self.kinds:
+            raise NotUnderstood(unknown("operation", operation, self.kinds))
+        try:
+            return _CONVERTER.structure(body, self.kinds[operation])
+        except (cattrs.BaseValidationError, cattrs.errors.StructureHandlerNotFoundError, TypeError) as error:
+            raise NotUnderstood(f"the body of {operation}: {cattrs.transform_error(error)[0]}") from None
+
+    def expected(self, reply: object) -> object:
+        """The JSON that stands for a reply of the spec."""
+        return to_json(reply)
+
+    def observed(self, reply: object) -> object:
+        """The part of a real reply that is compared."""
+        return reply
+
+    def agrees(self, reply: object, observed: object) -> bool:
+        return reply is None or _within(self.expected(reply), observed)
+
+    def is_refusal(self, observed: object) -> bool:
+        return False
+
+    def never_arrived(self, observed: object) -> bool:
+        """Whether a reply shows that the call was turned away before it could have an effect."""
+        return False
+
+    def lost(self, observed: object) -> bool:
+        """Whether a reply says only that the caller never learnt the answer."""
+        return False
+
+    # What may happen.
+
+    def moves(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Iterable[Move[Any]]:
+        """Every way in which a call that waits for these events may have gone on by `now`."""
+        return [move for event in waits for move in self.table.moves(state, event)]
+
+    def background(self, state: Any, now: float) -> Iterable[Move[Any]]:
+        """What the machine may have done by itself."""
+        return [move for event in self.own for move in self.table.moves(state, event)]
+
+    def droppable(self, waits: tuple[Any, ...]) -> bool:
+        """Whether a cancelled call may leave this wait with no effect."""
+        return True
+
+    def abandoned(self, call: Call, now: float) -> bool:
+        """Whether a call without a reply is so old that it can have no further effect."""
+        return False
+
+    def alike(self, states: Sequence[Any]) -> dict[Any, Any]:
+        """When many states are possible: for some of them, another that may stand in for it."""
+        return {}
+
+    # What must happen, and what the runs are planned by.
+
+    def likely(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Move[Any] | None:
+        """How a healthy implementation goes on with a call. None if it has to wait."""
+        move = self.certain(state, waits[0])
+        return None if move is None or (move.waits == waits and move.after == state) else move
+
+    def due(self, state: Any, now: float) -> Move[Any] | None:
+        """What the machine has to do by itself."""
+        return None
+
+    def pauses_at(self, waits: tuple[Any, ...]) -> bool:
+        return True
+
+    def cancellable(self, call: Call) -> bool:
+        """Only a spec that says what a cancellation does can judge one."""
+        return False
+
+    def certain(self, state: Any, event: object) -> Move[Any] | None:
+        """The outcome of an event when no `maybe` row is taken."""
+        moves = self.planned.moves(state, event)
+        return moves[-1] if moves and moves[-1].row not in self._maybe else None
+
+    @cached_property
+    def _maybe(self) -> set[str]:
+        return {row.name for row in self.planned.rows if row.maybe}
+
+    @cached_property
+    def requests(self) -> list[Action]:
+        """The calls that runs are made of: by default, the events that the machine gets in the spec."""
+        events = dict.fromkeys(_events_taken(self.spec, self.planned))
+        return [Action("send", snake(type(event).__name__), _fields(event)) for event in events]
+
+    def limit_to(self, operations: Iterable[str]) -> None:
+        known, operations = {request.operation for request in self.requests}, list(operations)
+        for operation in operations:
+            if operation not in known:
+                raise FencepostError(unknown("operation", operation, known))
+        self.requests = [request for request in self.requests if request.operation in operations]
+
+
+def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
+    """The general binding to the named machine; by default, to the only one that the environment calls."""
+    system = spec.system
+    called = {environment.target for environment in system.all(Environment)} or set(system.instances)
+    if machine is None and len(called) != 1:
+        raise FencepostError(f"{spec.name} has several machines; name one of {', '.join(system.instances)} (--machine)")
+    machine = min(called) if machine is None else machine
+    if machine not in system.instances:
+        raise FencepostError(f"{spec.name}: {unknown('machine', machine, system.instances)}")
+    if any(view.target == machine for view in system.all(View)):
+        raise FencepostError(f"{machine} reads its neighbours through a view, which a history of calls does not show")
+    instance = system.instances[machine]
+    return Binding(spec, instance.table, instance.initial, waive)
+
+
+def snake(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
+
+
+def to_json(value: object) -> object:
+    """A value of a spec as JSON: an enum by its name, a record as its fields with its `kind`."""
+    if isinstance(value, Enum):
+        return str(value.name).lower()
+    if field_names(type(value)) is not None:
+        return {"kind": snake(type(value).__name__), **_fields(value)}
+    if isinstance(value, frozenset):
+        return sorted(map(to_json, value), key=json.dumps)
+    if isinstance(value, tuple):
+        return list(map(to_json, value))
+    return str(value) if isinstance(value, str) else value
+
+
+def _fields(record: object) -> Json:
+    return {name: to_json(getattr(record, name)) for name in field_names(type(record)) or ()}
+
+
+def _within(expected: object, actual: object) -> bool:
+    """Equal as JSON, but for extra fields. True is not 1."""
+    if isinstance(expected, dict):
+        return isinstance(actual, dict) and all(k in actual and _within(v, actual[k]) for k, v in expected.items())
+    if isinstance(expected, list):
+        return isinstance(actual, list | tuple) and len(actual) == len(expected) and all(map(_within, expected, actual))
+    return expected == actual and isinstance(expected, bool) == isinstance(actual, bool)
+
+
+def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
+    interpreter = Interpreter(spec.system)
+    states, seen = [interpreter.initial], {interpreter.initial}
+    for state in states:
+        for step in interpreter.steps(state):
+            for move in step.moves:
+                ours = interpreter.instances[move.instance].table is table
+                if ours and type(move.call) in table.events and type(move.call) is not Own:
+                    yield move.call
+            if len(states) < SURVEY_STATES and step.after not in seen:
+                seen.add(step.after)
+                states.append(step.after)
+
+
+_CONVERTER = cattrs.Converter()
+_CONVERTER.register_structure_hook_func(
+    lambda kind: isinstance(kind, type) and issubclass(kind, Enum),
+    lambda name, kind: {to_json(member): member for member in kind}[name],
+)

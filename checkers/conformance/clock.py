@@ -1,0 +1,152 @@
+"""An asyncio loop on a virtual clock. It never sleeps, and does the same on every run."""
+
+import asyncio
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import time_machine
+
+T = TypeVar("T")
+
+EPOCH = 1_800_000_000.0  # what `time.time()` gives when a loop starts
+BUSY_TICKS = 300  # a loop that is never idle lets time pass after this many ticks, as a real one would
+OVERSHOOT = 1e-5  # a timer is a little late, or rounding would keep `time.time()` short of a deadline for ever
+THREAD_SECONDS = 0.002  # the real time that a thread gets to finish before the clock moves
+
+
+class Blocked(KeyboardInterrupt):
+    """Code kept the loop from running. Only an interrupt gets past both `except Exception` and asyncio."""
+
+
+class VirtualLoop(asyncio.BaseEventLoop):
+    """When nothing is ready, the clock moves to the next timer. Executor jobs run inline, a tick later."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._selector = self
+        self._now = 0.0
+        self._busy = 0
+        self._woken = threading.Event()
+        self._threads = set(threading.enumerate())
+        self._move_wall_clock: Callable[[float], None] = lambda _: None
+        self._tasks: list[asyncio.Task[Any]] = []
+        self._errors: list[BaseException] = []
+        self.set_exception_handler(lambda _, report: self._errors.extend(filter(None, [report.get("exception")])))
+
+    def time(self) -> float:
+        return self._now
+
+    def jump(self, seconds: float) -> None:
+        """Move the clock at once. The timers that it passes all fire in the next tick."""
+        self._now += seconds
+        self._move_wall_clock(EPOCH + self._now)
+
+    def wait_for_threads(self, seconds: float) -> bool:
+        """If the code started threads of its own, give them real time. Says whether one of them called back."""
+        started = threading.active_count() > 1 and not self._threads.issuperset(threading.enumerate())
+        woken = started and self._woken.wait(seconds)
+        self._woken.clear()
+        return woken
+
+    def stray_errors(self) -> list[BaseException]:
+        """What callbacks raised, and what tasks raised that nobody has looked at."""
+        unseen = [task.exception() for task in self._tasks if getattr(task, "_log_traceback", False)]
+        return [*self._errors, *filter(None, unseen)]
+
+    def run(self, main: Coroutine[Any, Any, T], real_seconds: float) -> T:
+        """Run `main` with the `time` module on this clock, then end every task and close the loop."""
+        try:
+            with self._clocks(), _alarm(real_seconds):
+                try:
+                    return self.run_until_complete(main)
+                finally:
+                    self._end_tasks()
+        finally:
+            self.close()
+
+    def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
+        self._tasks.append(super().create_task(coro, **options))
+        return self._tasks[-1]
+
+    def run_in_executor(self, executor: Any, func: Callable[..., T], *args: Any) -> "asyncio.Future[T]":  # type: ignore[override]
+        future: asyncio.Future[T] = self.create_future()
+
+        # As in a thread, the job runs even if its caller has given up.
+        def work() -> None:
+            try:
+                value = func(*args)
+            except Exception as error:
+                if not future.done():
+                    future.set_exception(error)
+            else:
+                if not future.done():
+                    future.set_result(value)
+
+        self.call_soon(work)
+        return future
+
+    def select(self, timeout: float | None) -> list[object]:
+        """What the base class asks of its selector."""
+        self._busy += 1
+        if timeout == 0 and self._busy < BUSY_TICKS:
+            return []
+        self._busy = 0
+        timers = [timer.when() for timer in self._scheduled if not timer.cancelled()]  # type: ignore[attr-defined]
+        if not self.wait_for_threads(THREAD_SECONDS) and timers:
+            self.jump(max(min(timers) - self._now, 0) + OVERSHOOT)
+        return []
+
+    def _process_events(self, events: object) -> None:
+        """There are no sockets."""
+
+    def _write_to_self(self) -> None:
+        self._woken.set()
+
+    @contextlib.contextmanager
+    def _clocks(self) -> Iterator[None]:
+        real_sleep, thread = time.sleep, threading.current_thread()
+
+        def sleep(seconds: float) -> None:
+            (self.jump if threading.current_thread() is thread else real_sleep)(seconds)
+
+        with (
+            time_machine.travel(EPOCH, tick=False) as traveller,
+            patch.object(time, "monotonic", self.time),
+            patch.object(time, "sleep", sleep),
+        ):
+            self._move_wall_clock = traveller.move_to
+            yield
+
+    def _end_tasks(self) -> None:
+        # Cleanup may start tasks, and a task may ignore its cancellation: try a few times, then leave it.
+        for _ in range(5):
+            if not (alive := [task for task in self._tasks if not task.done()]):
+                break
+            for task in alive:
+                task.cancel()
+            self.run_until_complete(asyncio.wait(alive, timeout=1))
+        self.stray_errors()
+
+
+@contextlib.contextmanager
+def _alarm(seconds: float) -> Iterator[None]:
+    """Raise Blocked after so much real time. Only the main thread of a Unix process can be interrupted."""
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise Blocked
+
+    handler = signal.signal(signal.SIGALRM, ring)
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)

@@ -1,0 +1,112 @@
+"""A finding as a trace: it prints as a story, and holds what is needed to play it again."""
+
+import json
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import cattrs
+from attrs import frozen
+from cattrs.preconf.json import make_converter
+
+from checkers.conformance.binding import Binding
+from checkers.conformance.history import SENTENCES, Violation
+from checkers.conformance.script import Script
+from checkers.result import Outcome, PropertyVerdict, Result, Verdict
+from fsm import FencepostError, Trace
+from fsm.trace import Finding, TraceStep
+from fsm.values import printable
+
+
+@frozen
+class Setup:
+    """How an implementation was run. `target` is empty unless it was named as `file.py:make` or `module:make`."""
+
+    script: Script
+    target: str = ""
+    machine: str | None = None
+    operations: tuple[str, ...] | None = None
+    waive: tuple[str, ...] = ()
+
+
+@frozen
+class Observed(Trace):
+    """A trace of real code. Its steps are the harness's, or the lines of a log; their moves are the replies."""
+
+    conformance: Setup | None = None
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, self._lines()))
+
+    def _lines(self) -> Iterator[str]:
+        yield from [*self.about, ""] if self.about else []
+        for number, step in enumerate(self.steps, 1):
+            yield step.event if step.cause == "log" else f"{number:3}. {step.event}"
+            for move in step.moves:
+                yield f"       {move.call} -> {move.reply}" + (f'  row "{move.row}"' if move.row else "")
+        if self.finding:
+            yield from ["", f"Violated: {self.finding.property}. {self.finding.sentence}"]
+            yield from (f"  {value}" for value in self.finding.values)
+
+
+def observed(
+    binding: Binding, steps: Iterable[TraceStep], violation: Violation, setup: Setup | None, *about: str
+) -> Observed:
+    spec = binding.spec
+    finding = Finding("violation", violation.name, SENTENCES[violation.name], violation.lines)
+    chosen = (dict(spec.sizes), spec.chosen_faults, spec.chosen_fixes)
+    return Observed(spec.reference or spec.name, tuple(steps), finding, *chosen, about, conformance=setup)
+
+
+def load(path: str | PathLike[str]) -> tuple[Trace, Setup]:
+    trace = Trace.load(path)
+    saved = json.loads(Path(path).read_bytes()).get("conformance")
+    if saved is None:
+        raise FencepostError(f"{path} was not saved by `conform`, so it has no steps to play against an implementation")
+    try:
+        setup = make_converter().structure(saved, Setup)
+    except cattrs.BaseValidationError as error:
+        raise FencepostError(f"{path} is not a trace: {cattrs.transform_error(error)[0]}") from None
+    if not setup.script:
+        raise FencepostError(f"{path} has no steps")
+    if any(not 0 <= (action.ticks or 0) <= 1000 or not 0 <= action.seconds <= 1e8 for action in setup.script):
+        raise FencepostError(
+            f"{path} is not a trace: a step waits for more than 1,000 ticks or 1e8 s, or for less than 0"
+        )
+    return trace, setup
+
+
+def conclude(
+    binding: Binding,
+    names: Iterable[str],
+    trace: Observed | None,
+    doubts: list[str],
+    fired: set[str],
+    notes: Iterable[str],
+    runs: int | None = None,
+    **details: Any,
+) -> Result:
+    """The result on the properties `names`. Any doubt keeps it from passing."""
+    verdict: Verdict = "violated" if trace else "inconclusive" if doubts else "holds"
+
+    def outcome(name: str) -> Outcome:
+        if trace and trace.finding and trace.finding.property == name:
+            return Outcome(name, SENTENCES[name], "violated", trace)
+        rest: PropertyVerdict = "not-checked" if trace else verdict
+        return Outcome(name, SENTENCES[name], rest)
+
+    rows = {row.name: f"{binding.name}: {row.name}" for row in binding.table.rows}
+    waived = [title for name, title in rows.items() if name in binding.waived]
+    return Result(
+        spec=binding.spec.name,
+        verdict=verdict,
+        exhaustive=False,
+        properties=tuple(map(outcome, names)),
+        faults=binding.spec.chosen_faults,
+        runs=runs,
+        fired=tuple(title for name, title in rows.items() if name in fired),
+        unfired=tuple(title for name, title in rows.items() if name not in fired),
+        notes=(*([] if trace else doubts), *notes, *binding.notes, *(f"waived: {title}" for title in waived)),
+        details={"waived_rows": waived, **details},
+    )

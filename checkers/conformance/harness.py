@@ -1,0 +1,190 @@
+"""Running a target until something is found, and making the finding short."""
+
+import itertools
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from attrs import evolve
+
+from checkers.conformance.binding import Binding, Scene
+from checkers.conformance.finding import Setup, conclude, observed
+from checkers.conformance.history import SENTENCES, TooManyPositions, Violation
+from checkers.conformance.plan import Model, tour, walks
+from checkers.conformance.play import Player, VirtualPlayer
+from checkers.conformance.script import Action, Script
+from checkers.result import Result
+from fsm import FencepostError
+
+BATCH = 50  # random runs that are generated at a time
+PAIRS_SHARE = 0.6  # of the time; the rest is kept for the random runs
+SHRINK_SECONDS = 6.0
+REAL_TRIES = 20
+
+
+class Target(Protocol):
+    """Something that scripts can be played against."""
+
+    binding: Binding
+    control: bool  # whether the harness owns its clock, its pauses and its tasks
+
+    def player(self, directory: Path, fired: set[str], succeeded: set[str]) -> Player: ...
+    def run(self, player: Player, script: Script) -> None: ...
+
+
+class InProcess:
+    """A function that makes a fresh implementation for each run."""
+
+    control = True
+
+    def __init__(self, make: Callable[..., object], binding: Binding) -> None:
+        self.make, self.binding = make, binding
+
+    def player(self, directory: Path, fired: set[str], succeeded: set[str]) -> Player:
+        return VirtualPlayer(self.binding, Scene("", directory), fired, succeeded)
+
+    def run(self, player: Player, script: Script) -> None:
+        assert isinstance(player, VirtualPlayer)
+        player.run(self.make, script)
+
+
+class Failure(NamedTuple):
+    player: Player
+    violation: Violation
+
+    def is_simpler(self, other: "Failure") -> bool:
+        return self.violation.name == other.violation.name and _weight(self.player.done) < _weight(other.player.done)
+
+
+class Harness:
+    def __init__(self, target: Target, setup: Setup, directory: Path) -> None:
+        self.target, self.binding, self.setup, self.directory = target, target.binding, setup, directory
+        self.fired: set[str] = set()
+        self.succeeded: set[str] = set()
+        self.doubts: list[str] = []
+        self.notes: list[str] = []
+        self.runs = 0
+        self.failure: Failure | None = None
+        self._numbers = itertools.count()
+        # A loaded machine must not test less than an idle one, so in process it is processor time that counts.
+        self._clock = time.process_time if target.control else time.perf_counter
+        self._began = self._clock()
+
+    def search(self, seed: int, examples: int, seconds: float) -> None:
+        binding = self.binding
+        if not self.prepare():
+            return self.shrink()
+        model = Model(binding, self.target.control)
+        plan = tour(model)
+        if not plan.complete:
+            self.notes.append("the tour stopped short of the end of the spec's graph")
+        batches = (walks(model, seed * 1_000_003 + at, min(BATCH, examples - at)) for at in range(0, examples, BATCH))
+        stages = [
+            ("the tour of rows", [*plan.rows, *binding.long_runs], seconds * 4),
+            ("the tour of pairs", plan.pairs, seconds * PAIRS_SHARE),
+            ("the random runs", itertools.chain.from_iterable(batches), seconds),
+        ]
+        for name, scripts, limit in stages:
+            for count, script in enumerate(scripts):
+                if self._clock() - self._began > limit:
+                    cut = f"time ran out after {count} of {name}; raise --seconds for more"
+                    (self.doubts if name == stages[0][0] or not count else self.notes).append(cut)
+                    break
+                if not self.attempt((*script, *binding.epilogue)):
+                    return self.shrink()
+        for operation in sorted(plan.succeeding - self.succeeded):
+            self.doubts.append(f"{operation} was refused every time, so what follows it is untested")
+
+    def repeat(self, script: Script) -> None:
+        """Play a saved script. In real time a race may take many tries."""
+        if not self.prepare():
+            return
+        known = {"", *(action.operation for action in [*self.binding.requests, self.binding.probe] if action)}
+        try:
+            for action in script:
+                if action.operation not in known:
+                    raise FencepostError(f"it needs {action.operation}, which this target is not sent")
+                if action.kind == "send":
+                    self.binding.event(action.operation, self.binding.body(action, 0, Scene("", self.directory)))
+        except (FencepostError, LookupError, TypeError, AttributeError) as error:
+            raise FencepostError(f"the trace does not fit: {error}") from None
+        for _ in range(1 if self.target.control else REAL_TRIES):
+            if not self.attempt(script):
+                return
+
+    def prepare(self) -> bool:
+        """A first run, which shows what the implementation offers."""
+        player = self._player()
+        self.failure = self._play(self.binding.prelude, player)
+        self.binding.learn(player.implementation)
+        return self.failure is None
+
+    def attempt(self, script: Script) -> bool:
+        """Whether a run passes."""
+        self.failure = self._play(script)
+        self.runs += 1
+        return self.failure is None
+
+    def shrink(self) -> None:
+        """Delete and simplify steps for as long as the same property breaks."""
+        stop = self._clock() + SHRINK_SECONDS
+        while self.failure and self._clock() < stop:
+            for candidate in _simpler(tuple(self.failure.player.done)):
+                failure = self._play(candidate) if self._clock() < stop else None
+                if failure and failure.is_simpler(self.failure):
+                    self.failure = failure
+                    break
+            else:
+                return
+
+    def result(self) -> Result:
+        trace = None
+        if self.failure:
+            player, violation = self.failure
+            trace = observed(self.binding, player.steps, violation, evolve(self.setup, script=tuple(player.done)))
+        doubts = list(dict.fromkeys(self.doubts))
+        return conclude(self.binding, SENTENCES, trace, doubts, self.fired, self.notes, self.runs)
+
+    def _player(self) -> Player:
+        return self.target.player(self.directory / f"run{next(self._numbers)}", self.fired, self.succeeded)
+
+    def _play(self, script: Script, player: Player | None = None) -> Failure | None:
+        player = player or self._player()
+        try:
+            self.target.run(player, script)
+        except Violation as violation:
+            return Failure(player, violation)
+        except TooManyPositions as error:
+            self.doubts.append(f"a run could not be judged: {error}")
+        return None
+
+
+def run(target: Target, setup: Setup, work: Callable[[Harness], None]) -> Result:
+    """An interrupt ends the work, and leaves the result inconclusive unless something has been found."""
+    with tempfile.TemporaryDirectory(prefix="fencepost-", ignore_cleanup_errors=True) as directory:
+        harness = Harness(target, setup, Path(directory))
+        try:
+            work(harness)
+        except KeyboardInterrupt:
+            harness.doubts.append("interrupted")
+        return harness.result()
+
+
+def _simpler(script: Script) -> Iterator[Script]:
+    size = len(script) // 2
+    while size:
+        yield from (script[:at] + script[at + size :] for at in range(0, len(script), size))
+        size //= 2
+    for at, action in enumerate(script):
+        for plainer in (evolve(action, hold=False), evolve(action, ticks=None), evolve(action, ticks=0)):
+            if _weight((plainer,)) < _weight((action,)):
+                yield (*script[:at], plainer, *script[at + 1 :])
+    if len(script) <= 12:
+        for pair in itertools.combinations(range(len(script)), 2):
+            yield tuple(action for at, action in enumerate(script) if at not in pair)
+
+
+def _weight(script: Sequence[Action]) -> tuple[int, int, int]:
+    return len(script), sum(a.hold for a in script), sum(0 if a.ticks is None else a.ticks + 1 for a in script)

@@ -1,0 +1,235 @@
+"""Runs, made from the spec: a tour of its graph, and random walks. The plan only steers; the history judges."""
+
+import random
+from collections import deque
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import define, evolve, field
+from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from checkers.conformance.binding import Binding, Call, Scene
+from checkers.conformance.clock import EPOCH
+from checkers.conformance.script import Action, Script, jump
+from fsm import FencepostError, Move
+from fsm.values import field_names
+
+MAX_WAITING = 2  # in the tour; a random walk may have one more
+MAX_PLACES = 400
+MAX_MOVES = 100  # that one action sets off
+WALK_STEPS = 14
+
+
+class Waiter(NamedTuple):
+    call: Call
+    waits: tuple[Any, ...]
+    held: bool
+
+
+class Place(NamedTuple):
+    """Where a healthy implementation is once all is quiet."""
+
+    state: Any
+    now: float = EPOCH
+    waiters: tuple[Waiter, ...] = ()
+
+
+class Edge(NamedTuple):
+    action: Action
+    moves: tuple[Move[Any], ...]
+    after: Place
+    changes: bool
+
+    @property
+    def rows(self) -> tuple[str, ...]:
+        return tuple(move.row for move in self.moves)
+
+
+@define
+class Tour:
+    """Runs that fire each row from each phase; then each pair of rows, and each way to overtake a waking call."""
+
+    rows: list[Script] = field(factory=list)
+    pairs: list[Script] = field(factory=list)
+    succeeding: set[str] = field(factory=set)  # the operations that should not always be refused
+    complete: bool = True
+
+
+class Model:
+    """The spec, driven by the harness's actions. Without `control` there are only calls."""
+
+    def __init__(self, binding: Binding, control: bool) -> None:
+        self.binding, self.control = binding, control
+        self.start = Place(binding.initial)
+        self._events: dict[tuple[int, float], object] = {}
+        if not binding.requests:
+            raise FencepostError(f"there is no call to make: {binding.spec.name} sends none, or all are left out")
+
+    def edges(self, place: Place) -> Iterator[Edge]:
+        for index in range(len(self.binding.requests)):
+            edge = self.request(place, index)
+            if edge:
+                yield edge
+            if edge and edge.moves[0].waits and self.control and (held := self.request(place, index, hold=True)):
+                yield from [held] if len(held.after.waiters) > len(place.waiters) else []
+        yield from self.others(place)
+
+    def request(self, place: Place, index: int, hold: bool = False) -> Edge | None:
+        """None if the spec has no row for the request here, so that nothing could be expected of it."""
+        binding, action = self.binding, self.binding.requests[index]
+        if (index, place.now) not in self._events:
+            body = binding.body(action, place.now, Scene("", Path()))
+            self._events[index, place.now] = binding.event(action.operation, body)
+        call = Call(self._events[index, place.now], place.now)
+        move = binding.likely(place.state, (call.event,), call, place.now) or binding.certain(place.state, call.event)
+        if move is None:
+            return None
+        action = evolve(action, hold=True) if hold else action
+        if not move.waits and move.after is place.state:
+            return Edge(action, (move,), place, False)
+        waiters = (*place.waiters, Waiter(call, move.waits, hold)) if move.waits else place.waiters
+        return self._settle(place, action, Place(move.after, place.now, waiters), [move])
+
+    def others(self, place: Place) -> Iterator[Edge]:
+        """The actions that are not calls."""
+        if not self.control:
+            return
+        state, now, waiters = place
+        for seconds in self.binding.jumps:
+            yield self._settle(place, jump(seconds), Place(state, now + seconds, waiters), [])
+        for move in self.binding.background(state, now):
+            if not move.waits:
+                seconds = max(self.binding.jumps)
+                yield self._settle(place, jump(seconds), Place(move.after, now + seconds, waiters), [move])
+        for which, waiter in enumerate(each for each in waiters if each.held):
+            freed = tuple(each._replace(held=False) if each is waiter else each for each in waiters)
+            yield self._settle(place, Action("release", which=which), Place(state, now, freed), [])
+        for which, waiter in enumerate(each for each in waiters if self.binding.cancellable(each.call)):
+            call = evolve(waiter.call, cancelling=True)
+            cancel = self.binding.likely(state, waiter.waits, call, now)
+            after = Place(cancel.after if cancel else state, now, tuple(w for w in waiters if w is not waiter))
+            yield self._settle(place, Action("cancel", which=which), after, [cancel] if cancel else [])
+
+    def _settle(self, before: Place, action: Action, place: Place, moves: list[Move[Any]]) -> Edge:
+        binding, (state, now, _), waiters = self.binding, place, list(place.waiters)
+        while len(moves) < MAX_MOVES:
+            for at, (call, waits, held) in reversed(list(enumerate(waiters))):
+                if not (held and binding.pauses_at(waits)) and (move := binding.likely(state, waits, call, now)):
+                    waiters[at : at + 1] = [Waiter(call, move.waits, held)] if move.waits else []
+                    break
+            else:
+                move = binding.due(state, now)
+            if move is None:
+                break
+            moves.append(move)
+            state = move.after
+        after = Place(state, now, tuple(waiters))
+        return Edge(action, tuple(moves), after, after != before)
+
+    def kind_of(self, place: Place) -> Hashable:
+        """What the tour tells places apart by: the phase, which fields are set, and how each waiter would go on."""
+        state, initial = place.state, self.binding.initial
+        fields = [getattr(state, name) != getattr(initial, name) for name in field_names(type(state)) or ()]
+        onward = [(w.held, self.binding.likely(state, w.waits, w.call, place.now)) for w in place.waiters]
+        return state.phase, *fields, *sorted((held, move.row if move else "") for held, move in onward)
+
+
+def tour(model: Model) -> Tour:
+    """Breadth first, so the shortest runs come first. A place is left out if one of its kind has been seen."""
+    plan, binding = Tour(), model.binding
+    covered: set[Hashable] = set()
+    kinds = {model.kind_of(model.start)}
+    queue: deque[tuple[Place, Script, str]] = deque([(model.start, (), "")])
+
+    def claim(*features: Hashable) -> bool:
+        size = len(covered)
+        covered.update(features)
+        return len(covered) > size
+
+    def shelf(last: str, edge: Edge) -> list[Script] | None:
+        new_row = claim(*((move.row, move.before.phase) for move in edge.moves))
+        new_pair = claim(*zip((last, *edge.rows), edge.rows, strict=False))
+        return plan.rows if new_row else plan.pairs if new_pair else None
+
+    for _ in range(MAX_PLACES):
+        if not queue:
+            break
+        place, path, last = queue.popleft()
+        edges = [edge for edge in model.edges(place) if len(edge.after.waiters) <= MAX_WAITING]
+        # Calls that should change nothing share one run.
+        still = [(shelf(last, edge), edge.action) for edge in edges if not edge.changes]
+        for runs in (plan.rows, plan.pairs):
+            if actions := [action for home, action in still if home is runs]:
+                runs.append((*path, *actions))
+        for edge in edges:
+            replies = [move.reply for move in edge.moves if not move.waits][:1]
+            if edge.action.operation and any(not binding.is_refusal(binding.expected(r)) for r in replies):
+                plan.succeeding.add(edge.action.operation)
+            if not edge.changes:
+                continue
+            script = (*path, edge.action)
+            if (home := shelf(last, edge)) is not None:
+                home.append(script)
+            if (kind := model.kind_of(edge.after)) not in kinds:
+                kinds.add(kind)
+                queue.append((edge.after, script, edge.rows[-1] if edge.moves else last))
+            wakes = len(edge.after.waiters) < len(place.waiters) and not any(w.held for w in place.waiters)
+            if wakes and claim(("wakes", edge.rows[:1], edge.rows[-1:])):
+                overtakers = {each.rows[:1]: each.action for each in model.edges(edge.after) if each.changes}
+                plan.pairs += [(*script, evolve(each, hold=False, ticks=0)) for each in overtakers.values()]
+    plan.complete = not queue
+    plan.pairs.sort(key=len)
+    return plan
+
+
+def walks(model: Model, number: int, count: int) -> list[Script]:
+    """Random runs, generated by Hypothesis from the seed `number`."""
+    scripts: list[Script] = []
+
+    class Walks(RuleBasedStateMachine):
+        # One source of true randomness a run, and one rule: Hypothesis's own draws repeat themselves too much.
+        @initialize(chance=st.randoms(use_true_random=True))
+        def begin(self, chance: random.Random) -> None:
+            self.chance, self.place, self.haste = chance, model.start, chance.choice([0.0, 0.3, 0.6])
+            scripts.append(())
+
+        @rule()
+        def step(self) -> None:
+            if edge := _choose(model, self.place, self.chance):
+                recent = [action.ticks for action in scripts[-1][-3:]]
+                hurry = None in recent and self.chance.random() < self.haste
+                scripts[-1] += (evolve(edge.action, ticks=self.chance.choice([0, 0, 0, 1, 2, 3]) if hurry else None),)
+                self.place = edge.after
+
+    quietly = settings(
+        max_examples=count,
+        stateful_step_count=WALK_STEPS,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    run_state_machine_as_test(seed(number)(Walks), settings=quietly)  # type: ignore[no-untyped-call]
+    return [script for script in scripts if script][:count]
+
+
+def _choose(model: Model, place: Place, chance: random.Random) -> Edge | None:
+    """Mostly a step that changes something, with each operation as likely as the next."""
+    if chance.random() < (0.25 if place.waiters else 0.08) and (others := list(model.others(place))):
+        kind = chance.choice(sorted({edge.action.kind for edge in others}))
+        return chance.choice([edge for edge in others if edge.action.kind == kind])
+    requests, chosen = model.binding.requests, None
+    for _ in range(1 if chance.random() < 0.25 else 12):
+        operation = chance.choice(sorted({request.operation for request in requests}))
+        index = chance.choice([at for at, request in enumerate(requests) if request.operation == operation])
+        edge = model.request(place, index, hold=model.control and chance.random() < 0.3)
+        if edge and len(edge.after.waiters) <= MAX_WAITING + 1:
+            chosen = edge
+            if edge.after.state != place.state or edge.after.waiters != place.waiters:
+                break
+    return chosen

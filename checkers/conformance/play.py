@@ -1,0 +1,252 @@
+"""Playing one script against one implementation, and telling the history what happens."""
+
+import asyncio
+import copy
+import inspect
+import time
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any
+
+from attrs import define, field
+
+from checkers.conformance.binding import Binding, Call, Scene
+from checkers.conformance.clock import Blocked, VirtualLoop
+from checkers.conformance.history import ANSWERS, ERRORS, History, Violation, show
+from checkers.conformance.script import Action, Json, Script
+from checkers.evidence import blame
+from fsm import FencepostError
+from fsm.trace import TraceMove, TraceStep
+
+Pause = Callable[..., Awaitable[None]]
+REAL_SECONDS = 10.0  # a run on the virtual clock that takes longer has blocked the loop
+INSTANT = 1e-4  # a timer on the virtual clock fires only once nothing else can run
+
+_current: ContextVar["Sent | None"] = ContextVar("call", default=None)
+
+
+@define(eq=False)
+class Sent:
+    """A call under way."""
+
+    call: Call
+    label: str
+    hold: bool
+    task: "asyncio.Task[None]" = field(init=False)
+    gate: asyncio.Event = field(factory=asyncio.Event)
+    paused: bool = False
+    settled: bool = False  # it was still open when all was quiet, so it is in a wait
+    cancelled_in_flight: bool = False
+
+
+class Player:
+    """What all runs share. A subclass says how time passes."""
+
+    def __init__(self, binding: Binding, scene: Scene, fired: set[str], succeeded: set[str]) -> None:
+        self.binding, self.scene, self.succeeded = binding, scene, succeeded
+        self.history = History(binding, fired)
+        self.implementation: Any = None
+        self.open: list[Sent] = []
+        self.done: list[Action] = []
+        self.answers = 0
+        self.failure: Exception | None = None
+        self._steps: list[tuple[str, str, list[TraceMove]]] = []
+
+    @property
+    def steps(self) -> tuple[TraceStep, ...]:
+        """What was done, with the replies that came before the next step."""
+        name = self.binding.name
+        return tuple(TraceStep(cause, "harness", name, event, tuple(moves)) for cause, event, moves in self._steps)
+
+    async def settle(self) -> None:
+        raise NotImplementedError
+
+    def jump(self, seconds: float) -> None:
+        raise NotImplementedError
+
+    async def play(self, script: Script) -> None:
+        for action in script:
+            if action.ticks is None and self.done:
+                await self.rest()
+            for _ in range(action.ticks or 0):
+                await asyncio.sleep(0)
+            self.check()
+            self.act(action)
+        await self.rest()
+        while any(sent.hold for sent in self.open):
+            self.act(Action("release"))
+            await self.rest()
+
+    async def rest(self) -> None:
+        await self.settle()
+        if self.binding.probe:
+            self.send(self.binding.probe)
+            await self.settle()
+        for sent in self.open:
+            sent.settled = True
+
+    def check(self) -> None:
+        if self.failure:
+            raise self.failure
+
+    def act(self, action: Action) -> None:
+        if action.kind == "send":
+            cause, event = "request", self.send(action).label + ", to be held at its pause" * action.hold
+        elif action.kind == "jump":
+            cause, event = "jump", f"the clock jumps {action.seconds:g} s"
+            self.jump(action.seconds)
+        elif action.kind == "release":
+            if not (sent := _pick([each for each in self.open if each.hold], action)):
+                return
+            cause, event = "release", f"release {sent.label}"
+            sent.hold = sent.paused = False
+            sent.gate.set()
+        else:
+            waiting = [each for each in self.open if each.settled and not each.call.cancelling]
+            if not (sent := _pick([each for each in waiting if self.binding.cancellable(each.call)], action)):
+                return
+            cause, event = "cancel", f"cancel {sent.label}"
+            sent.call.cancelling, sent.cancelled_in_flight = True, any(each.paused for each in self.open)
+            sent.hold = sent.paused = False
+            sent.task.cancel()
+        haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
+            action.ticks, f"{action.ticks} ticks later, "
+        )
+        self._steps.append((cause, (haste if self.done else "") + event, []))
+        self.done.append(action)
+
+    def send(self, action: Action) -> Sent:
+        now = time.time()
+        body = self.binding.body(action, now, self.scene)
+        call = Call(self.binding.event(action.operation, body), now)
+        sent = Sent(call, label(action.operation, action.body), action.hold)
+        self.history.start(call)
+        self.open.append(sent)
+        sent.task = asyncio.create_task(self._call(sent, action.operation, copy.deepcopy(body)))
+        return sent
+
+    async def pause(self, *_: object, **__: object) -> None:
+        """The implementation's offer to be held up. A task that no call started is taken to work for any call."""
+        current = _current.get()
+        sent = current if current in self.open else next((each for each in self.open if each.hold), None)
+        if sent and sent.hold:
+            sent.paused = True
+            await sent.gate.wait()
+
+    def note(self, sent: Sent, reply: str, rows: tuple[str, ...] = ()) -> None:
+        if not self._steps:
+            self._steps.append(("start", "at the start", []))
+        self._steps[-1][2].append(TraceMove(self.binding.name, sent.label, (rows or ("",))[-1], sent.label, reply))
+
+    async def _call(self, sent: Sent, operation: str, body: Json) -> None:
+        _current.set(sent)
+        try:
+            reply = await self.binding.perform(self.implementation, operation, body)
+        except asyncio.CancelledError:
+            if not sent.call.cancelling and not sent.task.cancelling():
+                self.failure = self.failure or Violation(ERRORS, f"{sent.label} raised CancelledError")
+        except Unusable as error:
+            self.failure = self.failure or error
+        except (Exception, SystemExit) as error:
+            self.failure = self.failure or Violation(ERRORS, *f"{sent.label} raised {blame(error)}".split("\n"))
+        else:
+            self.answers += 1
+            self.open.remove(sent)
+            if not self.failure:
+                self._judge(sent, operation, self.binding.observed(reply))
+
+    def _judge(self, sent: Sent, operation: str, observed: object) -> None:
+        rows: tuple[str, ...] = ()
+        try:
+            rows = self.history.end(sent.call, observed, time.time(), sent.label)
+        except Exception as error:
+            self.failure = error
+        self.note(sent, show(observed), rows)
+        if not self.binding.is_refusal(observed):
+            self.succeeded.add(operation)
+
+
+class Unusable(FencepostError):
+    """The target cannot be tested at all, which says nothing about whether it conforms."""
+
+
+class VirtualPlayer(Player):
+    """A fresh implementation on a loop of its own, with a virtual clock."""
+
+    def run(self, make: Callable[..., Any], script: Script) -> None:
+        self.loop = VirtualLoop()
+        try:
+            self.loop.run(self._main(make, script), REAL_SECONDS)
+        except Blocked as error:
+            where = blame(error).split("\n")[1:]
+            raise Violation(ANSWERS, f"the loop was blocked for {REAL_SECONDS:g} s of real time", *where) from None
+
+    def jump(self, seconds: float) -> None:
+        self.loop.jump(seconds)
+
+    async def settle(self) -> None:
+        """Run until idle. If something may be left to do, give it time, and then insist that it has been done."""
+        await self._idle()
+        while self.open or self.history.restless(time.time()):
+            since, answers = time.time(), self.answers
+            await asyncio.sleep(self.binding.patience)
+            await self._idle()
+            if answers != self.answers:
+                continue
+            # A call that is held may hold up others, for instance duplicates that share its result.
+            free = {} if any(sent.paused for sent in self.open) else {sent.call: sent.label for sent in self.open}
+            try:
+                return self.history.quiet(since, time.time(), free)
+            except Violation:
+                if not self.loop.wait_for_threads(1.0):
+                    raise
+
+    async def _idle(self) -> None:
+        await asyncio.sleep(INSTANT)
+        self.check()
+        for error in self.loop.stray_errors():
+            raise Violation(ERRORS, *f"a background task raised {blame(error)}".split("\n"))
+        # A cancelled call ends only now, in case it left its cleanup to another task.
+        for sent in [each for each in self.open if each.task.done()]:
+            self.open.remove(sent)
+            self.answers += 1
+            self.note(
+                sent, "cancelled", self.history.cancelled(sent.call, time.time(), sent.label, sent.cancelled_in_flight)
+            )
+
+    async def _main(self, make: Callable[..., Any], script: Script) -> None:
+        self.implementation = await build(make, self.binding, self.pause)
+        await self.play(script)
+
+
+async def build(make: Callable[..., Any], binding: Binding, pause: Pause) -> Any:
+    """What `make` gives. It is called on the running loop, and may be async."""
+    try:
+        made = make(*binding.arguments(), pause)
+        if inspect.isawaitable(made):
+            made = await asyncio.wait_for(made, 3600)
+    except (Exception, SystemExit) as error:
+        raise Unusable(f"cannot make the implementation: {blame(error)}") from error
+    if is_asgi(made):
+        from checkers.conformance.remote import in_process
+
+        return await in_process(made, binding)
+    if not callable(getattr(made, "call", None)):
+        raise Unusable(f"`make` gave a {type(made).__name__}, which has no method `call(operation, body)`")
+    return made
+
+
+def is_asgi(value: Any) -> bool:
+    try:
+        return list(inspect.signature(value).parameters)[:1] == ["scope"]
+    except (TypeError, ValueError):
+        return False
+
+
+def label(operation: str, body: Json) -> str:
+    fields = ", ".join(f"{name}={value if isinstance(value, str) else show(value)}" for name, value in body.items())
+    return f"{operation}({fields})"[:300]
+
+
+def _pick(candidates: list[Sent], action: Action) -> Sent | None:
+    return candidates[action.which % len(candidates)] if candidates else None
