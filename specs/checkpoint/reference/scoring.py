@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, Literal
 
-from attrs import field, frozen, validators
+from attrs import asdict, fields_dict, frozen
+
+from fsm.errors import unknown
 
 
 class Category(Enum):
@@ -36,9 +38,27 @@ class Comparison:
     parallel_tool_call_rewarding: bool = False
     allow_subset: bool = False
     allow_superset: bool = False
-    parallel_tool_call_reward_mode: Literal["binary_strict", "fractional", "f1"] = field(
-        default="binary_strict", validator=validators.in_(("binary_strict", "fractional", "f1"))
-    )
+    parallel_tool_call_reward_mode: Literal["binary_strict", "fractional", "f1"] = "binary_strict"
+
+    def __attrs_post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if name.endswith("_threshold"):
+                valid, wanted = type(value) in (int, float) and value >= 0, "a number, 0 or more"
+            elif name.endswith("_mode"):
+                valid, wanted = value in ("binary_strict", "fractional", "f1"), "binary_strict, fractional or f1"
+            else:
+                valid, wanted = isinstance(value, bool), "true or false"
+            if not valid:
+                raise ValueError(f"{name} must be {wanted}, not {value!r:.80}")
+
+    @classmethod
+    def from_json(cls, settings: object) -> "Comparison":
+        """Raises ValueError, with the cause, for anything but an object of valid settings."""
+        if not isinstance(settings, dict):
+            raise ValueError(f"expected an object, not {settings!r:.80}")
+        for name in settings.keys() - fields_dict(cls):
+            raise ValueError(unknown("setting", name, fields_dict(cls)))
+        return cls(**settings)
 
 
 @frozen
