@@ -1,5 +1,6 @@
 """Rewrites the pages that are drawn from the checkpoint specs: `python docs/generate.py`."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,11 +21,9 @@ NOTICE = "<!-- Generated from the specs. To change it, change them and run: pyth
 
 def reference_pages(specs: Sequence[Spec]) -> dict[str, str]:
     """The pages that need no search, by their path under docs/."""
-    tables: dict[str, Table[Any]] = {}
-    for table in (table for spec in specs for table in spec.system.tables):
-        first = tables.setdefault(table.name, table)
-        if grids.rows(first.rows) != grids.rows(table.rows):
-            raise FencepostError(f"two different tables are named {table.name!r}")
+    used = sorted((table for spec in specs for table in spec.system.tables), key=lambda table: table.edited)
+    # A spec may edit a shared table. Its page is about the original, and lists each spec's differences.
+    tables = {name: next(t for t in used if t.name == name) for name in sorted({table.name for table in used})}
     pages = {_file(table): _table(table, specs) for table in tables.values()}
     pages |= {"README.md": _index(specs, tables), "properties.md": _properties(specs), "faults.md": _faults(specs)}
     return {f"reference/{name}": markdown.document([NOTICE, *blocks]) for name, blocks in pages.items()}
@@ -35,7 +34,7 @@ def gaps_page(specs: Sequence[Spec]) -> str:
 
 
 def _file(table: Table[Any]) -> str:
-    return f"{table.name.replace(' ', '-')}.md"
+    return "-".join(re.findall(r"\w+", table.name.replace("'", ""))) + ".md"
 
 
 def _sizes(spec: Spec) -> str:
@@ -52,10 +51,20 @@ def _index(specs: Sequence[Spec], tables: dict[str, Table[Any]]) -> Iterator[str
 
 
 def _table(table: Table[Any], specs: Sequence[Spec]) -> Iterator[str]:
-    users = [f"`{spec.name}`" for spec in specs if any(each.name == table.name for each in spec.system.tables)]
+    users = {spec.name: each for spec in specs for each in spec.system.tables if each.name == table.name}
     yield heading(1, f"Table {table.name}")
-    yield f"Used by {', '.join(users)}. The first row that matches wins: see [Reading a spec](../reading.md)."
+    names = ", ".join(f"`{name}`" for name in users)
+    yield f"Used by {names}. The first row that matches wins: see [Reading a spec](../reading.md)."
     yield from markdown.table(table, table.rows)
+    usual = [grids.row_cells(row) for row in table.rows]
+    for name, variant in users.items():
+        theirs = [grids.row_cells(row) for row in variant.rows]
+        if theirs != usual:
+            yield heading(2, f"As {name} has it")
+            kept = {row.name for row in variant.rows}
+            dropped = ", ".join(row.name for row in table.rows if row.name not in kept)
+            yield escape.markdown(f"Left out: {dropped}.") if dropped else ""
+            yield markdown.grid(grids.grid(grids.ROW_HEADER, (cells for cells in theirs if cells not in usual)))
 
 
 def _properties(specs: Sequence[Spec]) -> Iterator[str]:

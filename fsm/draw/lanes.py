@@ -47,7 +47,8 @@ def marks(trace: Trace, step: TraceStep) -> list[Arrow | Note]:
             lines.append(f"answers {move.reply}")
         drawn.append(Note(move.instance, move.row, tuple(lines)))
         if move.reply is not None and to_outside:
-            drawn.append(Arrow(move.instance, step.sender, move.reply, "reply"))
+            text = f"{move.call} gets {move.reply}" if step.cause == "wake" else move.reply
+            drawn.append(Arrow(move.instance, step.sender, text, "reply"))
     for owner in dict.fromkeys(change.owner for change in step.changes if change.owner not in last):
         lines = [_change(change) for change in step.changes if change.owner == owner]
         drawn.append(Note(owner, "sees", tuple(lines)) if owner in trace.start else Note(None, owner, tuple(lines)))

@@ -64,8 +64,8 @@ def diagram(table: Table[Any]) -> Html:
 
 
 def _wrapped(names: list[str]) -> list[str]:
-    commas = [f"{printable(name)}," for name in names[:-1]] + [printable(names[-1])]
-    return [line for name in commas for line in textwrap.wrap(name, 18) or [""]]
+    listed = [f"{printable(name)};" for name in names[:-1]] + [printable(names[-1])]
+    return [line for name in listed for line in textwrap.wrap(name, 23) or [""]]
 
 
 def _gap(edge: Edge) -> int:

@@ -33,7 +33,8 @@ def _function_label(function: FunctionType) -> str:
         cells = inspect.getclosurevars(function).nonlocals
         parameters = inspect.signature(made_by).parameters
         if parameters and all(each in cells for each in parameters):
-            return f"{maker}({', '.join(label(cells[each]) for each in parameters)})"
+            given = [cells[n] if p.kind is p.VAR_POSITIONAL else [cells[n]] for n, p in parameters.items()]
+            return f"{maker}({', '.join(label(argument) for each in given for argument in each)})"
     node = _definition(function.__code__)
     return ast.unparse(node.body) if isinstance(node, ast.Lambda) else function.__name__
 

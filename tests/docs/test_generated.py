@@ -1,0 +1,31 @@
+import pytest
+
+from checkers import load
+from checkers.loading import load_all
+from docs.generate import DOCS, gaps_page, reference_pages
+from tests.fsm.draw.odd import odd_spec
+
+STALE = "stale; run: python docs/generate.py"
+
+
+def test_the_reference_pages_are_fresh():
+    written = {f"reference/{path.name}": path.read_text("utf-8") for path in (DOCS / "reference").glob("*.md")}
+    assert written == reference_pages(load_all("checkpoint")), STALE
+
+
+@pytest.mark.slow
+def test_the_page_of_gaps_is_fresh():
+    assert (DOCS / "gaps.md").read_text("utf-8") == gaps_page(load_all("checkpoint")), STALE
+
+
+def test_a_changed_row_changes_its_page_only():
+    spec = load("classic.lease_lock")
+    before, after = reference_pages([spec]), reference_pages([spec.with_fault("no-fencing")])
+    assert [name for name in before if before[name] != after[name]] == ["reference/store.md"]
+
+
+def test_a_gap_is_told_with_its_trace_edits_and_command():
+    page = gaps_page([odd_spec("x")])
+    for part in ("**Because.** x because", "Known gap: x gap", "**Remedy.** x remedy", "| x table | drop | x row |"):
+        assert part in page
+    assert "fencepost check 'x spec' --fix 'x gap'" in page
