@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 import fsm
-from checkers.watch import Slots, Watched, slot_names
+from checkers.watch import Slots, Watched, values_seen
 from fsm import FencepostError, LeadsTo, Spec, SpecError, Trace, World
 from fsm.interpreter import Interpreter
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, StateProperty, StepProperty
@@ -85,10 +85,9 @@ def kind_of(spec: Spec, claim: StateProperty | StepProperty | LeadsTo) -> Any:
 def values_read(interpreter: Interpreter, state: Sequence[Any], test: Callable[[World], object]) -> list[str]:
     """What a test looked at in a state."""
     slots = Slots(interpreter)
-    values = slots.split(state)
-    watched = Watched(slots, values)
+    watched = Watched.of(slots, state)
     test(interpreter.world(watched))
-    return [f"{name} = {describe(values[slot])}" for slot, name in slot_names(slots, watched.reads)]
+    return list(values_seen(slots, watched))
 
 
 def _offending_move(interpreter: Interpreter, step: Step, claim: StepProperty) -> Iterator[str]:
@@ -100,16 +99,12 @@ def _offending_move(interpreter: Interpreter, step: Step, claim: StepProperty) -
     # Watch the move's two states as if they were the machine's cell, to see which fields decided.
     cell, slots = interpreter.where[move.instance], Slots(interpreter)
     state: Any = step.before
-    sides = {
-        side: slots.split([*state[:cell], getattr(move, side), *state[cell + 1 :]]) for side in ("before", "after")
-    }
-    watched = {side: Watched(slots, values) for side, values in sides.items()}
-    values = slots.split(state)
-    around = Watched(slots, values)
+    sides = {"before": move.before, "after": move.after}
+    watched = {side: Watched.of(slots, [*state[:cell], value, *state[cell + 1 :]]) for side, value in sides.items()}
+    around = Watched.of(slots, state)
     claim.test(attrs.evolve(move, **{side: each[cell] for side, each in watched.items()}), interpreter.world(around))
-    for side, each in watched.items():
-        yield from (f"{name} = {describe(sides[side][slot])} ({side})" for slot, name in slot_names(slots, each.reads))
-    yield from (f"{name} = {describe(values[slot])} (before)" for slot, name in slot_names(slots, around.reads))
+    seen = [("before", around), *watched.items()]
+    yield from dict.fromkeys(f"{value} ({side})" for side, each in seen for value in values_seen(slots, each))
 
 
 def _stuck(interpreter: Interpreter, state: tuple[Any, ...]) -> Iterator[str]:

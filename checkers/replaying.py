@@ -4,16 +4,11 @@ from os import PathLike
 
 from checkers.evidence import SpecCrashed, witness
 from checkers.lasso import lasso_witness
-from checkers.loading import built, load
+from checkers.loading import built, spec_of
 from checkers.result import Outcome, PropertyVerdict, Result
 from fsm import FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
-
-
-def spec_of(trace: Trace) -> Spec:
-    """The spec that a trace was recorded on, at its sizes and with its faults."""
-    return load(trace.spec).set(**trace.sizes).with_fault(*trace.faults).with_fix(*trace.fixes)
 
 
 def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:

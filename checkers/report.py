@@ -9,9 +9,9 @@ from fsm.values import printable
 def report(result: Result) -> str:
     sizes = ", ".join(f"{name}={value}" for name, value in result.sizes.items())
     title = result.spec + (f" ({sizes})" if sizes else "") + "".join(f" with {fault}" for fault in result.faults)
-    lines = [f"{title}: {_summary(result)}"]
+    lines = [f"{title}: {summary(result)}"]
     shown = [outcome for outcome in result.properties if outcome.verdict != "not-checked"]
-    lines += [f"  {_word(result, outcome):13} {outcome.name}{_length(outcome)}" for outcome in shown]
+    lines += [f"  {word(result, outcome):13} {outcome.name}{_length(outcome)}" for outcome in shown]
     if skipped := len(result.properties) - len(shown):
         lines.append(f"  {'not checked':13} {skipped} other {'property' if skipped == 1 else 'properties'}")
     lines += [f"  {note}" for note in result.notes]
@@ -42,19 +42,19 @@ def dead_rows(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(row for result in results for row in result.unfired if row not in fired))
 
 
-def _summary(result: Result) -> str:
+def summary(result: Result) -> str:
     if result.runs is not None:
         runs = f"{result.runs:,} run{'s' * (result.runs != 1)}"
         return {"holds": f"no violation in {runs}", "violated": "VIOLATED"}.get(
             result.verdict, f"INCONCLUSIVE after {runs}"
         )
-    word = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
+    status = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
     if result.states is None:
-        return word
-    return f"{word}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}"
+        return status
+    return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}"
 
 
-def _word(result: Result, outcome: Outcome) -> str:
+def word(result: Result, outcome: Outcome) -> str:
     if outcome.verdict == "holds":
         return "reached" if outcome.trace else "holds" if result.exhaustive else "not violated"
     if outcome.verdict == "violated":

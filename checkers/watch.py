@@ -5,15 +5,14 @@ instance of a subclass whose fields are read on demand. `attrs.evolve` copies a 
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import attrs
 
 from fsm.interpreter import Interpreter
-from fsm.values import STANDS_FOR, build
-from fsm.world import Cells
+from fsm.values import STANDS_FOR, build, describe
 
 _EVOLVE = attrs.evolve.__code__
 _caller = sys._getframe
@@ -55,21 +54,27 @@ class Slots:
 
 
 class Watched:
-    """A state that notes which of its slots are read, in order."""
+    """A state that notes which slots are read, in order. Slot `n` has the value `values[n][numbers[n]]`."""
 
-    __slots__ = ("_slots", "_values", "reads")
+    __slots__ = ("_firsts", "_stand_ins", "numbers", "reads", "values")
 
-    def __init__(self, slots: Slots, values: Cells) -> None:
-        self._slots = slots.cells
-        self._values = values
+    def __init__(self, slots: Slots, values: Sequence[Sequence[Any]]) -> None:
+        self.values = values
+        self.numbers = [0] * len(values)
         self.reads: dict[int, None] = {}
+        self._firsts = [first for first, _ in slots.cells]
+        self._stand_ins = [kind and _stand_in(_stand_in_for(kind), _Origin(self, at), {}) for at, kind in slots.cells]
+
+    @staticmethod
+    def of(slots: Slots, state: Sequence[Any]) -> "Watched":
+        return Watched(slots, [[value] for value in slots.split(state)])
 
     def __getitem__(self, cell: int) -> Any:
-        first, kind = self._slots[cell]
-        if kind is None:
-            self.reads[first] = None
-            return self._values[first]
-        return _stand_in(_stand_in_for(kind), _Origin(self, first), {})
+        if (stand_in := self._stand_ins[cell]) is not None:
+            return stand_in
+        slot = self._firsts[cell]
+        self.reads[slot] = None
+        return self.values[slot][self.numbers[slot]]
 
 
 @attrs.define
@@ -102,14 +107,13 @@ class WatchingInterpreter(Interpreter):
         return super().differs(before, after, attribute)
 
 
-def slot_names(slots: Slots, read: Iterable[int]) -> Iterator[tuple[int, str]]:
-    for slot in read:
+def values_seen(slots: Slots, watched: Watched) -> Iterator[str]:
+    """What was read of a state, in words."""
+    for slot in watched.reads:
         cell, field = slots.places[slot]
         kind, *names = slots.addresses[cell]
-        owner = (
-            f"{names[0]} -> {names[1]}" if kind == "link" else f"call to {names[0]}" if kind == "caller" else names[0]
-        )
-        yield slot, f"{owner}.{field}" if field else owner
+        owner = {"link": " -> ".join(map(str, names)), "caller": f"call to {names[0]}"}.get(kind, names[0])
+        yield f"{owner}{'.' + field if field else ''} = {describe(watched.values[slot][watched.numbers[slot]])}"
 
 
 _new = object.__new__
@@ -142,7 +146,7 @@ def _stand_in_for(kind: type) -> type:
                 return self._origin  # marks a field that is only being copied
             state, slot = self._state, self._first + offset
             state.reads[slot] = None
-            return state._values[slot]
+            return state.values[slot][state.numbers[slot]]
 
         return property(read)
 

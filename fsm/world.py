@@ -42,6 +42,8 @@ class World:
     def __getitem__(self, part: str) -> Any: ...
     def __getitem__(self, part: Any) -> Any:
         """A machine's state, a monitor's value, what is left of a budget, or the calls under way."""
+        if type(part) is Instance and (cell := self._where.get(part.name)) is not None:
+            return self._cells[cell]  # by far the most common, so it goes first
         if isinstance(part, Environment):
             return tuple(self._cells[cell] for cell in self._find(part))
         if isinstance(part, Link):

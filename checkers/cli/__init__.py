@@ -8,6 +8,7 @@ import sys
 import typer
 
 from checkers.cli.check import with_ray_address
+from checkers.cli.tuning import tune_numpy
 
 COMMANDS = ("list", "check", "explore", "replay", "show", "step", "serve", "conform", "validate")
 
@@ -26,6 +27,7 @@ for _name in COMMANDS:
 
 def main() -> None:
     """Run the command line. Status 1 means a violation, so no error may leave by Python's default exit."""
+    tune_numpy()
     try:
         app(with_ray_address(sys.argv[1:]))
     except BrokenPipeError:

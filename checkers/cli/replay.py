@@ -21,8 +21,8 @@ def command(
 
     Exits 1 if the violation recurs, and 2 if the trace no longer fits.
     """
-    from checkers.loading import configure, load
-    from checkers.replaying import replay, spec_of
+    from checkers.loading import configure, load, spec_of
+    from checkers.replaying import replay
     from fsm import Trace
 
     trace = Trace.load(file)

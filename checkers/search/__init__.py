@@ -52,7 +52,7 @@ def check(
         pool = stack.enter_context(ThreadPoolExecutor(threads))
 
         def each(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
-            return pool.map(function, items) if len(items) > 1 else map(function, items)
+            return pool.map(function, items) if min(len(items), threads) > 1 else map(function, items)
 
         store: Store = Seen(each)
         if ray is not None:

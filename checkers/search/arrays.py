@@ -52,7 +52,7 @@ class Lookup:
         return numbers
 
     def flush(self) -> None:
-        keys, numbers = np.array([*self._fresh], np.int64), np.array([*self._fresh.values()], np.int32)
+        keys, numbers = np.array([*self._fresh], np.int64), np.array([*self._fresh.values()], np.int64)
         self._size += len(keys)
         self._fresh.clear()
         if self._size * 4 > len(self._keys):
@@ -69,7 +69,7 @@ class Lookup:
 
     def _allocate(self, bits: int) -> None:
         self._shift = np.uint64(64 - bits)
-        self._keys, self._numbers = np.zeros(1 << bits, np.int64), np.zeros(1 << bits, np.int32)
+        self._keys, self._numbers = np.zeros(1 << bits, np.int64), np.zeros(1 << bits, np.int64)
 
     def _home(self, keys: Ints) -> Ints:
         hashed: Ints = keys.view(np.uint64) * GOLDEN

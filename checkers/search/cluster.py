@@ -87,7 +87,7 @@ class Cluster:
 
 @contextmanager
 def cluster(address: str, notes: list[str], details: dict[str, Any]) -> Iterator[Cluster]:
-    """A store on the Ray cluster at `address`, or on a new one if that is "local". It reports how it split the states."""
+    """A store on the Ray cluster at `address`, or on a new one if that is "local". It reports the split."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     try:
         import ray

@@ -8,10 +8,11 @@ import numpy as np
 
 from checkers.evidence import Impure, SpecCrashed, witness
 from checkers.search import keys as K
-from checkers.search.expander import Edges, Expander, Raised
+from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
 from checkers.search.forest import Map
 from checkers.search.keys import Keys
 from checkers.search.limits import CutShort, MemoryLimit
+from checkers.search.outcomes import Edges
 from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
 from checkers.search.symmetry import AUDITED, NotSymmetric, Symmetry
@@ -36,11 +37,14 @@ class Search:
         self.states, self.depth, self.complete = 1, 0, False
         self.found_at: dict[str, int] = {}
         self._narrow_visits = 0
+        self._early_visits: list[tuple[int, tuple[Any, ...], dict[int, Step]]] = []
 
     def run(self, max_states: int | None, memory: MemoryLimit, progress: Progress) -> None:
         """Search to the end, or through the first level that shows a violation. Raises CutShort at a limit."""
         expander, stoppers = self.expander, fatal(self.spec.system)
         widest = 0 if self.symmetry else NARROW // max(1, len(expander.interpreter.sources))
+        # Freeing one large block tells the C allocator to keep such blocks, instead of faulting each array in anew.
+        np.empty(6 << 20, np.uint8)
         self.store.close_narrow_level([0])
         size, narrow = 1, {0: expander.interpreter.initial}
 
@@ -66,6 +70,8 @@ class Search:
                     return
             if not size:
                 expander.confirm_purity()
+                for visit in self._early_visits:
+                    self._visit_again(*visit)
                 self.complete = True
                 return
             self.depth += 1
@@ -130,7 +136,9 @@ class Search:
         for key, state in level.items():
             steps = self.expander.visit_one(key, state)
             self._narrow_visits += 1
-            if self._narrow_visits <= 64 or self._narrow_visits % 64 == 0:
+            if self._narrow_visits <= SECOND_OPINIONS:
+                self._early_visits.append((key, state, steps))
+            if self._narrow_visits <= SECOND_OPINIONS or self._narrow_visits % SECOND_OPINIONS == 0:
                 self._visit_again(key, state, steps)
             following |= steps
         return {key: following[key].after for key in self.store.close_narrow_level(following)}

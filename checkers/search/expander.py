@@ -4,19 +4,17 @@ Python runs once for each distinct combination of the slots that it reads. That 
 in hand, so the first time that Python sees a property broken is also a shortest way to break it.
 """
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from attrs import define
 
 from checkers.evidence import Impure
-from checkers.search import keys as K
-from checkers.search.arrays import Growing
 from checkers.search.codec import Codec
 from checkers.search.forest import Answer, Descent, Forest, Map
 from checkers.search.keys import Ints, Keys
+from checkers.search.outcomes import Edges, Label, Outcomes
 from checkers.watch import Slots, Watched, WatchingInterpreter
 from fsm import LeadsTo, System
 from fsm.layout import Source
@@ -25,7 +23,7 @@ from fsm.steps import Offer, Step
 from fsm.values import describe
 
 MAX_NODES = 8_000_000  # past this the trees are mostly answers that never recur, so they are dropped
-_SECOND_OPINIONS = 64  # each question is asked twice this often, then one time in this many
+SECOND_OPINIONS = 64  # each question is asked twice this often, then one time in this many
 
 
 class Raised(Exception):
@@ -33,21 +31,6 @@ class Raised(Exception):
 
     def __init__(self, key: int) -> None:
         self.key = key
-
-
-@define
-class Edges:
-    """The steps of a batch that change the state: the position that each leaves, its label and where it leads."""
-
-    sources: Ints
-    labels: Ints
-    targets: Keys
-
-
-@define(frozen=True)
-class Label:
-    mishap: bool
-    duties: frozenset[tuple[str, Hashable]] = frozenset()  # the fairness that the step satisfies, by property
 
 
 class Expander:
@@ -60,9 +43,10 @@ class Expander:
         self.codec = Codec(self.slots, interpreter.initial)
         self.found: dict[str, int] = {}  # for each property broken or reached, the first key that showed it
         self.fired: set[tuple[str, str]] = set()
-        self.labels: dict[Label, int] = {}
+        self.outcomes = Outcomes(self.codec)
         self.calls = 0
         self.taught: list[list[int]] | None = None  # if a list, it collects the states on which Python ran
+        self._watched = Watched(self.slots, self.codec.values)
         self._deadlocks = DEADLOCK in asked
         self._questions: list[Callable[[int, list[int]], Answer]] = []
         self._subjects: list[str] = []
@@ -74,12 +58,6 @@ class Expander:
         self._finished = self._add(self._finish, "`finished`")
         self._forest = Forest(self.codec, self._oracle, lambda question: Impure(self._subjects[question]))
         self._opinions: list[tuple[int, int, list[int], Answer]] = []
-        # An outcome sets some slots, whose set has a number, to some bits.
-        self._outcomes: dict[tuple[int, int, int], int] = {}
-        self._slot_sets: dict[tuple[int, ...], int] = {}
-        self._slot_set_of, self._label_of, self._bits_of = Growing(np.int32), Growing(np.int32), list[int]()
-        self._keep = self._bits = K.from_ints([])
-        self._tabled = (0, 0)
 
     def visit(self, batches: Sequence[Keys], then: Callable[[Edges], Any], each: Map = map) -> list[Any]:
         """Judge the states of these batches, and give `then` of the edges of each."""
@@ -88,11 +66,11 @@ class Expander:
         questions = [*self._sources, *(q for name, q in self._claims.items() if name not in self.found)]
         descents = [Descent(columns, questions) for columns in each(self.codec.columns, batches)]
         self._forest.ask(descents, each)
-        self._tabulate()
-        mishaps = np.array([label.mishap for label in self.labels], bool)
+        self.outcomes.flush()
+        mishaps = np.array([label.mishap for label in self.outcomes.labels], bool)
 
         def finish(pair: tuple[Keys, Descent]) -> tuple[Any, Ints]:
-            edges = self._edges(*pair)
+            edges = self.outcomes.edges(pair[0], pair[1].reached)
             idle = np.ones(pair[0].shape[1], bool)
             idle[edges.sources[~mishaps.take(edges.labels)] if mishaps.any() else edges.sources] = False
             return then(edges), pair[1].columns.take(np.flatnonzero(idle), axis=1)
@@ -160,7 +138,7 @@ class Expander:
             self.taught.append(numbers)
         try:
             answer = self._questions[question](part, numbers)
-            twice = count <= _SECOND_OPINIONS or count % _SECOND_OPINIONS == 0
+            twice = count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0
             again = self._questions[question](part, numbers) if twice else answer
         except Exception as error:
             raise Raised(self._key(numbers)) from error
@@ -177,7 +155,8 @@ class Expander:
         return " or ".join(f"a row of {o.instance} for {describe(o.event)}" for o in offers) or "a `when`"
 
     def _watch(self, numbers: list[int]) -> Watched:
-        return Watched(self.slots, _Values(self.codec.values, numbers))
+        self._watched.numbers, self._watched.reads = numbers, {}
+        return self._watched
 
     def _key(self, numbers: list[int]) -> int:
         return sum(codes[number] for codes, number in zip(self.codec.codes, numbers, strict=True))
@@ -217,14 +196,7 @@ class Expander:
 
     def _outcome(self, step: Step, writes: list[tuple[int, int]]) -> int:
         duties = frozenset((claim.name, duty) for claim in self.live for duty in self.interpreter.duties(claim, step))
-        label = self.labels.setdefault(Label(step.offer.cause.is_mishap, duties), len(self.labels))
-        slot_set = self._slot_sets.setdefault(tuple(sorted(slot for slot, _ in writes)), len(self._slot_sets))
-        bits = sum(self.codec.codes[slot][number] for slot, number in writes)
-        if (slot_set, bits, label) not in self._outcomes:
-            self._outcomes[slot_set, bits, label] = self._slot_set_of.append(slot_set)
-            self._label_of.append(label)
-            self._bits_of.append(bits)
-        return self._outcomes[slot_set, bits, label]
+        return self.outcomes.number(writes, Label(step.offer.cause.is_mishap, duties))
 
     def _judge(self, claim: StateProperty, part: int, numbers: list[int]) -> Answer:
         answer = self._test(claim, part, numbers)
@@ -242,43 +214,3 @@ class Expander:
         if not self.interpreter.finished(state):
             self._note(DEADLOCK, numbers)
         return Answer([*state.reads])
-
-    def _tabulate(self) -> None:
-        """Bring the arrays of outcomes up to date with what Python has answered."""
-        codec = self.codec
-        if self._tabled == (codec.width, len(self._bits_of)):
-            return
-        self._slot_set_of.flush()
-        self._label_of.flush()
-        self._bits = K.join([self._bits, K.from_ints(self._bits_of[self._bits.shape[1] :], codec.words)])
-        known = self._keep if self._tabled[0] == codec.width else K.from_ints([])
-        fresh = list(self._slot_sets)[known.shape[1] :]
-        self._keep = K.join(
-            [known, ~K.from_ints([sum(codec.masks[slot] for slot in slots) for slots in fresh], codec.words)]
-        )
-        self._tabled = (codec.width, len(self._bits_of))
-
-    def _edges(self, keys: Keys, descent: Descent) -> Edges:
-        nothing = np.empty(0, np.int64)
-        sources, outcomes = map(np.concatenate, zip((nothing, nothing), *descent.reached, strict=True))
-        before = K.widen(keys, len(self._bits)).take(sources, axis=1)
-        targets = self._keep.take(self._slot_set_of.array.take(outcomes), axis=1)
-        targets &= before
-        targets |= self._bits.take(outcomes, axis=1)
-        changed = (targets != before).any(axis=0)
-        if not changed.all():
-            moved = np.flatnonzero(changed)
-            sources, outcomes, targets = sources.take(moved), outcomes.take(moved), K.pick(targets, moved)
-        return Edges(sources, self._label_of.array.take(outcomes), targets)
-
-
-class _Values:
-    """The values of a state's slots, looked up only when they are read."""
-
-    __slots__ = ("_numbers", "_values")
-
-    def __init__(self, values: list[list[Any]], numbers: list[int]) -> None:
-        self._values, self._numbers = values, numbers
-
-    def __getitem__(self, slot: int) -> Any:
-        return self._values[slot][self._numbers[slot]]

@@ -15,8 +15,8 @@ from checkers.search.arrays import Growing, Lookup
 from checkers.search.codec import Codec
 from checkers.search.keys import Ints
 
-MISSING, NOTHING = 0, 1  # nodes with a fixed meaning
-FORK, LEAF, END = -1, -2, -3  # in place of a slot
+MISSING, NOTHING = 0, 1  # nodes with a fixed meaning; leaf n is the node ~n
+FORK = -1  # in place of a slot
 MAX_SHORTCUT_BITS = 18
 
 
@@ -62,16 +62,16 @@ class Forest:
         self.clear()
 
     def clear(self) -> None:
-        # For each node: its slot; its leaf, or its first child in `_children`, or its part; and its count or depth.
+        # For each node: its slot, part and depth; or for a fork, its first child in `_children` and their count.
         self._slot, self._what, self._count = Growing(np.int64), Growing(np.int32), Growing(np.int32)
-        self._question, self._children = Growing(np.int32), Growing(np.int32)
+        self._question, self._children = Growing(np.int32), Growing(np.int64)
         self._branches = Lookup()
         self._roots: dict[int, int] = {}
         self._depths: dict[int, dict[int, int]] = {}  # for each tree, how early it reads each slot
         self._grown: dict[int, int] = {}
         self._shortcuts: dict[int, _Shortcut] = {}
         for _ in (MISSING, NOTHING):
-            self._node(0, END, 0, 0)
+            self._node(0, FORK, 0, 0)
 
     def __len__(self) -> int:
         return self._slot.size
@@ -97,39 +97,46 @@ class Forest:
         size, flat = descent.columns.shape[1], descent.columns.reshape(-1)
         stalled = [(states[:0], nodes[:0])]
         while nodes.size:
-            slots = self._slot.array.take(nodes)
-            if slots.min() < 0:
-                leaves = np.flatnonzero(slots == LEAF)
-                descent.reached.append((states.take(leaves), self._what.array.take(nodes.take(leaves))))
-                inner, forks = np.flatnonzero(slots >= 0), np.flatnonzero(slots == FORK)
-                forked = self._fork(states.take(forks), nodes.take(forks))
+            if nodes.min() <= NOTHING:
+                leaves, inner = np.flatnonzero(nodes < 0), np.flatnonzero(nodes > NOTHING)
+                descent.reached.append((states.take(leaves), ~nodes.take(leaves)))
+                states, nodes = states.take(inner), nodes.take(inner)
+            slots, forked = self._slot.array.take(nodes), stalled[0]
+            if (forks := np.flatnonzero(slots == FORK)).size:
+                forked, inner = self._fork(states.take(forks), nodes.take(forks)), np.flatnonzero(slots != FORK)
                 states, nodes, slots = states.take(inner), nodes.take(inner), slots.take(inner)
-            else:
-                forked = stalled[0]
             slots *= size
             slots += states
-            children = self._branches.get(nodes.astype(np.int64) << 32 | flat.take(slots))
-            if children.size and children.min() <= NOTHING:
-                missing, alive = np.flatnonzero(children == MISSING), np.flatnonzero(children > NOTHING)
-                stalled.append((states.take(missing), nodes.take(missing)))
-                states, children = states.take(alive), children.take(alive)
+            children = self._branches.get(nodes << 32 | flat.take(slots))
+            missing = np.flatnonzero(children == MISSING)
+            stalled.append((states.take(missing), nodes.take(missing)))
             nodes = children
-            if forked[0].size:
+            if forks.size:
                 states, nodes = np.concatenate([states, forked[0]]), np.concatenate([nodes, forked[1]])
         descent.states, descent.nodes = map(np.concatenate, zip(*stalled, strict=True))
 
     def _start(self, descent: Descent) -> tuple[Ints, Ints]:
-        states, nodes = [], []
+        """Take the shortcuts. Most lead straight to a leaf, or to nothing."""
+        onward = [(np.empty(0, np.int64),) * 2]
         for question in descent.questions:
             shortcut = self._shortcuts[question]
-            narrow = sum(shortcut.widths.values()) <= 16
-            index = np.zeros(descent.columns.shape[1], descent.columns.dtype if narrow else np.uint32)
+            index = np.zeros(
+                descent.columns.shape[1], descent.columns.dtype if len(shortcut.nodes) <= 65536 else np.uint32
+            )
             for slot, width in shortcut.widths.items():
-                index <<= width
-                index |= descent.columns[slot]
-            states.append(np.flatnonzero(shortcut.fruitful.take(index)))
-            nodes.append(shortcut.nodes.take(index.take(states[-1])))
-        return np.concatenate(states), np.concatenate(nodes)
+                if width:
+                    index <<= width
+                    index |= descent.columns[slot]
+            index = index.astype(np.int64)
+            states = shortcut.fruitful.take(index).nonzero()[0]
+            if states.size:
+                nodes = shortcut.nodes.take(index.take(states))
+                if nodes.max() < 0:
+                    descent.reached.append((states, ~nodes))
+                else:
+                    onward.append((states, nodes))
+        states, nodes = map(np.concatenate, zip(*onward, strict=True))
+        return states, nodes
 
     def _fork(self, states: Ints, nodes: Ints) -> tuple[Ints, Ints]:
         counts = self._count.array.take(nodes)
@@ -142,7 +149,7 @@ class Forest:
         for descent in descents:
             assert descent.states is not None and descent.nodes is not None
             slots = self._slot.array[descent.nodes]
-            wanted = descent.nodes.astype(np.int64) << 32 | descent.columns[slots, descent.states]
+            wanted = descent.nodes << 32 | descent.columns[slots, descent.states]
             branches, first = np.unique(wanted, return_index=True)
             nodes = branches >> 32
             facts = [each.array[nodes].tolist() for each in (self._question, self._what, self._count, self._slot)]
@@ -161,7 +168,7 @@ class Forest:
     def _grow(self, question: int, part: int, answer: Answer, known: int, numbers: list[int]) -> int:
         """The subtree for an answer, below the `known` reads that the tree has already."""
         reads = answer.reads
-        children = [self._node(question, LEAF, leaf, 0) for leaf in answer.leaves]
+        children = [~leaf for leaf in answer.leaves]
         children += [self._grow(question, n, each, len(reads), numbers) for n, each in enumerate(answer.parts)]
         children = [child for child in children if child != NOTHING]
         node = children[0] if children else NOTHING
@@ -206,14 +213,14 @@ class Forest:
         if old and old.grown == self._grown[question] and old.widths == widths:
             old.uses = 0
             return
-        shifts, masks, used = np.full(len(bits) + 3, -1), np.zeros(len(bits) + 3, np.int64), 0
+        shifts, masks, used = np.full(len(bits) + 1, -1), np.zeros(len(bits) + 1, np.int64), 0
         for slot, width in reversed(widths.items()):
             shifts[slot], masks[slot], used = used, (1 << width) - 1, used + width
-        nodes = np.full(1 << used, self._roots[question], np.int32)
+        nodes = np.full(1 << used, self._roots[question], np.int64)
         moving = np.arange(len(nodes))
-        while (moving := moving[shifts[self._slot.array[nodes[moving]]] >= 0]).size:
+        while (moving := moving[shifts[self._slot.array[nodes[moving].clip(0)]] >= 0]).size:
             slots = self._slot.array[nodes[moving]]
-            children = self._branches.get(nodes[moving].astype(np.int64) << 32 | moving >> shifts[slots] & masks[slots])
+            children = self._branches.get(nodes[moving] << 32 | moving >> shifts[slots] & masks[slots])
             moving = moving[children != MISSING]
             nodes[moving] = children[children != MISSING]
         self._shortcuts[question] = _Shortcut(widths, nodes, nodes != NOTHING, self._grown[question])

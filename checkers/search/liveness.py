@@ -59,10 +59,10 @@ def _graph(expander: Expander, states: Keys, batches: list[Keys], memory: Memory
 
 def _duties(expander: Expander, claim: LeadsTo, labels: Ints) -> dict[Hashable, Duty]:
     serving: dict[Any, Ints] = {}
-    for label, number in expander.labels.items():
+    for label, number in expander.outcomes.labels.items():
         for name, duty in sorted(label.duties, key=str):
             if name == claim.name:
-                serving.setdefault(duty, np.zeros(len(expander.labels), bool))[number] = True
+                serving.setdefault(duty, np.zeros(len(expander.outcomes.labels), bool))[number] = True
     edges = {duty: np.flatnonzero(mask[labels]) for duty, mask in serving.items()}
     return {duty: Duty(isinstance(duty[0], Strong), chosen) for duty, chosen in edges.items() if chosen.size}
 

@@ -11,7 +11,7 @@ from checkers.search.forest import Map
 from checkers.search.keys import Keys
 
 _RANGE = 1 << 18  # keys merged at a time, so that sorting them stays in the processor's cache
-_MAX_OFFERED = 1 << 23
+_MAX_OFFERED = 1 << 22
 
 
 class Store(Protocol):
@@ -106,14 +106,14 @@ class Seen:
         self._sifted = K.join(pieces)
 
     def _add_run(self, run: Keys) -> None:
-        """Runs of like size are merged, so a deep graph costs no more than a sort. Merging needs room, hence the cap."""
+        """Runs of like size are merged, so a deep graph costs as much as a sort. The cap saves memory."""
         if not run.shape[1]:
             return
-        runs, cap = self._runs, max(len(self) // 3, 1 << 20)
+        runs, cap = self._runs, max(len(self) // 4, 1 << 20)
         runs.append(run)
         while len(runs) > 1:
             runs.sort(key=lambda run: -run.shape[1])
             small, next_ = runs[-1].shape[1], runs[-2].shape[1]
-            if small + next_ > cap or (next_ > 2 * small and len(runs) < 6):
+            if small + next_ > cap or (next_ > 2 * small and len(runs) < 7):
                 break
             runs.append(K.ordered(K.join([runs.pop(), runs.pop()]), merging=True))

@@ -10,10 +10,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from checkers.search import keys as K
-from checkers.search.expander import Edges, Expander
+from checkers.search.expander import Expander
 from checkers.search.keys import Ints, Keys
+from checkers.search.outcomes import Edges
 from fsm import Id, SpecError
 from fsm.values import describe, exact, rename
 
@@ -92,7 +94,7 @@ class Symmetry:
                     self._swap(both, slice(None), a, b)
                 renamed = codec.keys(both)
                 seen = expander.edges(renamed[:, : keys.shape[1]])
-                expected = Edges(edges.sources, edges.labels, renamed[:, keys.shape[1] :])
+                expected = evolve(edges, targets=renamed[:, keys.shape[1] :])
                 if not np.array_equal(self._as_set(seen), self._as_set(expected)):
                     raise NotSymmetric(group, "their rows treat them differently")
                 if odd := expander.found.keys() - known:

@@ -1,0 +1,78 @@
+"""What steps do to keys. An outcome sets some slots to some bits, whatever the rest of the state is."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+from attrs import frozen
+
+from checkers.search import keys as K
+from checkers.search.arrays import Growing
+from checkers.search.codec import Codec
+from checkers.search.keys import Ints, Keys
+
+
+@frozen
+class Label:
+    mishap: bool
+    duties: frozenset[tuple[str, Hashable]]  # the fairness that the step satisfies, by property
+
+
+@frozen
+class Edges:
+    """The steps of a batch that change the state: the position that each leaves, and where it leads."""
+
+    sources: Ints
+    targets: Keys
+    _outcomes: Ints
+    _label_of: Ints
+
+    @property
+    def labels(self) -> Ints:
+        return self._label_of.take(self._outcomes)
+
+
+class Outcomes:
+    def __init__(self, codec: Codec) -> None:
+        self._codec = codec
+        self.labels: dict[Label, int] = {}
+        self._numbers: dict[tuple[int, int, int], int] = {}
+        self._slot_sets: dict[tuple[int, ...], int] = {}
+        self._slot_set_of, self._label_of, self._fresh_bits = Growing(np.int32), Growing(np.int32), list[int]()
+        self._keep = self._bits = K.from_ints([])
+        self._width = 0
+
+    def number(self, writes: Sequence[tuple[int, int]], label: Label) -> int:
+        """The outcome that gives these slots these numbers."""
+        slot_set = self._slot_sets.setdefault(tuple(sorted(slot for slot, _ in writes)), len(self._slot_sets))
+        bits = sum(self._codec.codes[slot][number] for slot, number in writes)
+        key = slot_set, bits, self.labels.setdefault(label, len(self.labels))
+        if key not in self._numbers:
+            self._numbers[key] = self._slot_set_of.append(slot_set)
+            self._label_of.append(key[2])
+            self._fresh_bits.append(bits)
+        return self._numbers[key]
+
+    def flush(self) -> None:
+        """Bring the arrays up to date with the new outcomes, and with slots that have widened."""
+        codec = self._codec
+        if self._fresh_bits or self._width != codec.width:
+            self._slot_set_of.flush()
+            self._label_of.flush()
+            self._bits = K.join([self._bits, K.from_ints(self._fresh_bits, codec.words)])
+            written = K.from_ints([sum(codec.masks[slot] for slot in slots) for slots in self._slot_sets], codec.words)
+            self._keep = ~K.pick(written, self._slot_set_of.array[: self._slot_set_of.size])
+            self._fresh_bits, self._width = [], codec.width
+
+    def edges(self, keys: Keys, reached: Sequence[tuple[Ints, Ints]]) -> Edges:
+        """Apply outcomes to the keys at the positions that reached them."""
+        nothing = np.empty(0, np.int64)
+        sources, outcomes = map(np.concatenate, zip((nothing, nothing), *reached, strict=True))
+        before = K.pick(K.widen(keys, len(self._bits)), sources)
+        targets = K.pick(self._keep, outcomes)
+        targets &= before
+        targets |= K.pick(self._bits, outcomes)
+        changed = (targets != before).any(axis=0)
+        if not changed.all():
+            moved = np.flatnonzero(changed)
+            sources, outcomes, targets = sources.take(moved), outcomes.take(moved), K.pick(targets, moved)
+        return Edges(sources, targets, outcomes, self._label_of.array)

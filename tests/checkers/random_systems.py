@@ -1,0 +1,173 @@
+"""Small random systems that use every kind of part, for holding one checker against another."""
+
+from enum import Enum, auto
+from random import Random
+
+from attrs import evolve, frozen, make_class
+
+from fsm import (
+    ANY,
+    Always,
+    AlwaysStep,
+    Budget,
+    Call,
+    Channel,
+    Crash,
+    Environment,
+    Id,
+    Instance,
+    Link,
+    Monitor,
+    Own,
+    Reply,
+    Row,
+    Sometimes,
+    SometimesStep,
+    System,
+    Table,
+    Timeout,
+    To,
+    View,
+)
+
+
+class Phase(Enum):
+    A = auto()
+    B = auto()
+    C = auto()
+
+
+PHASES = list(Phase)
+VALUES = (0, 1, True, 1.0)  # the last three are equal, and must not be confused
+
+
+@frozen
+class Poke:
+    n: int
+
+
+@frozen
+class Wake: ...
+
+
+def state_class(ballast):
+    """The `ballast` fields follow `x`, so they make a state wider without making more states."""
+    fields = ["phase", "x", "y", "credit", "seen", *(f"b{n}" for n in range(ballast))]
+    return make_class("Data", fields, frozen=True, slots=True)
+
+
+def random_rows(random, ballast, output):
+    def guard():
+        name, value = random.choice(["x", "y", "seen"]), random.choice(VALUES)
+        tests = [
+            lambda s, e: getattr(s, name) == value,
+            lambda s, e: type(s.x) is not type(value),
+            lambda s, e: s == evolve(s, y=0),
+        ]
+        return random.choice([(), (), (), *tests])
+
+    def effect():
+        value = random.choice(VALUES)
+        return random.choice([
+            (),
+            lambda s, e: evolve(s, x=value, **{f"b{n}": (n, value) for n in range(ballast)}),
+            lambda s, e: evolve(s, y=1 - s.y),
+            lambda s, e: evolve(s, y=getattr(e, "n", 0)),
+        ])  # fmt: skip
+
+    def row(name, event, **more):
+        source, to = random.choice([ANY, *PHASES, PHASES[:2]]), random.choice([None, *PHASES])
+        return Row(name, event, source, to, **{"when": guard(), "then": effect(), **more})
+
+    rows = [row(f"own {n}", Own) for n in range(random.randint(1, 3))]
+    if output:
+        spend = {"when": lambda s, e: s.credit > 0, "then": lambda s, e: evolve(s, credit=s.credit - 1)}
+        rows.append(row("send", Own, send=output, **spend))
+    rows += [
+        row("maybe", Poke, maybe=True, reply=lambda s, e: s.x),
+        row("wait", Poke, wait=Wake(), unless=lambda s, e: e.n == 0),
+    ]
+    rows += [row("wake", Wake, reply="woken"), row("answered", (Reply, Timeout), unless=lambda s, e: s.y == 1)]
+    return [*rows, Row("ignore", (Poke, Reply, Timeout), reply="ignored")]
+
+
+def random_system(seed, ballast=0):
+    random = Random(seed)
+    initial = state_class(ballast)(Phase.A, 0, 0, random.randint(1, 2), 0, *((n, 0) for n in range(ballast)))
+    budget = Budget("mishaps", random.randint(0, 1))
+    link = random.choice([
+        Link("p", "q"),
+        Channel("p", "q", keep=True),
+        Channel("p", "q", lose=budget, duplicate=budget, ordered=random.random() < 0.5, late_replies=random.random() < 0.5),
+    ])  # fmt: skip
+    output = random.choice([Poke(1), To("q", Poke(0)), Call("q", Poke(1))][: 2 if getattr(link, "keep", False) else 3])
+    final = random.choice([ANY, ANY, Phase.A])
+    p = Instance("p", Table("p", initial, random_rows(random, ballast, output), final=final, durable="credit"))
+    q = Instance("q", Table("q", initial, random_rows(random, ballast, None), final=ANY))
+    woken = Monitor("woken", False, lambda value, move: True, when=lambda move: move.reply == "woken")
+    optional = [
+        Environment(p, [Poke(0), Poke(1)], waiting=random.randint(1, 2), budget=random.choice([None, budget])),
+        Crash(random.choice([p, q, [p, q]]), budget=budget, flush=random.random() < 0.5),
+        View(q, "seen", p, lambda state: state.y),
+    ]
+    phase, other, value = random.choice(PHASES), random.choice(PHASES), random.choice(VALUES)
+    properties = [
+        Always(
+            "state", "", lambda w: not (w[p].phase is phase and w[q].phase is other and w[q].x is value and w[woken])
+        ),
+        AlwaysStep("step", "", lambda m, w: not (m.reply is value and m.before.y == 1 and w[p].phase is other), of=q),
+        Sometimes("goal", "", lambda w: w[q].phase is phase),
+        SometimesStep("step goal", "", lambda m, w: m.after.phase is other and m.after.y == 1),
+    ]
+    return System([p, q, link, woken, *(part for part in optional if random.random() < 0.5)], properties)
+
+
+@frozen
+class Member:
+    me: Id
+    phase: Phase = Phase.A
+
+
+@frozen
+class Hub:
+    phase: Phase = Phase.A
+    last: Id | None = None
+    queue: tuple = ()
+    known: frozenset = frozenset()
+
+
+@frozen
+class Hello:
+    sender: Id
+
+
+def random_symmetric_system(seed):
+    """Like members around a hub that keeps their ids in a field, a tuple and a set, and sends them in messages."""
+    random = Random(seed)
+    effects = [
+        lambda s, e: evolve(s, last=e.sender),
+        lambda s, e: evolve(s, queue=(*s.queue, e.sender)[-2:]),
+        lambda s, e: evolve(s, known=s.known ^ {e.sender}),
+    ]
+    back = random.choice(PHASES[1:])
+    member = Table("member", Member(Id("m")), [
+        Row("greet", Own, Phase.A, Phase.B, send=lambda s, e: Hello(s.me)),
+        Row("wander", Own, *random.sample(PHASES[1:], 2)),
+        Row("mine", Hello, Phase.B, Phase.C, when=lambda s, e: e.sender == s.me),
+        Row("other", Hello, PHASES[1:], random.choice([None, back])),
+    ], final=random.choice([ANY, Phase.C]))  # fmt: skip
+    hub = Instance("hub", Table("hub", Hub(), [
+        Row("echo", Hello, Phase.A, Phase.B, then=random.sample(effects, 1), send=lambda s, e: e, maybe=True),
+        Row("note", Hello, then=random.sample(effects, 2)),
+    ], final=ANY))  # fmt: skip
+    members = [Instance(name, member, Member(Id(name))) for name in ["m1", "m2", "m3"][: random.randint(2, 3)]]
+    channels = [Channel(*ends) for each in members for ends in ((each, hub), (hub, each))]
+    phase, count = random.choice(PHASES), random.randint(1, 4)
+    properties = [
+        Always(
+            "state", "", lambda w: w[hub].last is None or w[w[hub].last].phase is not phase or len(w[hub].known) < count
+        ),
+        AlwaysStep("step", "", lambda m, w: m.row != "mine" or len(w[hub].known) < count or m.after.me in w[hub].queue),
+        Sometimes("goal", "", lambda w: all(w[each].phase is back for each in members)),
+    ]
+    return System([hub, *members, *channels], properties, symmetric=[members])

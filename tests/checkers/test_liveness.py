@@ -1,0 +1,129 @@
+"""Leads-to properties, on systems that are just a graph with a named row for each edge."""
+
+from enum import Enum
+from itertools import combinations
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from checkers import check, replay
+from fsm import ANY, Gap, Instance, LeadsTo, Own, Row, State, Strong, System, Table, Weak, change
+from fsm.family import as_spec
+
+Node = Enum("Node", {f"N{n}": n for n in range(5)})
+
+
+def graph(edges, trigger, goal, fair=()):
+    rows = [Row(f"e{n}", Own, Node(a), Node(b)) for n, (a, b) in enumerate(edges)]
+    machine = Instance("m", Table("m", State(Node(0)), rows, final=ANY))
+    fairness = [kind(machine, *(f"e{n}" for n in group)) for kind, group in fair]
+    tests = [lambda world, nodes=nodes: world[machine].phase.value in nodes for nodes in (trigger, goal)]
+    return System([machine], [LeadsTo("live", "It gets there.", *tests, fair=fairness)])
+
+
+def reach(starts, edges):
+    seen = set(starts)
+    while more := {b for a, b in edges if a in seen} - seen:
+        seen |= more
+    return seen
+
+
+def is_fair(edges, fair, nodes, taken):
+    for kind, group in fair:
+        real = {n for n in group if edges[n][0] != edges[n][1]}
+        enabled = [any(edges[n][0] == node for n in real) for node in nodes]
+        if not real & taken and (any(enabled) if kind is Strong else all(enabled)):
+            return False
+    return True
+
+
+def oracle(edges, trigger, goal, fair):
+    """Try every set of nodes as the one that a run stays in for ever."""
+    avoiding = [(a, b) for a, b in edges if a not in goal and b not in goal]
+    owing = reach(reach({0}, edges) & trigger - goal, avoiding)
+    for nodes in (set(each) for size in range(1, 6) for each in combinations(owing, size)):
+        inside = {n for n, (a, b) in enumerate(edges) if a in nodes and b in nodes}
+        connected = all(reach({node}, [edges[n] for n in inside]) == nodes for node in nodes)
+        if connected and is_fair(edges, fair, nodes, inside):
+            return "violated"
+    return "holds"
+
+
+@st.composite
+def problems(draw):
+    node = st.integers(0, 4)
+    edges = [(0, 1), *draw(st.lists(st.tuples(node, node), min_size=3, max_size=9))]
+    groups = st.sets(st.integers(0, len(edges) - 1), min_size=1, max_size=3)
+    fair = draw(st.lists(st.tuples(st.sampled_from([Weak, Strong]), groups), max_size=4))
+    fair += [(Weak, set(range(len(edges))))] * draw(st.integers(0, 3).map(bool))
+    return edges, draw(st.sets(node, min_size=1)), draw(st.sets(st.integers(1, 4), max_size=2)), fair
+
+
+@settings(max_examples=250, derandomize=True, deadline=None, database=None)
+@given(problems())
+def test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle(problem):
+    edges, trigger, goal, fair = problem
+    system = graph(*problem)
+    result = check(system)
+    assert result.verdict == oracle(*problem)
+    if result.trace:
+        taken, loop = [int(step.moves[0].row[1:]) for step in result.trace.steps], result.trace.finding.loop
+        nodes = [0, *(edges[n][1] for n in taken)]
+        assert [edges[n][0] for n in taken] == nodes[:-1]
+        assert nodes[loop] == nodes[-1]
+        assert is_fair(edges, fair, set(nodes[loop:]), set(taken[loop:]))
+        assert any(nodes[at] in trigger and goal.isdisjoint(nodes[at:]) for at in range(loop + 1))
+        assert replay(result.trace, as_spec(system)).verdict == "violated"
+
+
+FLICKER = [(0, 1), (1, 0), (1, 2)]
+
+
+def test_a_step_that_is_only_sometimes_possible_needs_strong_fairness():
+    assert check(graph(FLICKER, {0}, {2}, [(Weak, {0, 1}), (Strong, {2})])).holds
+    story = str(check(graph(FLICKER, {0}, {2}, [(Weak, {0, 1}), (Weak, {2})])).trace)
+    assert "repeat for ever" in story
+    assert 'starved: m, row "e2"' in story
+    assert "assumed: weak fairness for m: e2" in story
+
+
+def test_a_cycle_off_the_main_path_is_found():
+    trace = check(graph([(0, 1), (0, 2), (2, 3), (3, 4), (4, 3)], {0}, {1}, [(Weak, range(5))])).trace
+    assert [step.moves[0].row for step in trace.steps[trace.finding.loop :]] == ["e3", "e4"]
+
+
+def test_a_step_that_changes_nothing_satisfies_no_fairness():
+    assert check(graph([(0, 0), (0, 1)], {0}, {1}, [(Weak, {0, 1})])).holds
+
+
+def test_without_fairness_a_run_may_simply_stop():
+    assert "may stop for ever" in str(check(graph([(0, 1)], {0}, {1})).trace)
+
+
+def interrupt(states, depth):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("limit", [{"max_states": 2}, {"max_memory": 1}, {"progress": interrupt}])
+def test_a_search_cut_short_leaves_liveness_inconclusive(limit):
+    result = check(graph(FLICKER, {0}, {2}, [(Weak, {0, 1}), (Strong, {2})]), **limit)
+    assert (result.verdict, result["live"].verdict, result.exhaustive) == ("inconclusive", "inconclusive", False)
+
+
+def test_an_interrupt_during_the_search_for_cycles_is_inconclusive(monkeypatch):
+    monkeypatch.setattr("checkers.search.liveness.find_lasso", lambda *arguments: interrupt(0, 0))
+    result = check(graph(FLICKER, {0}, {2}, [(Weak, {0, 1}), (Strong, {2})]))
+    assert (result.verdict, result["live"].verdict, result["no-deadlock"].verdict) == (
+        "inconclusive",
+        "inconclusive",
+        "holds",
+    )
+
+
+def test_a_liveness_gap_is_listed_and_its_fix_is_checked():
+    broken = graph([(0, 1), (1, 0)], {0}, {2}, [(Weak, {0, 1})])
+    gap = Gap(broken.properties[0], "It circles.", "Leave.", change(broken.tables[0], "e1", to=Node(2)))
+    spec = as_spec(System(broken.parts, gaps=[gap]))
+    assert (check(spec).verdict, check(spec)["live"].verdict) == ("holds", "known-gap")
+    assert check(spec.with_fix("live"))["live"].verdict == "holds"
