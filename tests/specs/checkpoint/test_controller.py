@@ -8,6 +8,7 @@ from specs.checkpoint import Commit, Phase, Prepare, PrepareReply, Resume, contr
 from specs.checkpoint.tables.controller import CONTROLLER, PREPARED, PREPARING
 from specs.checkpoint.tables.controller_state import Controller
 from specs.checkpoint.tables.participant_events import Wake
+from tests.docs.manual import DOCS, follow
 
 A, B = Id("A"), Id("B")
 READY = PrepareReply(Phase.PREPARED, ready=True)
@@ -103,3 +104,14 @@ def test_the_orders_hold_for_all_four_kinds():
     spec = controller.spec.set(participants=4, ids=1)
     promises = [claim.name for claim in spec.system.properties if not claim.sought]
     assert checkers.check(spec, only=[*promises, "no-deadlock"]).holds
+
+
+def test_the_page_names_every_promise_and_fault():
+    page = (DOCS / "checkpoint.md").read_text("utf-8")
+    for spec in (controller.spec, crash.spec, deployment.spec):
+        names = [*(claim.name for claim in spec.system.claims if not claim.sought), *(f.name for f in spec.faults)]
+        assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_the_page_works_as_written(tmp_path):
+    assert follow(DOCS / "checkpoint.md", tmp_path) == 2
