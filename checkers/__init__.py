@@ -4,14 +4,42 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from checkers.loading import load
+    from checkers.adoption import adopt
+    from checkers.conformance import conform, validate
+    from checkers.exploration import explore, state_machine
+    from checkers.loading import load, load_all
     from checkers.replaying import replay
     from checkers.result import Result
     from checkers.search import check
+    from checkers.showing import show
 
-__all__ = ["Result", "check", "load", "replay"]
+__all__ = [
+    "Result",
+    "adopt",
+    "check",
+    "conform",
+    "explore",
+    "load",
+    "load_all",
+    "replay",
+    "show",
+    "state_machine",
+    "validate",
+]
 
-_HOMES = {"Result": "result", "check": "search", "load": "loading", "replay": "replaying"}
+_HOMES = {
+    "Result": "result",
+    "adopt": "adoption",
+    "check": "search",
+    "conform": "conformance",
+    "explore": "exploration",
+    "load": "loading",
+    "load_all": "loading",
+    "replay": "replaying",
+    "show": "showing",
+    "state_machine": "exploration",
+    "validate": "conformance",
+}
 
 
 def __getattr__(name: str) -> Any:
