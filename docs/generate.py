@@ -1,8 +1,10 @@
 """Rewrites the pages that are drawn from the checkpoint specs: `python docs/generate.py`."""
 
+import pkgutil
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +16,25 @@ from fsm import FencepostError, Gap, LeadsTo, Spec, Table, Trace
 from fsm.draw import escape, grids, markdown
 from fsm.draw.markdown import heading
 from fsm.edits import Edit, apply
+from specs.checkpoint import tables as checkpoint_tables
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the specs. To change it, change them and run: python docs/generate.py -->"
 
 
-def reference_pages(specs: Sequence[Spec]) -> dict[str, str]:
+def declared_tables() -> list[Table[Any]]:
+    names = [
+        module.name for module in pkgutil.iter_modules(checkpoint_tables.__path__, f"{checkpoint_tables.__name__}.")
+    ]
+    return [each for name in names for each in vars(import_module(name)).values() if isinstance(each, Table)]
+
+
+def reference_pages(specs: Sequence[Spec], declared: Sequence[Table[Any]] = ()) -> dict[str, str]:
     """The pages that need no search, by their path under docs/."""
-    used = sorted((table for spec in specs for table in spec.system.tables), key=lambda table: table.edited)
-    # A spec may edit a shared table. Its page is about the original, and lists each spec's differences.
-    tables = {name: next(t for t in used if t.name == name) for name in sorted({table.name for table in used})}
+    # A spec may edit a shared table. Its page is about the one that is declared, and lists each spec's differences.
+    used = {table.name: table for spec in specs for table in spec.system.tables}
+    originals = {table.name: table for table in declared if not table.edited}
+    tables = {name: originals.get(name, used[name]) for name in sorted(used)}
     pages = {_file(table): _table(table, specs) for table in tables.values()}
     pages |= {"README.md": _index(specs, tables), "properties.md": _properties(specs), "faults.md": _faults(specs)}
     return {f"reference/{name}": markdown.document([NOTICE, *blocks]) for name, blocks in pages.items()}
@@ -88,11 +99,13 @@ def _gaps(specs: Sequence[Spec]) -> Iterator[str]:
     yield (
         "A known gap is a property that the checkpoint protocol, as modelled, does not keep. **Each is a finding about "
         "the model**, unless its own text says that it was reproduced on real code. A remedy is checked on the model "
-        "too, at the sizes given. `fencepost check` reports a known gap and does not fail on it."
+        "too, at the sizes given. `fencepost check` reports a known gap and does not fail on it. These fail:"
     )
-    gaps = [(spec, gap) for spec in specs for gap in spec.system.gaps]
-    lines = [(gap.property.name, spec.name, gap.because) for spec, gap in gaps]
-    yield markdown.grid(grids.grid(("Gap", "Spec", "Because"), lines))
+    gaps = [(spec, gap.property) for spec in specs for gap in spec.system.gaps]
+    yield "\n".join(
+        f"- [{escape.markdown(claim.name)}](#{claim.name}), in `{spec.name}`: {escape.markdown(claim.sentence)}"
+        for spec, claim in gaps
+    )
     for spec in specs:
         if spec.system.gaps:
             result = check(spec, only=[gap.property.name for gap in spec.system.gaps])
@@ -133,7 +146,7 @@ def _edited_rows(spec: Spec, edits: Sequence[Edit]) -> Iterator[tuple[str, ...]]
 
 def main() -> None:
     specs = load_all("checkpoint")
-    pages = reference_pages(specs) | {"gaps.md": gaps_page(specs)}
+    pages = reference_pages(specs, declared_tables()) | {"gaps.md": gaps_page(specs)}
     (DOCS / "reference").mkdir(exist_ok=True)
     for path in (DOCS / "reference").glob("*.md"):
         if f"reference/{path.name}" not in pages and path.read_text(encoding="utf-8").startswith(NOTICE):

@@ -2,7 +2,7 @@ import pytest
 
 from checkers import load
 from checkers.loading import load_all
-from docs.generate import DOCS, gaps_page, reference_pages
+from docs.generate import DOCS, declared_tables, gaps_page, reference_pages
 from tests.fsm.draw.odd import odd_spec
 
 STALE = "stale; run: python docs/generate.py"
@@ -10,7 +10,7 @@ STALE = "stale; run: python docs/generate.py"
 
 def test_the_reference_pages_are_fresh():
     written = {f"reference/{path.name}": path.read_text("utf-8") for path in (DOCS / "reference").glob("*.md")}
-    assert written == reference_pages(load_all("checkpoint")), STALE
+    assert written == reference_pages(load_all("checkpoint"), declared_tables()), STALE
 
 
 @pytest.mark.slow
@@ -29,3 +29,9 @@ def test_a_gap_is_told_with_its_trace_edits_and_command():
     for part in ("**Because.** x because", "Known gap: x gap", "**Remedy.** x remedy", "| x table | drop | x row |"):
         assert part in page
     assert "fencepost check 'x spec' --fix 'x gap'" in page
+
+
+def test_a_page_shows_the_declared_table_and_how_a_spec_differs_from_it():
+    spec = load("classic.lease_lock")
+    page = reference_pages([spec.with_fault("no-fencing")], spec.system.tables)["reference/store.md"]
+    assert "| fence | Read, Write |" in page and "Left out: fence." in page
