@@ -1,5 +1,6 @@
 """`fencepost show`."""
 
+import io
 import shutil
 import sys
 from pathlib import Path
@@ -40,8 +41,10 @@ def command(
     drawn = show(subject, wanted, table=table, event=event, phase=phase, max_states=max_states, width=width)
     if output:
         output.write_text(drawn, encoding="utf-8")
-    else:
-        sys.stdout.write(drawn)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a redirected page must match the encoding that it declares
+    sys.stdout.write(drawn)
 
 
 def saved_trace(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes) -> "Trace | None":

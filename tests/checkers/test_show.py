@@ -2,6 +2,7 @@ import pytest
 
 from checkers import check, load
 from tests.checkers.terminal import fencepost
+from tests.docs.manual import shell
 
 
 @pytest.fixture
@@ -67,3 +68,8 @@ def test_bad_usage_is_named(arguments, cause, race, monkeypatch):
     monkeypatch.chdir(race.parent)
     status, out, err = fencepost("show", *arguments)
     assert (status, out) == (2, "") and cause in err and "Traceback" not in err
+
+
+def test_the_output_is_utf8_whatever_the_locale(race):
+    done = shell("PYTHONIOENCODING=ascii fencepost show race.json --format mermaid", race.parent)
+    assert done.returncode == 0 and "phase idle → holding" in done.stdout, done.stderr
