@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from inspect import isroutine
-from types import ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 import transitions
@@ -110,8 +110,14 @@ def fingerprint(roots: dict[str, Any], skipped: Collection[Spot]) -> dict[str, o
 def _data(value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, _INERT) or isroutine(value) or _is_plumbing(value):
         return
-    slots = [name for kind in type(value).__mro__ for name, member in vars(kind).items() if type(member) is _SLOT]
-    data = {name: getattr(value, name) for name in slots if hasattr(value, name)} | getattr(value, "__dict__", {})
+    slots = [
+        name
+        for kind in type(value).__mro__
+        for name, member in vars(kind).items()
+        if type(member) is MemberDescriptorType
+    ]
+    data = {name: getattr(value, name) for name in slots if not name.startswith("__") and hasattr(value, name)}
+    data |= getattr(value, "__dict__", {})
     # Data that the class holds counts too: a callback may append to a list there.
     for kind in type(value).__mro__:
         if kind.__module__.partition(".")[0] != "transitions":
@@ -125,7 +131,6 @@ def _is_plumbing(value: object) -> bool:
     return package in ("transitions", "asyncio", "threading") and not isinstance(value, transitions.Machine)
 
 
-_SLOT = type(vars(partial)["func"])
 _DATA = (bool, int, float, str, list, dict, set, deque, type(None))
 _MACHINE_FIELDS = {
     *vars(transitions.Machine(model=None)),

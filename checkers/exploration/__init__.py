@@ -2,6 +2,5 @@
 
 from checkers.exploration.explorer import Violation
 from checkers.exploration.harness import Harness, explore, state_machine
-from checkers.exploration.twins import Drift
 
-__all__ = ["Drift", "Harness", "Violation", "explore", "state_machine"]
+__all__ = ["Harness", "Violation", "explore", "state_machine"]

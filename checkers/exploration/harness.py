@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, strategies
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from checkers.exploration.explorer import Explorer, Violation
+from checkers.loading import built
 from checkers.result import Result
 from fsm import FencepostError, Spec, System
 from fsm.family import as_spec
@@ -50,7 +51,7 @@ def state_machine(subject: Spec | System, *, seed: int | None = None, examples: 
     """A RuleBasedStateMachine for any spec. Its `TestCase` fails with the shrunk trace of a broken property."""
     if examples < 1:
         raise FencepostError(f"`examples` must be at least 1, not {examples}")
-    spec = as_spec(subject)
+    spec = built(as_spec(subject))
     name = re.sub(r"\W", "_", "_".join(["Explore", spec.name, *spec.chosen_faults]))
     machine: Any = type(name, (Harness,), {"explorer": Explorer(spec), "examples": examples})
     machine.TestCase.settings = hypothesis.settings(

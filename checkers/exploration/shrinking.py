@@ -35,7 +35,7 @@ class _Shrinker:
 
     def _without_spans(self, steps: list[Step], size: int) -> list[Step]:
         start = len(steps) - size
-        while start >= 0:
+        while start >= 0 and self._replayed < MAX_REPLAYED:
             steps = self._replay(steps[:start], steps[start + size :]) or steps
             start = min(start, len(steps)) - size
         return steps

@@ -7,10 +7,6 @@ from fsm.steps import Step
 from fsm.values import describe, exact
 
 
-class Drift(SpecError):
-    """A table did one thing in the interpreter, and another on `transitions`."""
-
-
 class Twins:
     """A running machine for each table of a system."""
 
@@ -43,8 +39,8 @@ class Twins:
                 raise _drift(move, f"its {what} is {describe(theirs)}, not {describe(ours)}")
 
 
-def _drift(move: Move[Any], difference: str) -> Drift:
-    return Drift(
+def _drift(move: Move[Any], difference: str) -> SpecError:
+    return SpecError(
         f"{move.instance} takes {describe(move.event)} by row {move.row!r} in the interpreter, but on `transitions` "
         f"{difference}. Look for a guard or an effect that is not pure."
     )

@@ -149,3 +149,47 @@ test_named = spec_tests("specs.counter:good")
     outcomes, output = run_pytest(tmp_path, {"test_it.py": test, "specs/counter.py": SPEC, **init})
     assert set(outcomes.values()) == {"PASSED"}, output
     assert {name.partition("[")[0] for name in outcomes} == {"test_built_in", "test_imported", "test_named"}
+
+
+@pytest.mark.slow
+def test_a_conformance_finding_is_saved_and_becomes_a_regression_test(tmp_path):
+    implementation = """
+from enum import Enum
+from attrs import frozen
+from fsm import Environment, Instance, Row, State, System, Table
+
+Phase = Enum("Phase", "OFF ON")
+
+@frozen
+class Flip: ...
+
+TABLE = Table("switch", State(Phase.OFF), [
+    Row("on", Flip, Phase.OFF, Phase.ON, reply="on"),
+    Row("off", Flip, Phase.ON, Phase.OFF, reply="off"),
+])
+spec = System([Instance("switch", TABLE), Environment("switch", Flip())])
+
+class Switch:
+    on = False
+    def __init__(self, pause): ...
+    async def call(self, operation, body):
+        self.on = not self.on
+        return "on" if self.on else "off"
+
+class Sticky(Switch):
+    async def call(self, operation, body):
+        return "on"
+"""
+    header = "from checkers.plugin import *\nfrom switch import Sticky, Switch\n"
+    conforms = """
+test_right = conformance_tests(Switch, spec="switch.py:spec", examples=3)
+test_wrong = conformance_tests(Sticky, spec="switch.py:spec", examples=3)
+"""
+    files = {"switch.py": implementation, "test_it.py": header + conforms}
+    outcomes, output = run_pytest(tmp_path, files, "-p", "checkers.plugin", "--fencepost-traces=saved")
+    assert outcomes == {"test_right[conforms]": "PASSED", "test_wrong[conforms]": "FAILED"}, output
+    assert "Violated:" in output
+
+    again = 'test_mended = regression_tests("saved", Switch)\ntest_still = regression_tests("saved", Sticky)\n'
+    outcomes, output = run_pytest(tmp_path, {"test_again.py": header + again}, "test_again.py")
+    assert list(outcomes.values()) == ["PASSED", "FAILED"] and "Violated:" in output
