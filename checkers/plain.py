@@ -5,7 +5,7 @@ from typing import Any
 
 from checkers.evidence import SpecCrashed, witness
 from checkers.result import Result
-from checkers.verdicts import conclude, fatal, wanted
+from checkers.verdicts import conclude, fatal, settled, wanted
 from fsm import LeadsTo, Spec, System, Trace
 from fsm.family import as_spec
 from fsm.interpreter import Interpreter
@@ -41,7 +41,7 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
             found[name] = witness(spec, [*path(key), *last], name)
 
     level, depth = [(start, interpreter.initial)], -1
-    while level and not stoppers & found.keys() and (max_states is None or len(parents) <= max_states):
+    while level and not settled(stoppers, found, len(parents)) and (max_states is None or len(parents) <= max_states):
         depth += 1
         following = []
         for key, state in level:

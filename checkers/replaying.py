@@ -1,12 +1,14 @@
 """Running a saved trace again, through the plain interpreter."""
 
+import json
 from os import PathLike
+from pathlib import Path
 
 from checkers.evidence import SpecCrashed, witness
 from checkers.lasso import lasso_witness
 from checkers.loading import built, spec_of
 from checkers.result import Outcome, PropertyVerdict, Result
-from fsm import FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
+from fsm import Cause, FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
 
@@ -14,9 +16,17 @@ from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
 def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:
     """Violated if the trace's finding recurs, or any other property breaks. Raises Misfit if the trace no longer fits.
 
-    Give a `spec` to replay on that one, instead of the one that the trace names.
+    Give a `spec` to replay on that one, instead of the one that the trace names. A file that `conform` saved is
+    played against the implementation that it names.
     """
-    trace = trace if isinstance(trace, Trace) else Trace.load(trace)
+    if not isinstance(trace, Trace):
+        path, trace = trace, Trace.load(trace)
+        if json.loads(Path(path).read_bytes()).get("conformance"):
+            from checkers.conformance import rerun
+
+            return rerun(path)
+    if any(step.cause not in {cause.value for cause in Cause} for step in trace.steps):
+        raise FencepostError("these steps come from real code or a log, not from a spec, so no spec can replay them")
     walk = Walk(built(spec or spec_of(trace)))
     spec, finding = walk.spec, trace.finding
     sentences = {claim.name: claim.sentence for claim in spec.system.claims} | {DEADLOCK: DEADLOCK_SENTENCE}

@@ -8,6 +8,8 @@ from fsm import FencepostError, Spec, System, Trace
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
 
+SMALL = 10_000
+
 
 def wanted(spec: Spec, only: Iterable[str] | None) -> list[str]:
     """The names of the properties to check."""
@@ -36,6 +38,11 @@ def split_only(specs: Sequence[Spec], only: Sequence[str] | None) -> list[tuple[
 def fatal(system: System) -> set[str]:
     """The properties whose counterexample settles the verdict: all but the goals and the known gaps."""
     return {DEADLOCK, *(claim.name for claim in system.properties if not getattr(claim, "sought", False))}
+
+
+def settled(stoppers: Collection[str], found: Collection[str], states: int) -> bool:
+    """Whether to stop. A small search goes on past a deadlock, which would otherwise hide all else that is wrong."""
+    return any(name in stoppers and (name != DEADLOCK or states > SMALL) for name in found)
 
 
 def row_names(system: System) -> list[str]:

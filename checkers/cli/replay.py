@@ -31,7 +31,7 @@ def command(
         spec = spec.set(**{name: size for name, size in trace.sizes.items() if name in spec.sizes})
     else:
         spec = spec_of(trace)
-    result = replay(trace, configure([spec], sizes or (), faults or ())[0])
+    result = replay(file, configure([spec], sizes or (), faults or ())[0])
     if not as_json:
         print(result)
     finish([result], as_json)

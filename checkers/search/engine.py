@@ -16,7 +16,7 @@ from checkers.search.outcomes import Edges
 from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
 from checkers.search.symmetry import AUDITED, NotSymmetric, Symmetry
-from checkers.verdicts import fatal
+from checkers.verdicts import fatal, settled
 from fsm import Spec, Trace
 from fsm.interpreter import Interpreter
 from fsm.properties import StepProperty
@@ -65,9 +65,8 @@ class Search:
             self.states += size
             if len(expander.found) > len(self.found_at):
                 self.found_at = dict.fromkeys(expander.found, self.depth) | self.found_at
-                if not stoppers.isdisjoint(expander.found):
-                    self.complete = not size
-                    return
+            if size and expander.found and settled(stoppers, expander.found, self.states):
+                return
             if not size:
                 expander.confirm_purity()
                 for visit in self._early_visits:

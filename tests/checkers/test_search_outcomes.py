@@ -66,6 +66,13 @@ def test_stuck_is_told_apart_from_finished():
     assert "c is counting, which is not one of its table's `final` phases" in str(result.trace)
 
 
+def test_a_deadlock_does_not_hide_the_rest_of_a_small_search():
+    system = counter(
+        5, Sometimes("far", "", lambda w: w["c"].n == 9), rows=[Row("jam", Own, ANY, Phase.DONE)], final=()
+    )
+    assert [outcome.verdict for outcome in check(system).properties] == ["violated", "violated"]
+
+
 def test_neither_a_crash_nor_a_step_that_changes_nothing_ends_a_deadlock():
     system = counter(2, rows=[Row("spin", Own)], final=Phase.DONE, parts=[Crash("c", budget=Budget("crashes", None))])
     assert check(system)["no-deadlock"].verdict == "violated"

@@ -1,0 +1,34 @@
+import re
+
+import pytest
+
+from tests.docs.manual import DOCS, follow, shell
+
+README = DOCS.parent / "README.md"
+PYTHON = re.compile(r"^```python\n(.*?)^```$", re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [README, DOCS / "toolkit.md"], ids=lambda page: page.name)
+def test_the_python_runs(page, tmp_path):
+    code = "\n\n".join(PYTHON.findall(page.read_text("utf-8")))
+    (tmp_path / "page.py").write_text(code)
+    done = shell("python page.py", tmp_path)
+    assert ("assert" in code, done.returncode) == (True, 0), done.stderr
+
+
+def test_the_readme_shows_the_race_as_it_prints(tmp_path):
+    page = PYTHON.sub("", README.read_text("utf-8"))
+    (tmp_path / "README.md").write_text(
+        page.replace("\n  participant.checkpoint_id", "...\n  participant.checkpoint_id")
+    )
+    assert follow(tmp_path / "README.md", tmp_path) == 1
+
+
+def test_every_link_leads_somewhere_and_every_page_is_linked():
+    linked = {
+        (page.parent / target).resolve()
+        for page in [README, *DOCS.rglob("*.md")]
+        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text("utf-8"))
+    }
+    assert [path for path in linked if not path.exists()] == []
+    assert set(DOCS.rglob("*.md")) - linked == set()

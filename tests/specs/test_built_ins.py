@@ -1,0 +1,56 @@
+"""Every built-in spec holds, catches each of its faults, and still shows each of its known gaps."""
+
+from functools import cache
+
+import pytest
+
+from checkers import check, load, replay
+from checkers.loading import GROUPS, load_all
+from checkers.report import dead_rows
+
+SPECS = [spec for group in GROUPS for spec in load_all(group)]
+FAULTS = [(spec.name, fault.name) for spec in SPECS for fault in spec.faults]
+GAPS = [(spec.name, gap.property.name) for spec in SPECS for gap in spec.system.gaps]
+
+
+@cache
+def checked(name):
+    return check(load(name))
+
+
+@pytest.mark.parametrize("name", [spec.name for spec in SPECS])
+def test_the_spec_is_proved(name):
+    result = checked(name)
+    assert (result.verdict, result.exhaustive) == ("holds", True), str(result)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_no_row_is_dead(group):
+    assert dead_rows([checked(spec.name) for spec in load_all(group)]) == []
+
+
+@pytest.mark.parametrize(("name", "gap"), GAPS)
+def test_the_known_gap_still_shows(name, gap):
+    outcome = checked(name)[gap]
+    assert outcome.verdict == "known-gap"
+    assert replay(outcome.trace).verdict == "violated"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "gap"), GAPS)
+def test_its_fix_closes_it_and_breaks_nothing(name, gap):
+    result = check(load(name).with_fix(gap))
+    assert (result.verdict, result[gap].verdict) == ("holds", "holds"), str(result)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "fault"), FAULTS)
+def test_the_fault_is_caught_by_the_property_that_it_breaks(name, fault):
+    spec = load(name).with_fault(fault)
+    breaks, result = spec.fault(fault).breaks, check(spec)
+    assert result.verdict == "violated"
+    if result[breaks].verdict != "violated":  # another property may break sooner
+        result = check(spec, only=[breaks])
+    assert result[breaks].verdict == "violated"
+    if result[breaks].trace:
+        assert replay(result[breaks].trace)[breaks].verdict == "violated"
