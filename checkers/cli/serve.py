@@ -26,6 +26,9 @@ def command(
     faults: Faults = None,
     log: Annotated[Path | None, typer.Option(metavar="FILE", help="Record control calls as JSON Lines.")] = None,
     lease_grace: Annotated[float, typer.Option(metavar="SECONDS", help="How far a lease outlasts a deadline.")] = 600,
+    wake_delay: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How late a prepare answers once its checkpoint has ended.")
+    ] = 0.1,
     later_codes: Annotated[
         bool, typer.Option("--later-codes", help="Spell errors as checkpoint_stale, not stale_checkpoint.")
     ] = False,
@@ -75,6 +78,7 @@ def command(
                 replay_verify=replay_verify,
                 checkpointing=checkpointing,
                 lease_grace_seconds=lease_grace,
+                wake_delay_seconds=wake_delay,
                 faults=map(fault_named, names),
             )
             async with (

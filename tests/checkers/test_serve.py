@@ -7,8 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
-from http.client import HTTPConnection
+from contextlib import AsyncExitStack, contextmanager
 
 import httpx
 import pytest
@@ -131,24 +130,16 @@ async def test_the_options_reach_the_servers_and_a_signal_stops_them_cleanly(sto
 @pytest.mark.parametrize(("options", "phase"), [([], "idle"), (["--fault", "prepare-reports-open-phase"], "prepared")])
 @on_a_loop
 async def test_the_served_fault_shows_the_reported_race(options, phase, tmp_path):
-    """A's prepare waits. The server is paused while resume(A) and prepare(B) are sent, so they arrive together."""
     a, b = ({"checkpoint_id": name, "deadline_ts": 4e9} for name in "AB")
-    with serving(*options, "--no-replay-verify") as (process, served):
+    with serving(*options, "--no-replay-verify", "--wake-delay", "3") as (_, served):
         async with web() as http, Client(served["agent"], served["token"]) as agent:
             run = asyncio.create_task(http.post(f"{served['agent']}/run", json=task(verify_delay="600")))
             await until_called(http, served, "verifier", ["r"])
             first = asyncio.create_task(agent.call("prepare", a))
             while (await agent.call("status"))["phase"] != "preparing":
                 pass
-            process.send_signal(signal.SIGSTOP)
-            os.waitpid(process.pid, os.WUNTRACED)
-            with ExitStack() as stack:
-                for operation, body in [("resume", a), ("prepare", b | {"restarts": ["r"]})]:
-                    connection = stack.enter_context(closing(HTTPConnection(served["agent"].removeprefix("http://"))))
-                    headers = {"authorization": f"Bearer {served['token']}"}
-                    connection.request("POST", f"{PREFIX}/{operation}", json.dumps(body), headers)
-                process.send_signal(signal.SIGCONT)
-                assert json.load(connection.getresponse())["phase"] == "prepared"
+            await agent.call("resume", a)
+            assert (await agent.call("prepare", b | {"restarts": ["r"]}))["phase"] == "prepared"
             assert (await first)["phase"] == phase
             assert (await agent.call("commit", a | {"checkpoint_dir": str(tmp_path)}))["error"][
                 "code"
@@ -176,6 +167,9 @@ async def test_the_model_fronts_the_address_given_and_checkpointing_can_be_off()
     [
         (["--fault", "prepare-report-open-phase"], "did you mean 'prepare-reports-open-phase'"),
         (["--fault", "prepare-reports-open-phase", "--no-checkpointing"], "needs checkpointing"),
+        (["--fault", "prepares-all-at-once"], "do not run (table controller)"),
+        (["--fault", "prefix-ignores-digest"], "do not run (table model)"),
+        (["--wake-delay", "nan"], "wake delay"),
         (["--lease-grace", "0"], "above 0"),
         (["--port", "65535"], "from 1 to 65533"),
         (["--token", " "], "control token"),

@@ -54,10 +54,10 @@ class Agent(RolloutShell[Session]):
         self.model, self.verifier = model, verifier
         self.dispatch: Send = self
         self.unverified_reward, self.checkpointing = unverified_reward, checkpointing
+        self._stops: set[asyncio.Task[None]] = set()  # The loop holds tasks only weakly.
         # Each by rollout id.
         self._runs: dict[str, asyncio.Future[ev.Finish]] = {}
         self._steps: dict[str, asyncio.Task[object]] = {}
-        self._stops: dict[str, asyncio.Task[None]] = {}
         self._changes: dict[str, asyncio.Event] = {}
 
     # Requests.
@@ -91,7 +91,7 @@ class Agent(RolloutShell[Session]):
         except asyncio.CancelledError:
             if self._runs.get(rollout_id) is finished:
                 if step := self._steps.pop(rollout_id, None):
-                    cancel_once([step])
+                    step.cancel()
                 self._send(rollout_id, ev.Failed(ev.CHECKPOINT_ERROR))
             raise
         return _outcome(finish.result, finish.error)
@@ -136,7 +136,8 @@ class Agent(RolloutShell[Session]):
                 case ev.CancelDirect(attempt):
                     cancel_once(self.work_of(EpisodeId(rollout_id, attempt)))
                 case ev.Stop(attempt):
-                    self._stops[rollout_id] = asyncio.create_task(self._stop(EpisodeId(rollout_id, attempt)))
+                    self._stops.add(stop := asyncio.create_task(self._stop(EpisodeId(rollout_id, attempt))))
+                    stop.add_done_callback(self._stops.remove)
                 case _:
                     self._start_step(rollout_id, self._perform(EpisodeId(rollout_id, command.attempt), command))
         return move
@@ -181,10 +182,12 @@ class Agent(RolloutShell[Session]):
         return ev.SessionClosed()
 
     async def _stop(self, episode: EpisodeId) -> None:
-        await self.stop(episode)
+        # The rows send one Stop for a session, so nothing here is cancelled twice.
+        if calls := [call for call in self.work_of(episode) if call.cancel()]:
+            await asyncio.wait(calls)
         if step := self._steps.get(episode.rollout_id):
-            await asyncio.wait(cancel_once([step]))
-        del self._stops[episode.rollout_id]
+            step.cancel()
+            await asyncio.wait([step])
         self._send(episode.rollout_id, ev.Stopped())
 
     async def _change(self, rollout_id: str) -> None:

@@ -1,12 +1,15 @@
 """The agent, the model and the verifier, wired together in one process with their control planes."""
 
+import asyncio
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from attrs import frozen
 
-from fsm import Fault, Table
+from fsm import Fault, FencepostError, Table
 from specs.checkpoint.reference.agent import Agent
+from specs.checkpoint.reference.interface import Participant
 from specs.checkpoint.reference.model import Backend, Model
 from specs.checkpoint.reference.plane import ControlPlane
 from specs.checkpoint.reference.scoring import Comparison
@@ -46,9 +49,16 @@ def deploy(
     replay_verify: bool = True,
     checkpointing: bool = True,
     lease_grace_seconds: float = 600,
+    wake_delay_seconds: float = 0,
     faults: Iterable[Fault] = (),
 ) -> Deployment:
-    """Three servers that need no web framework. Each fault is put in every table that it touches."""
+    """Three servers that need no web framework. Each fault is put in every table that it touches.
+
+    A prepare whose checkpoint has ended answers `wake_delay_seconds` later, as a busy server's might. That is the
+    window of the race R1, which requests over a network would otherwise hardly ever hit.
+    """
+    if not 0 <= wake_delay_seconds < math.inf:
+        raise FencepostError(f"the wake delay must be a finite number of seconds, 0 or more, not {wake_delay_seconds}")
     faults = tuple(faults)
 
     def faulty(table: Table[Any]) -> Table[Any]:
@@ -65,9 +75,14 @@ def deploy(
         table=faulty(RESOURCES),
     )
     agent = Agent(model, None if skip_verification else verifier, checkpointing=checkpointing, table=faulty(SESSION))
-    planes = {
-        server.instance: ControlPlane(server, lease_grace_seconds=lease_grace_seconds, faults=faults)
-        for server in (agent, model, verifier)
-        if checkpointing
-    }
+
+    def plane_of(server: Participant) -> ControlPlane:
+        async def pause() -> None:
+            if wake_delay_seconds and plane.state.checkpoint_id is None:
+                await asyncio.sleep(wake_delay_seconds)
+
+        plane = ControlPlane(server, lease_grace_seconds=lease_grace_seconds, faults=faults, pause=pause)
+        return plane
+
+    planes = {server.instance: plane_of(server) for server in (agent, model, verifier) if checkpointing}
     return Deployment(agent, model, verifier, planes)

@@ -13,6 +13,7 @@ from specs.checkpoint.tables.resources import RESOURCES
 from specs.checkpoint.tables.session import SESSION
 
 _SERVED = {table.name for table in (PARTICIPANT, MARK, SESSION, MODEL, RESOURCES)}
+_ABOUT_PREFIXES = {"prefix-is-saved", "prefix-fits-request"}  # The model here saves no generation prefixes.
 
 
 def fault_named(name: str) -> Fault:
@@ -28,7 +29,7 @@ def fault_named(name: str) -> Fault:
 
 
 def is_served(fault: Fault) -> bool:
-    return any(edit.table in _SERVED for edit in fault.edits)
+    return fault.breaks not in _ABOUT_PREFIXES and any(edit.table in _SERVED for edit in fault.edits)
 
 
 def all_faults() -> dict[str, Fault]:

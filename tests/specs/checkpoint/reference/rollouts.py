@@ -7,6 +7,8 @@ import json
 from specs.checkpoint.reference.controller import Controller
 from specs.checkpoint.reference.wire import Refusal
 
+PATIENCE = 90  # seconds, after which a test is taken to hang
+
 
 def task(key="r", city="Paris", **metadata):
     """The body of a /run. The scripted model asks for the weather in `city`, and only Paris is right."""
@@ -24,7 +26,7 @@ def on_a_loop(test):
         async def watched():
             errors = []
             asyncio.get_running_loop().set_exception_handler(lambda _, context: errors.append(context))
-            await asyncio.wait_for(test(*args, **kwargs), 60)
+            await asyncio.wait_for(test(*args, **kwargs), PATIENCE)
             assert not errors
 
         asyncio.run(watched())

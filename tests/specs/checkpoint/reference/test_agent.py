@@ -226,3 +226,71 @@ async def test_a_retire_leaves_nothing_running_and_the_attempt_stale_until_it_is
 def test_the_servers_need_no_web_framework():
     code = "import sys, specs.checkpoint.reference.deployment; print({'fastapi', 'httpx', 'uvicorn'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@on_a_loop
+async def test_an_activation_that_starts_while_closed_parks_before_its_model_call():
+    servers = deploy()
+    transit = Transit(servers.agent, "dispatch", RESPONSES)
+    run = await started(servers.agent.run(task()))
+    await servers.agent.close_admission()
+    await transit.release()
+    assert servers.agent.ready()
+    assert counts(servers) == (0, 0) and servers.agent.report().counts == {"sessions": 1, "at_boundary": 1}
+    await servers.agent.open_admission()
+    assert (await run)["reward"] == 1
+
+
+@on_a_loop
+async def test_a_seed_waits_through_checkpoints_and_a_restart_is_not_declared_during_one():
+    servers = deploy(verifier_mode="restart_only")
+    await servers.verifier.close_admission()
+    run = await started(servers.agent.run(task()))
+    await servers.verifier.open_admission()
+    await servers.verifier.close_admission()
+    await settle()
+    assert not servers.verifier.states and counts(servers) == (0, 0)
+    await servers.agent.close_admission()
+    await servers.verifier.open_admission()
+    await settle()
+    assert servers.verifier.report().restarts == ["r"] and not servers.agent.report().restarts
+    await servers.agent.open_admission()
+    assert (await run)["reward"] == 1
+
+
+@on_a_loop
+async def test_a_restart_is_not_exported_whatever_the_scope():
+    servers = deploy(verifier_mode="restart_only")
+    await started(servers.agent.run(task(model_delay="600")))
+    assert await servers.agent.export(None) == await servers.verifier.export(None) == []
+
+
+@on_a_loop
+async def test_a_model_call_that_waits_is_refused_if_its_attempt_is_marked_meanwhile():
+    model = deploy().model
+    await model.close_admission()
+    call = await started(model(Request(RESPONSES, PARAMS, R)))
+    model.marks.add(R)
+    await model.open_admission()
+    assert await refusal(call) == "stale_attempt"
+
+
+@on_a_loop
+async def test_a_retire_that_is_cut_short_blocks_is_not_exported_and_lets_the_cleanup_finish():
+    servers, cleaned, may_clean = deploy(), [], asyncio.Event()
+
+    async def slow_to_stop(request):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await may_clean.wait()
+            cleaned.append(request.episode)
+
+    servers.agent.model = slow_to_stop
+    run = await started(servers.agent.run(task()))
+    (await started(servers.agent.retire(R))).cancel()
+    again = await started(servers.agent.retire(R))
+    assert (servers.agent.report().blockers, await servers.agent.export(None)) == (["r"], [])
+    may_clean.set()
+    await again
+    assert cleaned == [R] and servers.agent.ready() and await refusal(run) == "stale_attempt"

@@ -11,7 +11,16 @@ from specs.checkpoint.reference.controller import RestoreFailed
 from specs.checkpoint.reference.deployment import deploy
 from specs.checkpoint.reference.traffic import Request
 from specs.checkpoint.reference.wire import EpisodeId, Refusal
-from tests.specs.checkpoint.reference.rollouts import Transit, controller, counts, on_a_loop, refusal, started, task
+from tests.specs.checkpoint.reference.rollouts import (
+    Transit,
+    controller,
+    counts,
+    on_a_loop,
+    refusal,
+    settle,
+    started,
+    task,
+)
 
 SEED, RESPONSES, VERIFY = "/seed_session", "/v1/responses", "/verify"
 PARAMS = task()["responses_create_params"]
@@ -54,9 +63,9 @@ def records(directory, participant="agent/agent"):
     return [json.loads(line) for line in file.read_text().splitlines()]
 
 
-async def interrupted(case, directory, **options):
+async def interrupted(case, directory):
     """A rollout, brought to the case's state and saved. Its checkpoint is still open."""
-    servers = deploy(skip_verification=case.skip, **options)
+    servers = deploy(skip_verification=case.skip)
     transit = Transit(servers.agent, case.link, case.route, reply=case.reply)
     run, control = await started(servers.agent.run(task())), controller(servers)
     assert (await control.prepare("first")).prepared
@@ -67,12 +76,15 @@ async def interrupted(case, directory, **options):
     return servers, control, transit, run
 
 
-async def restored(case, directory, **options):
+async def restored(case, directory):
     """New servers with the case's rollout restored. The old ones get no further."""
-    old, _, _, run = await interrupted(case, directory, **options)
-    run.cancel()
+    others = asyncio.all_tasks()
+    old, *_ = await interrupted(case, directory)
     await old.aclose()
-    servers = deploy(skip_verification=case.skip, **options)
+    for each in asyncio.all_tasks() - others:
+        each.cancel()
+    await settle()
+    servers = deploy(skip_verification=case.skip)
     assert (await controller(servers).restore("back", directory, [EpisodeId("r")])).replacements == (("r", 1),)
     return servers
 
@@ -83,6 +95,7 @@ async def restored(case, directory, **options):
 async def test_the_replacement_does_only_what_was_not_saved(case, saves, tmp_path):
     servers = await restored(case, tmp_path / "0")
     (record,) = records(tmp_path / "0")
+    assert len(records(tmp_path / "0", "resources/verifier")) == (not case.skip and case is not CASES["seed in flight"])
     assert (record["episode"] or {}).get("next") == case.next
     assert (record["boundary"], record["session"]["model_completed"]) == (case.boundary, case.marker)
     assert ("response" in record["session"]) == case.retained
@@ -109,6 +122,7 @@ async def test_with_no_crash_the_rollout_goes_on_and_nothing_is_done_twice(case,
     servers, control, transit, run = await interrupted(case, tmp_path)
     await control.resume()
     await transit.release()
+    assert run.done()
     if case.then == "fails":
         assert await refusal(run) == "internal_error"
     else:
@@ -146,7 +160,8 @@ async def test_other_attempts_are_stale_and_leave_the_retained_reply_alone(tmp_p
 async def test_a_late_duplicate_is_refused_before_and_after_a_restore(tmp_path):
     case = CASES["verification in flight"]
     old, *_ = await interrupted(case, tmp_path / "old")
-    assert await refusal(old.agent(Request(RESPONSES, PARAMS, EpisodeId("r")))) == "activation_out_of_order"
+    duplicate = await started(old.agent(Request(RESPONSES, PARAMS, EpisodeId("r"))))
+    assert duplicate.done() and await refusal(duplicate) == "activation_out_of_order"
     new = await restored(case, tmp_path / "new")
     assert await refusal(new.agent(Request(RESPONSES, PARAMS, EpisodeId("r", 1)))) == "activation_out_of_order"
     assert (counts(old), counts(new)) == ((1, 0), (0, 0))
