@@ -31,7 +31,7 @@ class Impure(SpecError):
 class SpecCrashed(SpecError):
     """A function of the spec raised. `trace` leads to the state in which it did."""
 
-    def __init__(self, spec: Spec, steps: Sequence[Step], error: Exception) -> None:
+    def __init__(self, spec: Spec, steps: Sequence[Step], error: BaseException) -> None:
         self.trace = record(spec, steps)
         place = (
             f"after these {len(steps)} steps:\n\n{attrs.evolve(self.trace, about=())}"

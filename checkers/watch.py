@@ -6,7 +6,7 @@ instance of a subclass whose fields are read on demand. `attrs.evolve` copies a 
 
 import sys
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import attrs
@@ -46,7 +46,7 @@ class Slots:
             first, kind = self.cells[cell]
             if kind is None:
                 yield first, value
-            elif isinstance(value, StandIn) and value._first == first:
+            elif isinstance(value, StandIn) and value._first == first and not value._state.hashed:
                 for offset, item in value._written.items():
                     yield first + offset, item
             else:
@@ -56,12 +56,13 @@ class Slots:
 class Watched:
     """A state that notes which slots are read, in order. Slot `n` has the value `values[n][numbers[n]]`."""
 
-    __slots__ = ("_firsts", "_stand_ins", "numbers", "reads", "values")
+    __slots__ = ("_firsts", "_stand_ins", "hashed", "numbers", "reads", "values")
 
     def __init__(self, slots: Slots, values: Sequence[Sequence[Any]]) -> None:
         self.values = values
         self.numbers = [0] * len(values)
         self.reads: dict[int, None] = {}
+        self.hashed = False  # then someone may be keeping a stand-in as a key, so its `numbers` must stay
         self._firsts = [first for first, _ in slots.cells]
         self._stand_ins = [kind and _stand_in(_stand_in_for(kind), _Origin(self, at), {}) for at, kind in slots.cells]
 
@@ -126,11 +127,12 @@ def _names(kind: type) -> tuple[str, ...]:
 
 def _is_plain(kind: type) -> bool:
     """Whether building a state only stores its fields. If it does more, the state is kept whole, in one slot."""
-    hooks = ("__attrs_post_init__", "__attrs_pre_init__", "__attrs_init__")
+    hooks = ("__attrs_post_init__", "__attrs_pre_init__", "__attrs_init__", "__getattr__")
     fields = attrs.fields(kind)
     own_subclassing = getattr(kind.__init_subclass__, "__module__", None) not in (None, "typing")
     simple = all(f.init and not (f.converter or f.validator or f.name.startswith("_")) for f in fields)
-    return simple and not own_subclassing and not any(hasattr(kind, hook) for hook in hooks)
+    caches = any(isinstance(member, cached_property) for base in kind.__mro__ for member in vars(base).values())
+    return simple and not own_subclassing and not caches and not any(hasattr(kind, hook) for hook in hooks)
 
 
 @cache
@@ -177,4 +179,5 @@ def _ignore(self: StandIn, *args: object, **fields: object) -> None:
 
 
 def _hash(self: StandIn) -> int:
+    self._state.hashed = True
     return hash(solid(self))

@@ -1,7 +1,6 @@
 """The `fencepost` command. Each command is a module here, and imports what it needs only when it runs."""
 
 import importlib
-import importlib.util
 import os
 import sys
 
@@ -21,8 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _name in COMMANDS:
-    if importlib.util.find_spec(f"{__name__}.{_name}"):
-        app.command(_name)(importlib.import_module(f"{__name__}.{_name}").command)
+    app.command(_name)(importlib.import_module(f"{__name__}.{_name}").command)
 
 
 def main() -> None:
@@ -30,6 +28,8 @@ def main() -> None:
     tune_numpy()
     try:
         app(with_ray_address(sys.argv[1:]))
+    except SystemExit as stop:
+        sys.exit(3 if stop.code == 130 else stop.code)  # Typer's status for Ctrl-C
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(2)

@@ -101,7 +101,7 @@ class Search:
         """The error to report for an exception in the spec's own code."""
         self.expander.forget()
         error = raised.__cause__
-        assert isinstance(error, Exception)
+        assert error is not None
         for depth in reversed(range(self.depth + 1)):
             if any(
                 K.locate(K.distinct(K.seal(batch.copy())), K.seal(K.from_ints([raised.key])))[0] >= 0

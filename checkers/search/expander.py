@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from checkers.evidence import Impure
+from checkers.search import keys as K
 from checkers.search.codec import Codec
 from checkers.search.forest import Answer, Descent, Forest, Map
 from checkers.search.keys import Ints, Keys
@@ -112,7 +113,7 @@ class Expander:
                     moving = moving or not step.offer.cause.is_mishap
             if self._deadlocks and not moving and not interpreter.finished(state):
                 self.found.setdefault(DEADLOCK, key)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise Raised(key) from error
         return following
 
@@ -121,6 +122,13 @@ class Expander:
         for question, part, numbers, answer in self._opinions:
             if self._questions[question](part, numbers) != answer:
                 raise Impure(self._subject(question, part, numbers))
+        # Then on real states, in case a function can tell them from the stand-ins.
+        keys = list(dict.fromkeys(self._key(numbers) for _, _, numbers, _ in self._opinions))
+        keys, known = keys[:: len(keys) // SECOND_OPINIONS + 1], len(self.found)
+        plain = {(n, target) for n, key in enumerate(keys) for target in self.visit_one(key, self.codec.decode(key))}
+        edges = self.edges(K.from_ints(keys))
+        if plain != {*zip(edges.sources.tolist(), K.to_ints(edges.targets), strict=True)} or len(self.found) > known:
+            raise Impure("a function (perhaps one that tests a state with `is` or `type`)")
 
     def forget(self) -> None:
         self._forest.clear()
@@ -140,7 +148,7 @@ class Expander:
             answer = self._questions[question](part, numbers)
             twice = count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0
             again = self._questions[question](part, numbers) if twice else answer
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise Raised(self._key(numbers)) from error
         if again is not answer and again != answer:
             raise Impure(self._subject(question, part, numbers))
@@ -155,6 +163,8 @@ class Expander:
         return " or ".join(f"a row of {o.instance} for {describe(o.event)}" for o in offers) or "a `when`"
 
     def _watch(self, numbers: list[int]) -> Watched:
+        if self._watched.hashed:
+            self._watched = Watched(self.slots, self.codec.values)
         self._watched.numbers, self._watched.reads = numbers, {}
         return self._watched
 

@@ -102,7 +102,9 @@ def main():
     if unknown := set(sys.argv[1:]) - WORKLOADS.keys():
         sys.exit(f"unknown workload {min(unknown)}; there are {', '.join(WORKLOADS)}")
     print(
-        "| Workload | Checker | States | Seconds | Peak MB | Time ÷ ours | Memory ÷ ours |\n|---|---|--:|--:|--:|--:|--:|"
+        "| Workload | Checker | States | Seconds | Peak MB | Time ÷ ours | Memory ÷ ours |",
+        "|---|---|--:|--:|--:|--:|--:|",
+        sep="\n",
     )
     for name in sys.argv[1:] or WORKLOADS:
         ours = None

@@ -98,7 +98,8 @@ def random_system(seed, ballast=0):
     link = random.choice([
         Link("p", "q"),
         Channel("p", "q", keep=True),
-        Channel("p", "q", lose=budget, duplicate=budget, ordered=random.random() < 0.5, late_replies=random.random() < 0.5),
+        Channel("p", "q", lose=budget, duplicate=budget, ordered=random.random() < 0.5,
+                late_replies=random.random() < 0.5),
     ])  # fmt: skip
     output = random.choice([Poke(1), To("q", Poke(0)), Call("q", Poke(1))][: 2 if getattr(link, "keep", False) else 3])
     final = random.choice([ANY, ANY, Phase.A])

@@ -1,7 +1,9 @@
 """What the search says about deadlocks, goals, limits and broken specs."""
 
+import functools
 import itertools
 import random
+import sys
 import time
 from enum import Enum, auto
 
@@ -172,6 +174,38 @@ def test_a_state_class_with_a_converter_is_searched_whole():
 
     table = Table("clock", Clock(), [Row("tick", Own, then=up)])
     assert check(System([Instance("c", table)])).states == 5
+
+
+@pytest.mark.parametrize("slots", [True, False])
+def test_a_cached_property_follows_the_state(slots):
+    @frozen(slots=slots)
+    class Cached:
+        phase: Phase = Phase.COUNTING
+        n: int = 0
+
+        @functools.cached_property
+        def small(self):
+            return self.n < 5
+
+    table = Table("cached", Cached(), [Row("count", Own, when=lambda s, e: s.small, then=up)], final=ANY)
+    assert check(System([Instance("c", table)]), max_states=99).states == 6
+
+
+def test_memoised_functions_follow_the_state():
+    above, down = functools.cache(lambda s, e: s.n > -2), functools.cache(lambda s, e: evolve(s, n=s.n - 1))
+    system = counter(0, rows=[Row("down", Own, when=above, then=down)])  # -1 and -2 have the same hash
+    assert [check(system, max_states=99).states for _ in range(2)] == [3, 3]
+
+
+def test_a_guard_that_tells_a_stand_in_from_a_state_does_not_pass(monkeypatch):
+    monkeypatch.setattr(engine, "NARROW", 0)
+    with pytest.raises(Impure, match="`type`"):
+        check(counter(5, when=[lambda s, e: type(s) is Counter]))
+
+
+def test_a_guard_cannot_exit_with_success():
+    with pytest.raises(SpecCrashed, match="SystemExit"):
+        check(counter(5, when=[lambda s, e: sys.exit(0)]))
 
 
 def test_a_deep_trace_through_wide_and_narrow_levels():

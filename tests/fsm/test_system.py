@@ -58,7 +58,8 @@ def note(state, event):
 
 
 CLIENT = Instance("client", Table("client", Data(), [
-    Row("ask",  Own, when=lambda s, e: s.sent < 2, then=lambda s, e: evolve(s, sent=s.sent + 1), send=lambda s, e: Call("server", Ask(s.sent))),
+    Row("ask",  Own, when=lambda s, e: s.sent < 2, then=lambda s, e: evolve(s, sent=s.sent + 1),
+        send=lambda s, e: Call("server", Ask(s.sent))),
     Row("hear", (Reply, Timeout), then=note),
 ], durable="sent"))  # fmt: skip
 SERVER = Instance("server", Table("server", Data(), [

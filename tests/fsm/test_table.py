@@ -35,7 +35,8 @@ DOOR = Table("door", Data(), [
     Row("jam",     Knock, Door.SHUT,            reply="jammed", maybe=True),
     Row("refuse",  Knock, ANY,                  unless=lambda s, e: e.polite, reply="no"),
     Row("queue",   Knock, Door.OPEN,            wait=Wake()),
-    Row("admit",   (Knock, Wake), Door.SHUT, Door.OPEN, then=lambda s, e: evolve(s, visits=s.visits + 1), reply=lambda s, e: s.visits),
+    Row("admit",   (Knock, Wake), Door.SHUT, Door.OPEN,
+        then=lambda s, e: evolve(s, visits=s.visits + 1), reply=lambda s, e: s.visits),
     Row("close",   Own,   Door.OPEN, Door.SHUT),
 ])  # fmt: skip
 
