@@ -50,6 +50,7 @@ class Binding:
 
     patience = 60.0  # seconds in which an implementation must do what it can do
     timed = False  # whether the rows depend on when a call is made
+    ordered = False  # whether replies are told in the order in which they were decided
     jumps: Sequence[float] = (3600.0,)
     probe: Action | None = None  # a call that changes nothing, sent whenever all is quiet
     prelude: Script = ()  # a run that leaves files for the others
@@ -125,6 +126,14 @@ class Binding:
         """What the machine may have done by itself."""
         return [move for event in self.own for move in self.table.moves(state, event)]
 
+    def part_way(self, move: Move[Any]) -> Iterator[Any]:
+        """Where a waived row may leave the machine: after none, the first few or all of its effects."""
+        yield (state := move.before)
+        for effect in self.table.row(move.row).then[: -1 if move.waits else None]:
+            yield (state := effect(state, move.event))
+        if not move.waits:
+            yield move.after
+
     def droppable(self, waits: tuple[Any, ...]) -> bool:
         """Whether a cancelled call may leave this wait with no effect."""
         return True
@@ -170,6 +179,10 @@ class Binding:
         events = dict.fromkeys(_events_taken(self.spec, self.planned))
         return [Action("send", snake(type(event).__name__), _fields(event)) for event in events]
 
+    def gist(self, action: Action) -> str:
+        """What tells a request from those that are the same but for a name."""
+        return json.dumps([action.operation, action.body], default=repr)
+
     def limit_to(self, operations: Iterable[str]) -> None:
         known, operations = {request.operation for request in self.requests}, list(operations)
         for operation in operations:
@@ -181,7 +194,7 @@ class Binding:
 def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     """The general binding to the named machine; by default, to the only one that the environment calls."""
     system = spec.system
-    called = {environment.target for environment in system.all(Environment)} or set(system.instances)
+    called: set[str] = {environment.target for environment in system.all(Environment)} or set(system.instances)
     if machine is None and len(called) != 1:
         raise FencepostError(f"{spec.name} has several machines; name one of {', '.join(system.instances)} (--machine)")
     machine = min(called) if machine is None else machine

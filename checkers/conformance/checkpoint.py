@@ -153,6 +153,11 @@ class Checkpoint(Binding):
         events = [*self._left_behind(state), *[on.LeaseExpired()] * expiring]
         return [move for event in events for move in self.table.moves(state, event)]
 
+    def part_way(self, move: Move[Any]) -> Iterator[Any]:
+        # A call that has ended holds no lock.
+        holds = not isinstance(move.event, on.Status | on.SetReady | on.Wake | on.DeadlinePassed)
+        return (evolve(state, holder=None) if holds else state for state in super().part_way(move))
+
     def droppable(self, waits: tuple[Any, ...]) -> bool:
         return isinstance(waits[0], on.LockRegained)
 
@@ -185,6 +190,9 @@ class Checkpoint(Binding):
         super().limit_to([name for name in operations if name != "status"])
         self.probe = self.probe if "status" in operations else None
 
+    def gist(self, action: Action) -> str:
+        return super().gist(evolve(action, body={**action.body, "checkpoint_id": ""}))
+
     def offer(self, deadlines: Sequence[float], operations: dict[str, list[Json]]) -> None:
         """Make requests of every id, deadline and further fields. The first deadline is the usual one."""
         self.probe = send("status")
@@ -206,7 +214,7 @@ class Owned(Checkpoint):
 
     failures = (BAD_FILES, "install fails")  # the files and the process are the implementation's own affair
     jumps = (1100.0, 1600.0, 4000.0)  # past the near deadline; past its lease; past every lease
-    notes = ("not provoked: failures of the disk and the data plane",)
+    notes: Sequence[str] = ("not provoked: failures of the disk and the data plane",)
 
     def __init__(self, spec: Spec, waive: Iterable[str]) -> None:
         super().__init__(spec, waive, grace=500.0)
@@ -257,7 +265,7 @@ class Owned(Checkpoint):
         # In idle, a renew changes nothing, and shows whether its id is fenced.
         ask = "renew" if "renew" in known else "prepare"
         ended = [f"E{n}" for n in range(self.initial.fence_size)]
-        self.epilogue = (jump(max(self.jumps)), *calls(ask, IDS))
+        self.epilogue = (*map(jump, [1100, 500, 1500, 1500]), *calls(ask, IDS))
         self.long_runs = [(*calls("resume", ended), *calls(ask, ended[:1]))]
         saving = (*calls("prepare", "S"), *calls("commit", "S", checkpoint_dir="saved"))
         self.prelude = saving if "restore" in known else ()
@@ -317,8 +325,11 @@ class Logged(Unowned):
         grace, self.skew = _seconds(header, "lease_grace_seconds"), _seconds(header, "clock_skew_seconds") or 0.01
         super().__init__(spec, waive, grace or 0.0)
         self._unplaced: dict[str, None] = {}
+        self.ordered = header.get("ordered") is True
         if not grace:
-            self.notes = ("the log does not give lease_grace_seconds, so leases were not compared or seen to expire",)
+            self.notes = ("the log gives no lease_grace_seconds, so leases were not compared, nor made to expire",)
+        if not self.ordered:
+            self.notes = (*self.notes, "the log is not `ordered`, so a reply that was once true passes however late")
 
     def same(self, name: str, expected: Any, actual: Any) -> bool:
         if name == "lease_expires_at" and not self.grace and expected is not None and type(actual) in (int, float):

@@ -14,8 +14,11 @@ import time_machine
 T = TypeVar("T")
 
 EPOCH = 1_800_000_000.0  # what `time.time()` gives when a loop starts
-BUSY_TICKS = 300  # a loop that is never idle lets time pass after this many ticks, as a real one would
-OVERSHOOT = 1e-5  # a timer is a little late, or rounding would keep `time.time()` short of a deadline for ever
+UPTIME = 1000.0  # and `time.monotonic()`
+BUSY_TICKS = 1000  # a loop that is never idle lets time pass after this many ticks, as a real one would
+# A timer is a little late, or rounding would keep `time.time()` short of a deadline for ever. While only timers run,
+# each is later than the last, so that code which polls every millisecond does not take thousands of ticks a second.
+LEAST_LATE, MOST_LATE, GROWTH = 1e-5, 0.2, 1.3
 THREAD_SECONDS = 0.002  # the real time that a thread gets to finish before the clock moves
 
 
@@ -29,8 +32,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def __init__(self) -> None:
         super().__init__()
         self._selector = self
-        self._now = 0.0
-        self._busy = 0
+        self.patient = True  # while the implementation is made, which may import a great deal
+        self._now = UPTIME
+        self._busy = self._ticks = 0
+        self._late = LEAST_LATE
         self._woken = threading.Event()
         self._threads = set(threading.enumerate())
         self._move_wall_clock: Callable[[float], None] = lambda _: None
@@ -44,7 +49,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def jump(self, seconds: float) -> None:
         """Move the clock at once. The timers that it passes all fire in the next tick."""
         self._now += seconds
-        self._move_wall_clock(EPOCH + self._now)
+        self._move_wall_clock(EPOCH + self._now - UPTIME)
+
+    def be_punctual(self) -> None:
+        self._late = LEAST_LATE
 
     def wait_for_threads(self, seconds: float) -> bool:
         """If the code started threads of its own, give them real time. Says whether one of them called back."""
@@ -60,14 +68,18 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def run(self, main: Coroutine[Any, Any, T], real_seconds: float) -> T:
         """Run `main` with the `time` module on this clock, then end every task and close the loop."""
+        # The caller's own loop, in a notebook or an async test, stands still meanwhile.
+        outer = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
         try:
-            with self._clocks(), _alarm(real_seconds):
+            with self._clocks(), _alarm(real_seconds, self._watchdog()):
                 try:
                     return self.run_until_complete(main)
                 finally:
                     self._end_tasks()
         finally:
             self.close()
+            asyncio._set_running_loop(outer)
 
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
         self._tasks.append(super().create_task(coro, **options))
@@ -93,12 +105,14 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def select(self, timeout: float | None) -> list[object]:
         """What the base class asks of its selector."""
         self._busy += 1
+        self._ticks += 1
         if timeout == 0 and self._busy < BUSY_TICKS:
             return []
         self._busy = 0
         timers = [timer.when() for timer in self._scheduled if not timer.cancelled()]  # type: ignore[attr-defined]
         if not self.wait_for_threads(THREAD_SECONDS) and timers:
-            self.jump(max(min(timers) - self._now, 0) + OVERSHOOT)
+            self.jump(max(min(timers) - self._now, 0) + self._late)
+            self._late = min(self._late * GROWTH, MOST_LATE)
         return []
 
     def _process_events(self, events: object) -> None:
@@ -122,6 +136,16 @@ class VirtualLoop(asyncio.BaseEventLoop):
             self._move_wall_clock = traveller.move_to
             yield
 
+    def _watchdog(self) -> Callable[[], None]:
+        seen: list[int] = []
+
+        def look() -> None:
+            seen.append(self._ticks)
+            if seen.count(self._ticks) > (24 if self.patient else 1):
+                raise Blocked
+
+        return look
+
     def _end_tasks(self) -> None:
         # Cleanup may start tasks, and a task may ignore its cancellation: try a few times, then leave it.
         for _ in range(5):
@@ -130,20 +154,17 @@ class VirtualLoop(asyncio.BaseEventLoop):
             for task in alive:
                 task.cancel()
             self.run_until_complete(asyncio.wait(alive, timeout=1))
-        self.stray_errors()
+        self.stray_errors()  # or asyncio would print them
 
 
 @contextlib.contextmanager
-def _alarm(seconds: float) -> Iterator[None]:
-    """Raise Blocked after so much real time. Only the main thread of a Unix process can be interrupted."""
+def _alarm(seconds: float, ring: Callable[[], None]) -> Iterator[None]:
+    """Ring every so many real seconds. Only the main thread of a Unix process can be interrupted."""
     if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
         yield
         return
 
-    def ring(*_: object) -> None:
-        raise Blocked
-
-    handler = signal.signal(signal.SIGALRM, ring)
+    handler = signal.signal(signal.SIGALRM, lambda *_: ring())
     timer = signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
     try:
         yield

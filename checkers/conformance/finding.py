@@ -44,7 +44,8 @@ class Observed(Trace):
         for number, step in enumerate(self.steps, 1):
             yield step.event if step.cause == "log" else f"{number:3}. {step.event}"
             for move in step.moves:
-                yield f"       {move.call} -> {move.reply}" + (f'  row "{move.row}"' if move.row else "")
+                deed = "unseen:" if move.hidden else f"{move.call} -> {move.reply} "
+                yield f'       {deed} row "{move.row}"' if move.row else f"       {deed.rstrip()}"
         if self.finding:
             yield from ["", f"Violated: {self.finding.property}. {self.finding.sentence}"]
             yield from (f"  {value}" for value in self.finding.values)

@@ -3,7 +3,7 @@
 import itertools
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -11,10 +11,10 @@ from attrs import evolve
 
 from checkers.conformance.binding import Binding, Scene
 from checkers.conformance.finding import Setup, conclude, observed
-from checkers.conformance.history import SENTENCES, TooManyPositions, Violation
+from checkers.conformance.history import ERRORS, SENTENCES, TooManyPositions, Violation
 from checkers.conformance.plan import Model, tour, walks
 from checkers.conformance.play import Player, VirtualPlayer
-from checkers.conformance.script import Action, Script
+from checkers.conformance.script import Script, simpler, weight
 from checkers.result import Result
 from fsm import FencepostError
 
@@ -54,9 +54,6 @@ class Failure(NamedTuple):
     player: Player
     violation: Violation
 
-    def is_simpler(self, other: "Failure") -> bool:
-        return self.violation.name == other.violation.name and _weight(self.player.done) < _weight(other.player.done)
-
 
 class Harness:
     def __init__(self, target: Target, setup: Setup, directory: Path) -> None:
@@ -74,6 +71,8 @@ class Harness:
 
     def search(self, seed: int, examples: int, seconds: float) -> None:
         binding = self.binding
+        if not binding.requests:
+            raise FencepostError(f"there is no call to make: {binding.spec.name} has none, or all are left out")
         if not self.prepare():
             return self.shrink()
         model = Model(binding, self.target.control)
@@ -130,10 +129,15 @@ class Harness:
     def shrink(self) -> None:
         """Delete and simplify steps for as long as the same property breaks."""
         stop = self._clock() + SHRINK_SECONDS
-        while self.failure and self._clock() < stop:
-            for candidate in _simpler(tuple(self.failure.player.done)):
-                failure = self._play(candidate) if self._clock() < stop else None
-                if failure and failure.is_simpler(self.failure):
+        requests = self.binding.requests
+        while (best := self.failure) and not best.player.blocked:
+            script = tuple(best.player.done)
+            for candidate in simpler(script, requests):
+                if self._clock() > stop:
+                    return
+                failure = self._play(candidate)
+                same = failure is not None and failure.violation.name == best.violation.name
+                if failure and same and weight(failure.player.done, requests) < weight(script, requests):
                     self.failure = failure
                     break
             else:
@@ -144,6 +148,8 @@ class Harness:
         if self.failure:
             player, violation = self.failure
             trace = observed(self.binding, player.steps, violation, evolve(self.setup, script=tuple(player.done)))
+            if violation.name != ERRORS:
+                self.notes.append("if the implementation differs from a row on purpose, say so with --waive ROW")
         doubts = list(dict.fromkeys(self.doubts))
         return conclude(self.binding, SENTENCES, trace, doubts, self.fired, self.notes, self.runs)
 
@@ -170,21 +176,3 @@ def run(target: Target, setup: Setup, work: Callable[[Harness], None]) -> Result
         except KeyboardInterrupt:
             harness.doubts.append("interrupted")
         return harness.result()
-
-
-def _simpler(script: Script) -> Iterator[Script]:
-    size = len(script) // 2
-    while size:
-        yield from (script[:at] + script[at + size :] for at in range(0, len(script), size))
-        size //= 2
-    for at, action in enumerate(script):
-        for plainer in (evolve(action, hold=False), evolve(action, ticks=None), evolve(action, ticks=0)):
-            if _weight((plainer,)) < _weight((action,)):
-                yield (*script[:at], plainer, *script[at + 1 :])
-    if len(script) <= 12:
-        for pair in itertools.combinations(range(len(script)), 2):
-            yield tuple(action for at, action in enumerate(script) if at not in pair)
-
-
-def _weight(script: Sequence[Action]) -> tuple[int, int, int]:
-    return len(script), sum(a.hold for a in script), sum(0 if a.ticks is None else a.ticks + 1 for a in script)

@@ -6,8 +6,11 @@ each open call, the *set* of stages that the call may have reached.
 """
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Final, NamedTuple
+
+from attrs import define, field
 
 from checkers.conformance.binding import Binding, Call
 from fsm import Move
@@ -16,6 +19,7 @@ MAX_POSITIONS = 20_000
 MAX_OPEN_CALLS = 1_000
 CROWD = 24  # with more states than this, the binding is asked which are alike
 ANYTHING: Final = object()  # the reply of a waived row
+UNTOLD: Final = object()  # a reply whose turn to be told has passed
 
 REPLIES, ANSWERS, ERRORS = "replies-fit-the-spec", "calls-are-answered", "no-stray-errors"
 SENTENCES = {
@@ -37,12 +41,17 @@ class TooManyPositions(Exception):
     """So much is concurrent or unseen that the history cannot be decided."""
 
 
-class Stage(NamedTuple):
-    """How far a call has got by way of `rows`: it waits for one of some events, or else it has its reply."""
+@define(eq=False)
+class Stage:
+    """Where `row` has left a call: waiting for one of some events, or else with its reply. Each is made once."""
 
     waits: tuple[Any, ...]
     reply: Any = None
-    rows: tuple[str, ...] = ()
+    row: str = ""
+    sources: set["Stage"] = field(factory=set)  # the stages that have led here
+
+
+OVERTAKEN: Final = Stage((), UNTOLD)
 
 
 class Position(NamedTuple):
@@ -59,36 +68,43 @@ class History:
         self.calls: list[Call] = []
         self.positions = [Position(binding.initial, ())]
         self.fired = set() if fired is None else fired  # the rows that every explanation needs
+        self.inferred: list[str] = []  # the latest rows that must have fired unseen
+        self._stages: dict[Call, dict[object, Stage]] = {}
 
     def start(self, call: Call) -> None:
         if len(self.calls) >= MAX_OPEN_CALLS:
             raise TooManyPositions(f"more than {MAX_OPEN_CALLS:,} calls are open at once")
         self.calls.append(call)
+        self._stages[call] = {}
         fresh = frozenset([Stage((call.event,))])
         self.positions = [Position(state, (*stages, fresh), unseen) for state, stages, unseen in self.positions]
 
-    def end(self, call: Call, observed: object, now: float, label: object) -> tuple[str, ...]:
-        """The call was answered. Gives the rows that it must have fired."""
+    def end(self, call: Call, observed: object, now: float, label: object) -> str:
+        """The call was answered. Gives the row that did it, if only one can have."""
         agrees, turned_away = self.binding.agrees, self.binding.never_arrived(observed)
 
         def fits(stage: Stage) -> bool:
             if stage.waits:
-                return turned_away and not stage.rows
-            return stage.reply is ANYTHING or agrees(stage.reply, observed)
+                return turned_away and not stage.row
+            return stage.reply is ANYTHING or (stage.reply is not UNTOLD and agrees(stage.reply, observed))
 
         return self._finish(call, fits, now, lambda: f"{label} was answered {show(observed)}")
 
-    def cancelled(self, call: Call, now: float, label: object, anywhere: bool = False) -> tuple[str, ...]:
-        """The call ended because its caller went away. With `anywhere`, it may have left any wait with no effect."""
+    def cancelled(self, call: Call, now: float, label: object, anywhere: bool = False) -> str:
+        """The call ended with no reply. With `anywhere`, it may have left any wait with no effect."""
 
         def fits(stage: Stage) -> bool:
-            return anywhere or not stage.waits or not stage.rows or self.binding.droppable(stage.waits)
+            return anywhere or not stage.waits or not stage.row or self.binding.droppable(stage.waits)
 
         return self._finish(call, fits, now, lambda: f"{label} was cancelled")
 
-    def forget(self, call: Call, now: float) -> None:
-        """The call will never be answered. It may have got anywhere, except that it holds up nothing any more."""
-        self.cancelled(call, now, "a call without a reply")
+    def undecided(self, call: Call, now: float) -> None:
+        """The call has stood still until now, so it has no reply yet, unless its effect has shown already."""
+        at, kept = self.calls.index(call), []
+        for state, stages, unseen in self._closure(now):
+            if waiting := frozenset(stage for stage in stages[at] if stage.waits):
+                kept.append(Position(state, (*stages[:at], waiting, *stages[at + 1 :]), unseen))
+        self._keep(kept or self.positions)
 
     def restless(self, now: float) -> bool:
         """Whether the machine may have something to do by itself."""
@@ -101,41 +117,51 @@ class History:
         def overdue(move: Move[Any] | None) -> bool:
             return move is not None and move.row not in binding.waived
 
-        def stays(state: object, call: Call, stage: Stage) -> bool:
-            return bool(stage.waits) and not overdue(binding.likely(state, stage.waits, call, since))
+        def staying(state: object, call: Call, stages: frozenset[Stage]) -> frozenset[Stage]:
+            stuck = [s for s in stages if s.waits and not overdue(binding.likely(state, s.waits, call, since))]
+            return frozenset([stage for stage in stuck if stage.row] or stuck)
 
         positions = self._closure(now)
-        positions = [position for position in positions if not overdue(binding.due(position.state, since))] or positions
+        positions = [each for each in positions if not overdue(binding.due(each.state, since))] or positions
         for state, stages, unseen in positions:
-            left = tuple(
-                frozenset(stage for stage in each if stays(state, call, stage)) if call in labels else each
-                for call, each in zip(self.calls, stages, strict=True)
-            )
-            if all(left):
-                kept.append(Position(state, left, unseen))
+            left = [
+                staying(state, c, each) if c in labels else each for c, each in zip(self.calls, stages, strict=True)
+            ]
+            kept += [Position(state, tuple(left), unseen)] if all(left) else []
+        lines = []
+        for call, label in labels.items():
+            at = self.calls.index(call)
+            if kept:
+                self._credit(call, {stage for position in kept for stage in position.stages[at]})
+            elif not any(staying(position.state, call, position.stages[at]) for position in positions):
+                lines += [f"{label} has no answer", *self._allowed(positions, at)]
         if not kept:
-            lines = []
-            for call, label in labels.items():
-                at = self.calls.index(call)
-                stuck = not any(stays(p.state, call, stage) for p in positions for stage in p.stages[at])
-                lines += [f"{label} has no answer", *self._allowed(positions, at)] if stuck else []
             raise Violation(ANSWERS, *lines or [f"one of {', '.join(labels.values())} should have been answered"])
         self._keep(kept)
 
-    def _finish(self, call: Call, fits: Callable[[Stage], bool], now: float, say: Callable[[], str]) -> tuple[str, ...]:
-        at, positions = self.calls.index(call), self._closure(now)
-        kept, paths = [], []
-        for state, stages, unseen in positions:
-            if fitting := [stage.rows for stage in stages[at] if fits(stage)]:
-                paths += fitting
-                kept.append(Position(state, stages[:at] + stages[at + 1 :], unseen))
-        if not kept:
+    def _finish(self, call: Call, fits: Callable[[Stage], bool], now: float, say: Callable[[], str]) -> str:
+        at, positions, kept = self.calls.index(call), self._closure(now), []
+        fitting = set(filter(fits, {stage for position in positions for stage in position.stages[at]}))
+        if not fitting:
             raise Violation(REPLIES, say(), *self._allowed(positions, at))
-        del self.calls[at]
+        for state, stages, unseen in positions:
+            if not fitting.isdisjoint(stages[at]):
+                others = stages[:at] + stages[at + 1 :]
+                kept.append(Position(state, tuple(map(_overtaken, others)) if self.binding.ordered else others, unseen))
+        self._credit(call, fitting)
+        del self.calls[at], self._stages[call]
         self._keep(kept)
-        rows = paths[0] if len(paths) == 1 else tuple(r for r in min(paths) if all(r in path for path in paths))
-        self.fired.update(rows)
-        return rows
+        rows = {stage.row for stage in fitting}
+        return rows.pop() if len(rows) == 1 else ""
+
+    def _credit(self, call: Call, ends: Collection[Stage]) -> None:
+        """Note the rows that lie on every way to these stages."""
+        for row in {stage.row for stage in self._stages[call].values()} - self.fired:
+            around = [stage for stage in ends if stage.row != row]
+            for stage in around:
+                around += [source for source in stage.sources if source.row != row and source not in around]
+            if all(stage.row for stage in around):
+                self.fired.add(row)
 
     def _keep(self, positions: list[Position]) -> None:
         if len(positions) > CROWD and len(states := list(dict.fromkeys(p.state for p in positions))) > CROWD:
@@ -143,38 +169,39 @@ class History:
             positions = [p._replace(state=twins.get(p.state, p.state)) for p in positions]
         if positions[0].unseen and (certain := frozenset.intersection(*(p.unseen for p in positions))):
             self.fired |= certain
+            self.inferred = sorted(certain)
             positions = [p._replace(unseen=p.unseen - certain) for p in positions]
         self.positions = positions
 
     def _allowed(self, positions: list[Position], at: int) -> Iterator[str]:
-        answers = {stage for position in positions for stage in position.stages[at] if not stage.waits}
         rows: dict[str, set[str]] = {}
-        for stage in answers:
-            if stage.reply is not ANYTHING:
-                rows.setdefault(show(self.binding.expected(stage.reply)), set()).add(stage.rows[-1])
+        for stage in {stage for position in positions for stage in position.stages[at] if not stage.waits}:
+            if stage.reply is not ANYTHING and stage.reply is not UNTOLD:
+                rows.setdefault(show(self.binding.expected(stage.reply)), set()).add(stage.row)
         for reply, names in sorted(rows.items())[:12]:
             yield f"the spec allows {reply}, by row {' or '.join(map(json.dumps, sorted(names)))}"
-        if not answers:
-            yield "the spec allows no answer yet"
+        if not rows:
+            yield "the spec allows no answer here"
 
     def _closure(self, now: float) -> list[Position]:
         """Every position that moves up to `now` lead to, less those that another one includes."""
         found: dict[Any, tuple[list[Position], dict[object, Any]]] = {}
-        todo, count = self.positions[::-1], 0
+        todo, count = deque(self.positions), 0
         while todo:
-            state, stages, unseen = todo.pop()
+            state, stages, unseen = position = todo.popleft()
             known, memo = found.setdefault(state, ([], {}))
-            if known and _included(stages, unseen, known):
-                continue
-            if (count := count + 1) > MAX_POSITIONS:
+            # Comparing is work too: without counting it, the limit would be reached only after hours.
+            if (count := count + 1 + len(known) // 16) > MAX_POSITIONS * max(len(stages), 1):
                 raise TooManyPositions(f"more than {MAX_POSITIONS:,} runs of the spec fit the calls so far")
+            if known and any(_includes(other, position) for other in known):
+                continue
             spread = [self._spread(state, call, each, now, memo) for call, each in zip(self.calls, stages, strict=True)]
-            stages = tuple(each for each, _ in spread)
-            known[:] = [p for p in known if not _included(p.stages, p.unseen, [Position(state, stages, unseen)])]
-            known.append(Position(state, stages, unseen))
+            _, stages, _ = position = Position(state, tuple([each for each, _ in spread]), unseen)
+            known[:] = (
+                [*(other for other in known if not _includes(position, other)), position] if known else [position]
+            )
             for at, (_, onward) in enumerate(spread):
-                for after, stage in onward:
-                    todo.append(Position(after, (*stages[:at], frozenset([stage]), *stages[at + 1 :]), unseen))
+                todo += [Position(after, (*stages[:at], to, *stages[at + 1 :]), unseen) for after, to in onward]
             if None not in memo:
                 memo[None] = [m for m in self.binding.background(state, now) if m.after != state and not m.waits]
             todo += [Position(move.after, stages, unseen | {move.row}) for move in memo[None]]
@@ -182,33 +209,39 @@ class History:
 
     def _spread(
         self, state: Any, call: Call, stages: frozenset[Stage], now: float, memo: dict[object, Any]
-    ) -> tuple[frozenset[Stage], list[tuple[Any, Stage]]]:
+    ) -> tuple[frozenset[Stage], list[tuple[Any, frozenset[Stage]]]]:
         """The stages that a call can reach without changing the state, and its moves that do change it."""
-        if (call, stages) not in memo:
+        if stages not in memo:
             reached, onward = set(stages), []
             todo = [stage for stage in stages if stage.waits]
-            while todo:
-                for after, stage in self._next(state, call, todo.pop(), now):
+            for waiting in todo:
+                for after, stage in self._next(state, call, waiting, now):
                     if after is not state and after != state:
-                        onward.append((after, stage))
+                        onward.append((after, frozenset([stage])))
                     elif stage not in reached:
                         reached.add(stage)
                         todo += [stage] if stage.waits else []
-            memo[call, stages] = frozenset(reached), onward
-        return memo[call, stages]  # type: ignore[no-any-return]
+            memo[stages] = frozenset(reached), onward
+        return memo[stages]  # type: ignore[no-any-return]
 
-    def _next(self, state: Any, call: Call, stage: Stage, now: float) -> Iterator[tuple[Any, Stage]]:
-        for move in self.binding.moves(state, stage.waits, call, now):
-            rows = stage.rows if move.row in stage.rows else (*stage.rows, move.row)
-            yield move.after, Stage(move.waits, move.reply, rows)
+    def _next(self, state: Any, call: Call, source: Stage, now: float) -> Iterator[tuple[Any, Stage]]:
+        known = self._stages[call]
+        for move in self.binding.moves(state, source.waits, call, now):
+            outcomes = [(move.after, move.waits, move.reply)]
             if move.row in self.binding.waived:
-                # A row that begins a wait may have taken a lock, so only the call's end is left open then.
-                for after in (state,) if move.waits else (state, move.after):
-                    yield after, Stage((), ANYTHING, rows)
+                outcomes += [(after, (), ANYTHING) for after in self.binding.part_way(move)]
+            for after, waits, reply in outcomes:
+                stage = known.setdefault((waits, type(reply), reply, move.row), Stage(waits, reply, move.row))
+                stage.sources.add(source)
+                yield after, stage
 
 
-def _included(stages: tuple[frozenset[Stage], ...], unseen: frozenset[str], others: Iterable[Position]) -> bool:
-    return any(other.unseen <= unseen and all(map(frozenset.issubset, stages, other.stages)) for other in others)
+def _overtaken(stages: frozenset[Stage]) -> frozenset[Stage]:
+    return frozenset(stage if stage.waits else OVERTAKEN for stage in stages)
+
+
+def _includes(one: Position, other: Position) -> bool:
+    return one.unseen <= other.unseen and all(map(frozenset.issubset, other.stages, one.stages))
 
 
 def show(value: object) -> str:

@@ -21,6 +21,7 @@ from fsm.trace import TraceStep
 FORMAT = 1
 MAX_LINE = 32 * 2**20  # characters
 MAX_PARTICIPANTS = 10_000
+MEMORY = 200  # lines for which even a call that is long overdue is still waited for
 CONTEXT = 12  # lines of the same participant that a finding shows
 
 
@@ -166,12 +167,14 @@ class Reader:
             call = Call(binding.event(operation, body), time, cancelling=True)
         except NotUnderstood as error:
             operation, body, call = "", {}, NotUnderstood(f"line {line} was not understood ({error})")
+        busy = False
         for key, old in list(participant.open.items()):
-            if isinstance(old.call, Call) and binding.abandoned(old.call, now):
+            if not (isinstance(old.call, Call) and binding.abandoned(old.call, now)):
+                busy = True
+            elif line - old.line > MEMORY:
                 self.counts["unanswered"] += 1
-                history.forget(old.call, now)
-                del participant.open[key]
-        if not participant.open and history.restless(now - binding.patience):
+                history.cancelled(old.call, now, participant.open.pop(key))
+        if not busy and history.restless(now - binding.patience):
             history.quiet(now - binding.patience, now, {})
         participant.open[number] = started = Started(line, operation, body, call)
         if isinstance(call, Call):
@@ -183,7 +186,7 @@ class Reader:
     def _end(self, participant: Participant, line: int, number: object, entry: Json) -> None:
         binding, history, now = self.binding, participant.history, participant.now
         if number not in participant.open:
-            raise FencepostError(f"call {show(number)} ends, but it is not open; a log must begin when its server does")
+            raise FencepostError(f"call {show(number)} ends, but it is not open: it has no start, or was long overdue")
         seen = binding.observed(entry.get("reply"))
         if binding.lost(seen):
             participant.open["lost", line] = participant.open.pop(number)

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from checkers.conformance.binding import Binding, Call, Scene
 from checkers.conformance.clock import EPOCH
 from checkers.conformance.script import Action, Script, jump
-from fsm import FencepostError, Move
+from fsm import Move
 from fsm.values import field_names
 
 MAX_WAITING = 2  # in the tour; a random walk may have one more
@@ -65,8 +65,6 @@ class Model:
         self.binding, self.control = binding, control
         self.start = Place(binding.initial)
         self._events: dict[tuple[int, float], object] = {}
-        if not binding.requests:
-            raise FencepostError(f"there is no call to make: {binding.spec.name} sends none, or all are left out")
 
     def edges(self, place: Place) -> Iterator[Edge]:
         for index in range(len(self.binding.requests)):
@@ -152,7 +150,9 @@ def tour(model: Model) -> Tour:
     def shelf(last: str, edge: Edge) -> list[Script] | None:
         new_row = claim(*((move.row, move.before.phase) for move in edge.moves))
         new_pair = claim(*zip((last, *edge.rows), edge.rows, strict=False))
-        return plan.rows if new_row else plan.pairs if new_pair else None
+        # A row may treat its requests differently, if only by what it leaves unchanged.
+        new_request = claim((edge.rows[:1], binding.gist(edge.action)))
+        return plan.rows if new_row else plan.pairs if new_pair or new_request else None
 
     for _ in range(MAX_PLACES):
         if not queue:
@@ -178,8 +178,8 @@ def tour(model: Model) -> Tour:
                 queue.append((edge.after, script, edge.rows[-1] if edge.moves else last))
             wakes = len(edge.after.waiters) < len(place.waiters) and not any(w.held for w in place.waiters)
             if wakes and claim(("wakes", edge.rows[:1], edge.rows[-1:])):
-                overtakers = {each.rows[:1]: each.action for each in model.edges(edge.after) if each.changes}
-                plan.pairs += [(*script, evolve(each, hold=False, ticks=0)) for each in overtakers.values()]
+                overtakers = {e.rows[:1]: e.action for e in reversed(list(model.edges(edge.after))) if e.changes}
+                plan.pairs += [(*script, evolve(each, hold=False, ticks=0)) for each in reversed(overtakers.values())]
     plan.complete = not queue
     plan.pairs.sort(key=len)
     return plan
@@ -214,7 +214,7 @@ def walks(model: Model, number: int, count: int) -> list[Script]:
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    run_state_machine_as_test(seed(number)(Walks), settings=quietly)  # type: ignore[no-untyped-call]
+    run_state_machine_as_test(seed(number)(Walks), settings=quietly)
     return [script for script in scripts if script][:count]
 
 

@@ -19,7 +19,7 @@ from fsm import FencepostError
 from fsm.trace import TraceMove, TraceStep
 
 Pause = Callable[..., Awaitable[None]]
-REAL_SECONDS = 10.0  # a run on the virtual clock that takes longer has blocked the loop
+REAL_SECONDS = 5.0  # code that keeps the loop to itself for longer has hung
 INSTANT = 1e-4  # a timer on the virtual clock fires only once nothing else can run
 
 _current: ContextVar["Sent | None"] = ContextVar("call", default=None)
@@ -49,6 +49,7 @@ class Player:
         self.open: list[Sent] = []
         self.done: list[Action] = []
         self.answers = 0
+        self.blocked = False
         self.failure: Exception | None = None
         self._steps: list[tuple[str, str, list[TraceMove]]] = []
 
@@ -84,6 +85,10 @@ class Player:
             await self.settle()
         for sent in self.open:
             sent.settled = True
+
+    def stop(self) -> None:
+        """What is answered from here on is not judged."""
+        self.failure = self.failure or Unusable("the run is over")
 
     def check(self) -> None:
         if self.failure:
@@ -132,11 +137,15 @@ class Player:
         if sent and sent.hold:
             sent.paused = True
             await sent.gate.wait()
+            if sent is current:
+                self.history.undecided(sent.call, time.time())
 
-    def note(self, sent: Sent, reply: str, rows: tuple[str, ...] = ()) -> None:
+    def note(self, sent: Sent, reply: str, row: str) -> None:
         if not self._steps:
             self._steps.append(("start", "at the start", []))
-        self._steps[-1][2].append(TraceMove(self.binding.name, sent.label, (rows or ("",))[-1], sent.label, reply))
+        name, unseen, self.history.inferred = self.binding.name, self.history.inferred, []
+        self._steps[-1][2].extend(TraceMove(name, "", row, "", hidden=True) for row in unseen)
+        self._steps[-1][2].append(TraceMove(name, sent.label, row, sent.label, reply))
 
     async def _call(self, sent: Sent, operation: str, body: Json) -> None:
         _current.set(sent)
@@ -156,12 +165,12 @@ class Player:
                 self._judge(sent, operation, self.binding.observed(reply))
 
     def _judge(self, sent: Sent, operation: str, observed: object) -> None:
-        rows: tuple[str, ...] = ()
+        row = ""
         try:
-            rows = self.history.end(sent.call, observed, time.time(), sent.label)
+            row = self.history.end(sent.call, observed, time.time(), sent.label)
         except Exception as error:
             self.failure = error
-        self.note(sent, show(observed), rows)
+        self.note(sent, show(observed), row)
         if not self.binding.is_refusal(observed):
             self.succeeded.add(operation)
 
@@ -178,6 +187,7 @@ class VirtualPlayer(Player):
         try:
             self.loop.run(self._main(make, script), REAL_SECONDS)
         except Blocked as error:
+            self.blocked = True
             where = blame(error).split("\n")[1:]
             raise Violation(ANSWERS, f"the loop was blocked for {REAL_SECONDS:g} s of real time", *where) from None
 
@@ -202,6 +212,7 @@ class VirtualPlayer(Player):
                     raise
 
     async def _idle(self) -> None:
+        self.loop.be_punctual()
         await asyncio.sleep(INSTANT)
         self.check()
         for error in self.loop.stray_errors():
@@ -216,7 +227,11 @@ class VirtualPlayer(Player):
 
     async def _main(self, make: Callable[..., Any], script: Script) -> None:
         self.implementation = await build(make, self.binding, self.pause)
-        await self.play(script)
+        self.loop.patient = False
+        try:
+            await self.play(script)
+        finally:
+            self.stop()
 
 
 async def build(make: Callable[..., Any], binding: Binding, pause: Pause) -> Any:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from checkers.conformance.binding import Binding, Scene
-from checkers.conformance.checkpoint import PREFIX, Checkpoint, Live
+from checkers.conformance.checkpoint import PREFIX, Checkpoint
 from checkers.conformance.history import ANSWERS, REPLIES, Violation, show
 from checkers.conformance.play import Player, Unusable
 from checkers.conformance.script import Json, Script
@@ -130,8 +130,9 @@ class Server:
 
     control = False
 
-    def __init__(self, client: Client, runner: asyncio.Runner, binding: Live) -> None:
+    def __init__(self, client: Client, runner: asyncio.Runner, binding: Binding) -> None:
         self.client, self.runner, self.binding = client, runner, binding
+        self.opened: set[str] = set()  # the ids that have yet to be resumed
 
     def player(self, directory: Path, fired: set[str], succeeded: set[str]) -> Player:
         player = RealPlayer(self.binding, Scene(_prefix(), directory), fired, succeeded)
@@ -142,10 +143,11 @@ class Server:
         if any(action.operation not in ("prepare", "renew", "commit", "resume", "status") for action in script):
             raise Unusable("this trace does more than prepare, renew, commit and resume, so it plays only in process")
         self.runner.run(self._insist_on_idle())
+        names = {player.scene.prefix + each.body["checkpoint_id"] for each in script if "checkpoint_id" in each.body}
+        self.opened |= names
         try:
             self.runner.run(player.play(script))
         finally:
-            names = {player.scene.prefix + a.body["checkpoint_id"] for a in player.done if "checkpoint_id" in a.body}
             unanswered = self.runner.run(self._end(player, names))
         if unanswered:
             raise Violation(ANSWERS, f"{unanswered[0]} has no answer, {HANG_SECONDS:g} s after its checkpoint ended")
@@ -154,11 +156,10 @@ class Server:
         """Open one checkpoint, to see how far its lease outlasts its deadline."""
         self.runner.run(self._insist_on_idle())
         name, deadline = f"{_prefix()}A", time.time()
-        try:
-            self.runner.run(self._ask("prepare", {"checkpoint_id": name, "deadline_ts": deadline + 2}))
-            status = self.runner.run(self._ask("status", {}))
-        finally:
-            self.runner.run(self._resume({name}))
+        self.opened.add(name)
+        self.runner.run(self._ask("prepare", {"checkpoint_id": name, "deadline_ts": deadline + 2}))
+        status = self.runner.run(self._ask("status", {}))
+        self.runner.run(self.resume())
         lease = status.get("lease_expires_at")
         if not isinstance(lease, int | float) or not 0 < lease - deadline < 1e12:
             raise Violation(REPLIES, f"after a prepare, status gave no lease: {show(self.binding.observed(status))}")
@@ -178,31 +179,41 @@ class Server:
             raise Unusable(f"{self.client.url} must be idle, with no controller at work, but its status is {seen}")
 
     async def _end(self, player: Player, names: set[str]) -> list[str]:
-        """Gives the calls that stay open. What is answered from here on is not judged."""
-        player.failure = player.failure or Unusable("the run is over")
+        """Gives the calls that stay open."""
+        player.stop()
         try:
-            await self._resume(names)
+            await self.resume()
             if tasks := [sent.task for sent in player.open]:
                 await asyncio.wait(tasks, timeout=HANG_SECONDS)
-                await self._resume(names)
+                self.opened |= names
+                await self.resume()
         finally:
             unanswered = [sent.label for sent in player.open if sent.task.cancel()]
         return unanswered
 
-    async def _resume(self, names: set[str]) -> None:
+    async def resume(self) -> None:
         """Resume each id until none is in the way of another, so that no late prepare can open it again."""
+        names = self.opened
         for _ in range(3):
             bodies = [{"checkpoint_id": name, "deadline_ts": time.time() + HANG_SECONDS} for name in sorted(names)]
             try:
                 if not any([(await self._ask("resume", body)).get("error") for body in bodies]):
+                    self.opened = set()
                     return
             except (Unusable, Violation):
                 break
-        print(f"fencepost: {self.client.url} may still be closed; resume {', '.join(sorted(names))}", file=sys.stderr)
+
+    def leave(self) -> None:
+        """The last chance to resume, for instance if an interrupt came in the middle of doing so."""
+        try:
+            self.runner.run(self.resume())
+        finally:
+            if names := ", ".join(sorted(self.opened)):
+                print(f"fencepost: {self.client.url} may still be closed; resume {names}", file=sys.stderr)
 
 
 @contextlib.contextmanager
-def server(target: Any, binding: Live) -> Iterator[Server]:
+def server(target: Any, binding: Binding) -> Iterator[Server]:
     """The server at a URL, or an ASGI app that exists already. Within this, SIGTERM acts as Ctrl-C does."""
     with contextlib.ExitStack() as stack:
         runner = stack.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop))
@@ -212,11 +223,13 @@ def server(target: Any, binding: Live) -> Iterator[Server]:
         stack.callback(lambda: runner.run(client.http.aclose()))
         if not isinstance(target, str):
             runner.run(_start(target))
-        yield Server(client, runner, binding)
+        stack.callback((live := Server(client, runner, binding)).leave)
+        yield live
 
 
-def _interrupt(*_: object) -> None:
-    signal.raise_signal(signal.SIGINT)
+def _interrupt(number: int, frame: Any) -> None:
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(number, frame)
 
 
 def _prefix() -> str:

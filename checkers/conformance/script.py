@@ -1,10 +1,13 @@
 """What the harness does to an implementation, as data that can be saved and played again."""
 
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 Json: TypeAlias = dict[str, Any]
+SHORT = 12  # steps; a longer script is only cut down
 
 
 @frozen
@@ -33,3 +36,31 @@ def send(operation: str, /, **body: object) -> Action:
 
 def jump(seconds: float) -> Action:
     return Action("jump", seconds=seconds)
+
+
+def simpler(script: Script, requests: Sequence[Action]) -> Iterator[Script]:
+    """Scripts with fewer or plainer steps, the boldest first. An earlier one of the `requests` is plainer."""
+    size = len(script) // 2
+    while size:
+        yield from (script[:at] + script[at + size :] for at in range(0, len(script), size))
+        size //= 2
+    for at, (first, second) in enumerate(itertools.pairwise(script)):
+        if first.kind == second.kind == "jump":
+            yield (*script[:at], evolve(first, seconds=first.seconds + second.seconds), *script[at + 2 :])
+    if len(script) > SHORT:
+        return
+    for pair in itertools.combinations(range(len(script)), 2):
+        yield tuple(action for at, action in enumerate(script) if at not in pair)
+    for at, action in enumerate(script):
+        plainer = [evolve(action, hold=False), evolve(action, ticks=None), evolve(action, ticks=0)]
+        plainer += [evolve(action, operation=each.operation, body=each.body) for each in requests if action.operation]
+        lighter = (each for each in plainer if weight([each], requests) < weight([action], requests))
+        yield from ((*script[:at], each, *script[at + 1 :]) for each in itertools.islice(lighter, 2 * SHORT))
+
+
+def weight(script: Sequence[Action], requests: Sequence[Action]) -> tuple[int, ...]:
+    def rank(action: Action) -> int:
+        return next((n for n, r in enumerate(requests) if (r.operation, r.body) == (action.operation, action.body)), 0)
+
+    haste = sum(0 if action.ticks is None else action.ticks + 1 for action in script)
+    return len(script), sum(action.hold for action in script), haste, sum(map(rank, script))

@@ -1,0 +1,54 @@
+"""Measures `conform` and `validate`. Run from the checkout: python -m tests.benchmarks.conformance [PART...]"""
+
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from checkers.conformance import conform, validate
+from specs.checkpoint.reference import adapter
+from tests.checkers.conformance import logs, plain
+
+
+def timed(work, *arguments, **options):
+    began = time.process_time()
+    return work(*arguments, **options), time.process_time() - began
+
+
+def log():
+    with tempfile.TemporaryDirectory() as folder:
+        for lines in (10_000, 1_000_000):
+            path = logs.write(Path(folder, "log"), [logs.HEADER], logs.checkpoints(lines // 10))
+            result, seconds = timed(validate, "checkpoint.participant", path)
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+            print(f"{lines:,} lines: {result.verdict} in {seconds:.1f} s, peak {peak} MB", flush=True)
+
+
+def seeds(name, make):
+    runs = [timed(conform, make, seed=seed) for seed in range(20)]
+    found = [len(result.trace.steps) for result, _ in runs if result.trace]
+    passed, slowest = sum(result.holds for result, _ in runs), max(seconds for _, seconds in runs)
+    print(f"{name}: {passed} pass, {len(found)} fail (steps {set(found)}), slowest {slowest:.1f} s", flush=True)
+
+
+def correct():
+    seeds("reference", adapter.make)
+    seeds("plain", plain.maker())
+
+
+def race():
+    seeds("race, pause used", plain.maker("race"))
+    seeds("race, pause ignored", plain.maker("race", pauses=False))
+
+
+def bugs():
+    for bug in plain.BUGS:
+        result, seconds = timed(conform, plain.maker(bug))
+        print(f"{bug}: {result.verdict} at run {result.runs}, {seconds:.1f} s", flush=True)
+
+
+if __name__ == "__main__":
+    for part in (log, correct, race, bugs):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

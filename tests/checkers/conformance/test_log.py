@@ -1,0 +1,154 @@
+import io
+import tracemalloc
+
+import pytest
+
+from checkers.conformance import conform, validate
+from checkers.loading import load
+from fsm import FencepostError
+from specs.checkpoint.reference import adapter
+from specs.checkpoint.reference.log import Log
+from tests.checkers.conformance.logs import HEADER, PREPARED, REOPENED, call, checkpoints, end, refused, start, write
+
+SPEC = load("checkpoint.participant")
+FENCED = {"phase": "idle", "idempotent": True}
+IDLE = {"phase": "idle", "report": {"ready": True}}
+
+
+@pytest.fixture
+def judge(tmp_path):
+    return lambda *parts, header=HEADER, **options: validate(
+        SPEC, write(tmp_path / "log", [header] * bool(header), *parts), **options
+    )
+
+
+@pytest.mark.parametrize("header", [HEADER, None])
+def test_many_ids_at_several_participants(judge, header):
+    result = judge(checkpoints(210), header=header)
+    assert result.holds and result.details["calls"] == 1050, result
+    assert ("leases were not compared" in str(result)) == (header is None)
+
+
+@pytest.mark.parametrize("ending", [call("resume", "a", REOPENED, 700), []], ids=["resume", "expiry"])
+def test_the_race_is_blamed_on_its_line(judge, ending):
+    before = [start(1, "prepare", "a"), start(2, "renew", "a", 600), end(2, {"lease_expires_at": 1260}, 600), *ending]
+    before += call("prepare", "b", PREPARED, 1300)
+    assert judge(before, [end(1, IDLE, 1300)]).holds
+    result = judge(before, [end(1, PREPARED, 1300)])
+    assert result.details["line"] == len(before) + 2
+    assert 'the spec allows {"phase": "idle"' in str(result)
+    # Unless the log is ordered, the reply may be a true one that was slow.
+    assert judge(before, [end(1, PREPARED, 1300)], header={**HEADER, "ordered": False}).holds
+    assert judge(before, [end(1, PREPARED, 1300)], waive=["prepare finds its id ended"]).holds
+
+
+@pytest.mark.parametrize(
+    ("fits", "entries"),
+    [
+        (False, call("status", None, IDLE, 100)),
+        (True, call("status", None, IDLE, 661)),
+        (True, call("renew", "a", {"lease_expires_at": 1321}, 661)),
+        (False, call("renew", "a", {"lease_expires_at": 1460}, 800)),
+        (True, call("renew", "a", refused("checkpoint_stale"), 800)),
+        (False, call("renew", "a", {"lease_expires_at": 600})),
+        (False, call("commit", "a", refused("deadline_exceeded"), checkpoint_dir="d")),
+        (True, call("commit", "a", refused("invalid_checkpoint_state"), checkpoint_dir="d")),
+        (True, call("commit", "a", refused("restart_in_scope"), checkpoint_dir="d", episode_ids=[{"rollout_id": "r"}])),
+        (False, call("commit", "a", refused("restart_in_scope"), checkpoint_dir="d")),
+        (True, call("commit", "a", refused("invalid_request"))),
+        (True, [start(1, "resume", "a"), *call("status", None, IDLE)]),
+        (True, [start(1, "resume", "a"), end(1, refused("unreachable")), *call("status", None, IDLE)]),
+        (True, [start(1, "resume", "a"), {"time": 0, "participant": "p", "call": 1, "cancelled": True}]),
+        (True, [HEADER, *call("prepare", "b", PREPARED)]),
+        (True, call("prepare", "b", PREPARED, participant="q")),
+        (False, call("prepare", "b", PREPARED)),
+    ],
+)
+def test_what_may_follow_a_prepare(judge, fits, entries):
+    assert judge(call("prepare", "a", PREPARED), entries).verdict == ("holds" if fits else "violated")
+
+
+@pytest.mark.parametrize(("others", "fenced"), [(63, True), (64, False)])
+def test_the_fence_holds_64_ids(judge, others, fenced):
+    ended = [entry for n in range(others + 1) for entry in call("resume", f"e{n}", FENCED)]
+    assert judge(ended, call("prepare", "e0", refused("stale_checkpoint"))).holds == fenced
+    assert judge(ended, call("prepare", "e0", PREPARED)).holds != fenced
+
+
+def test_ids_that_end_concurrently_do_not_multiply_the_runs(judge):
+    pairs = [
+        [start(1, "resume", f"x{n}"), start(2, "resume", f"y{n}"), end(1, FENCED), end(2, FENCED)] for n in range(36)
+    ]
+    header = {**HEADER, "ordered": False}
+    pairs.append(call("resume", "z", FENCED))
+    for name in ("x4", "y4"):
+        assert judge(*pairs, call("renew", name, refused("invalid_phase")), header=header).holds
+    assert judge(*pairs, call("renew", "x30", refused("invalid_phase")), header=header).verdict == "violated"
+
+
+def test_ordinary_untidiness(tmp_path):
+    lines = write(tmp_path / "log", [HEADER], ({**e, "host": "é"} for e in checkpoints(2))).read_text().splitlines()
+    (tmp_path / "log").write_bytes(("\ufeff" + "\r\n\r\n".join(lines)[:-9]).encode())
+    result = validate(SPEC, tmp_path / "log")
+    assert result.holds and result.details["calls"] == 9 and "cut off" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (b"", "nothing to judge"),
+        (b'{"format": 1}\n{"level": "info"}\n', "nothing to judge"),
+        (b'{"time": 0, "call": 1, "operation": "status"}\n', "nothing to judge"),
+        (b'{"format": 2}\n', "line 1: the log has format 2"),
+        (b'{"format": 1, "lease_grace_seconds": "x"}\n', "line 1: `lease_grace_seconds`"),
+        (b"\n{oops\n{}\n", "line 2: it is not JSON"),
+        (b"{}\n\xff\n", "line 2: it is not UTF-8"),
+        (b"[1]\n", "line 1: expected a JSON object"),
+        (b"[" * 100_000 + b"\n", "line 1: it is nested too deeply"),
+        (b'{"time": 0, "call": 1, "reply": {}}\n', "line 1: call 1 ends, but it is not open"),
+        (b'{"time": 0, "call": 1, "operation": "status"}\n' * 2, "line 2: call 1 was started on line 1"),
+        (b'{"time": NaN, "call": 1, "operation": "status"}\n', "line 1: `time`"),
+        (b'{"time": 0, "call": [], "operation": "status"}\n', "line 1: `call`"),
+        (b'{"time": 0, "operation": "prepar", "reply": {}}\n', "line 1 was not understood .*did you mean 'prepare'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_log_is_an_error_that_names_its_line(tmp_path, text, message):
+    (tmp_path / "log").write_bytes(text)
+    with pytest.raises(FencepostError, match=message):
+        validate(SPEC, tmp_path / "log")
+
+
+def test_too_much_concurrency_is_inconclusive(judge, monkeypatch):
+    monkeypatch.setattr("checkers.conformance.history.MAX_POSITIONS", 50)
+    assert judge([start(n, "resume", f"e{n}") for n in range(9)], [end(0, FENCED)]).verdict == "inconclusive"
+
+
+@pytest.mark.slow
+def test_memory_is_flat(tmp_path):
+    def peak(count):
+        path = write(tmp_path / "log", [HEADER, start(9, "prepare", "lost", participant="server0")], checkpoints(count))
+        tracemalloc.start()
+        assert validate(SPEC, path).holds
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(1)
+    assert peak(2000) < 1.5 * peak(400)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("faults", [[], ["prepare-reports-open-phase"]])
+def test_logs_of_the_reference_under_the_harness(tmp_path, faults):
+    file = io.StringIO()
+
+    def make(grace, pause):
+        made = adapter.make(grace, pause, map(SPEC.fault, faults))
+        made.call = Log(file, grace).wrap("p", adapter.Adapter(made.participant, made.call.__self__)).call
+        return made
+
+    conform(make, examples=100)
+    (tmp_path / "log").write_text(file.getvalue())
+    result = validate(SPEC, tmp_path / "log")
+    assert result.verdict == ("violated" if faults else "holds"), result

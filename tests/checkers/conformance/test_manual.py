@@ -1,0 +1,84 @@
+"""The examples of docs/conformance.md, run as a reader would."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from checkers.conformance import conform, validate
+from tests.checkers.conformance import plain
+from tests.checkers.conformance.logs import write
+
+PAGE = (Path(__file__).parents[3] / "docs/conformance.md").read_text()
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
+        (tmp_path / name).write_text(code)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+
+def run(command):
+    words = shlex.split(command.replace("fencepost", "checkers", 1))
+    return subprocess.run([sys.executable, "-B", "-m", *words], capture_output=True, text=True)
+
+
+@pytest.mark.slow
+def test_from_adapter_to_ci():
+    source = Path(plain.__file__).read_text()
+    Path("my_server.py").write_text(source + "Real = Plane\nPlane = lambda grace, _: Real(grace, None, 'race')\n")
+    found = run(re.search(r"\$ (fencepost conform adapter.*)", PAGE)[1])
+    assert found.returncode == 1
+    assert set(re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()) <= set(found.stdout.splitlines())
+    again = re.search(r"`(fencepost conform .* --replay .*?)`", PAGE)[1]
+    assert json.loads(run(f"{again} --json").stdout)["verdict"] == "violated"
+    Path("my_server.py").write_text(source)
+    assert run(again).returncode == 0
+    assert "2 passed" in run("pytest test_conformance.py").stdout
+
+
+def test_the_log():
+    Path("calls.jsonl").write_text(re.search(r"```json\n(.*?)```", PAGE, re.DOTALL)[1])
+    done = run(re.search(r"\$ (fencepost validate .*)", PAGE)[1])
+    assert done.returncode == 0 and "1 call" in done.stdout, done
+
+
+def test_the_mailbox():
+    result = conform("mailbox_code.py:make", spec="mailbox_spec.py")
+    assert result.verdict == "violated" and len(result.trace.steps) == 3
+    code = Path("mailbox_code.py")
+    code.write_text(code.read_text().replace("if not", "while not"))
+    result = conform("mailbox_code.py:make", spec="mailbox_spec.py", examples=20)
+    assert result.holds and not result.unfired, result
+
+
+@pytest.mark.parametrize(("letter", "verdict"), [("any text", "holds"), ("other", "violated")])
+def test_a_log_of_the_mailbox(letter, verdict):
+    put = {"operation": "put", "body": {"letter": "any text"}, "reply": "stored"}
+    log = write(Path("log"), [{"call": 1, "operation": "take"}, put, {"call": 1, "reply": letter}])
+    assert validate("mailbox_spec.py", log).verdict == verdict
+
+
+def test_one_machine_of_a_larger_spec():
+    class Store:
+        def __init__(self, fences):
+            self.fences, self.token, self.count = fences, 0, 0
+
+        async def call(self, operation, body):
+            if self.fences and body["token"] < self.token:
+                return "stale"
+            if operation == "read":
+                self.token = body["token"]
+                return self.count
+            self.count = body["count"]
+            return "ok"
+
+    options = {"spec": "classic.lease_lock", "machine": "store", "examples": 10}
+    assert conform(lambda _: Store(fences=True), **options).holds
+    assert conform(lambda _: Store(fences=False), **options).verdict == "violated"
