@@ -4,7 +4,7 @@ import fsm
 from fsm import Id, Instance, System
 from specs.checkpoint.faults import participant as faults
 from specs.checkpoint.properties import participant_commit as promise
-from specs.checkpoint.properties.participant import phase_matches_admission, reaches
+from specs.checkpoint.properties.participant import commands_match_state, phase_matches_admission, reaches
 from specs.checkpoint.properties.participant_history import ended_ids, saved
 from specs.checkpoint.tables.participant import CANCELLATIONS, without
 from specs.checkpoint.tables.participant_events import Commit, Episode, Prepare, Resume
@@ -16,6 +16,7 @@ FAULTS = [
     faults.RETRY_EXPORTS_AGAIN,
     faults.RETRY_CHANGES_ARGUMENTS,
     faults.WRITE_OUTLIVES_ABORT,
+    faults.EXPIRY_SENDS_NO_STOP,
     faults.CLEANUP_OUTLIVES_ABORT,
     faults.SCOPE_MAY_NAME_RESTART,
 ]
@@ -52,6 +53,7 @@ def spec(ids: int = 3) -> System:
             promise.cleanup_ends_before_reopen(participant, cleaning),
             promise.no_restart_is_exported(participant),
             phase_matches_admission(participant),
+            commands_match_state(participant),
             reaches(
                 "write-outlives-commit",
                 "A manifest appears after its commit failed.",

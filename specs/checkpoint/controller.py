@@ -3,7 +3,7 @@
 import fsm
 from fsm import Budget, Channel, Instance, System
 from specs.checkpoint.faults.controller import FAULTS
-from specs.checkpoint.properties.controller import goals, promises, witness
+from specs.checkpoint.properties.controller import goals, names_right_attempts, promises, witness
 from specs.checkpoint.tables.controller import HOLDING, PREPARED, QUIET, UNCOMMITTED, UNPREPARED
 from specs.checkpoint.tables.controller_peers import ERRATIC, Peer, controller_of, kinds
 from specs.checkpoint.tables.controller_state import GoQuiet, Publish
@@ -61,6 +61,6 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1) -> System:
             trainer.asks(Resume, [QUIET]),
             trainer.tells(GoQuiet(), budget),
         ],
-        [*promises(controller, peers), *goals(controller)],
+        [*promises(controller, peers), names_right_attempts(controller, SAVED), *goals(controller)],
         shares_tables=True,
     )

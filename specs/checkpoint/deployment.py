@@ -3,7 +3,7 @@
 import fsm
 from fsm import Budget, Channel, Environment, Instance, System, View
 from specs.checkpoint.faults.controller import PUBLISHES_FAILED_COMMIT
-from specs.checkpoint.faults.participant import PREPARE_REPORTS_OPEN_PHASE
+from specs.checkpoint.faults.participant import EXPIRY_STAYS_CLOSED, PREPARE_REPORTS_OPEN_PHASE
 from specs.checkpoint.faults.session import LATE_REPLY_RUNS_ON, WAKE_IGNORES_ADMISSION
 from specs.checkpoint.properties.controller import can_publish, published_is_committed, witness
 from specs.checkpoint.properties.participant import (
@@ -24,7 +24,13 @@ from specs.checkpoint.tables.session_state import blocks
 
 # What goes wrong inside one server is left to checkpoint.participant.
 HEALTHY = without(*FAILURES, *CANCELLATIONS)
-FAULTS = [PREPARE_REPORTS_OPEN_PHASE, PUBLISHES_FAILED_COMMIT, LATE_REPLY_RUNS_ON, WAKE_IGNORES_ADMISSION]
+FAULTS = [
+    PREPARE_REPORTS_OPEN_PHASE,
+    EXPIRY_STAYS_CLOSED,
+    PUBLISHES_FAILED_COMMIT,
+    LATE_REPLY_RUNS_ON,
+    WAKE_IGNORES_ADMISSION,
+]
 
 
 @fsm.spec("checkpoint.deployment", faults=FAULTS)

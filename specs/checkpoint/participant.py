@@ -16,6 +16,9 @@ FAULTS = [
     faults.EXPIRY_DOES_NOT_FENCE,
     faults.COMMIT_SKIPS_FENCE,
     faults.FAILED_CLOSE_STAYS_CLOSED,
+    faults.PREPARE_SENDS_NO_CLOSE,
+    faults.PREPARE_TRUSTS_ITS_WAKE_UP,
+    faults.COMMIT_IGNORES_ID,
 ]
 
 
@@ -40,6 +43,9 @@ def spec(ids: int = 3, waiting: int = 2) -> System:
             promise.ended_stays_ended(participant, lambda world: world[ended]),
             promise.ended_id_is_stale(participant, lambda world: world[ended]),
             promise.phase_matches_admission(participant),
+            promise.commands_match_state(participant),
+            promise.prepared_means_ready(participant),
+            promise.other_id_changes_nothing(participant),
             promise.prepare_wakes_under_another(participant),
             promise.reaches("lease-expires", "A lease runs out.", participant, "lease expires"),
             promise.reaches("resume-reopens", "A resume reopens admission.", participant, "resume reopens"),

@@ -64,6 +64,8 @@ def spec(ids: int = 3) -> System:
             promise.restore_reports_own_install(participant),
             promise.retire_complete(participant, installing),
             general.phase_matches_admission(participant),
+            general.commands_match_state(participant),
+            general.other_id_changes_nothing(participant),
             general.prepare_reports_own_phase(participant),
             general.ended_stays_ended(participant, lambda world: world[ended]),
             general.ended_id_is_stale(participant, lambda world: world[ended]),

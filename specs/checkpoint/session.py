@@ -94,6 +94,7 @@ def spec(strays: int = 1, failures: int = 1, skip_verification: bool = False) ->
             promises.LATE_REPLY_WAITS,
             promises.FROZEN,
             promises.SINGLE_OWNER,
+            promises.MARKED_STARTS_NOTHING,
             promises.RETIRE_COMPLETE,
             promises.LATE_REPLY_PARKED,
         ],

@@ -1,9 +1,12 @@
 """Mistakes in the controller's rows."""
 
+from attrs import evolve
+
 from fsm import Fault, Reply, Row, Timeout, change, drop, insert
 from fsm.properties import DEADLOCK
 from specs.checkpoint.tables import controller_state as c
 from specs.checkpoint.tables.controller import COMMITTED, CONTROLLER, RESUME, RESUMING
+from specs.checkpoint.tables.participant_events import Restore
 from specs.checkpoint.tables.participant_replies import Phase
 
 
@@ -17,6 +20,11 @@ def is_from_awaited(controller: c.Controller, answer: Reply | Timeout) -> bool:
 
 def is_going_on(controller: c.Controller, _: object) -> bool:
     return bool(controller.stages) and not controller.failed
+
+
+def will_reuse_replacements(controller: c.Controller, _: object) -> c.Controller:
+    assert isinstance(controller.request, Restore)
+    return evolve(controller, dispatch=c.StartOver(c.later(controller.request.scope, 1)))
 
 
 PUBLISHES_FAILED_COMMIT = Fault(
@@ -90,6 +98,16 @@ FAULTS = [
         "After a failed restore the controller resumes without retiring the replacements (R10).",
         change(CONTROLLER, "restore falls short", to=RESUMING, then=(c.will_start_over, c.resume_all, *RESUME)),
         breaks="failed-restore-is-undone",
+    ),
+    Fault(
+        "starts-over-at-retired-attempt",
+        "After a failed restore the controller dispatches the attempts that it has just retired (R10).",
+        change(
+            CONTROLLER,
+            "restore falls short",
+            then=(will_reuse_replacements, c.retire_replacements, c.start(c.CALLERS_FIRST)),
+        ),
+        breaks="names-right-attempts",
     ),
     Fault(
         "retires-all-at-once",

@@ -11,7 +11,7 @@ from specs.checkpoint.tables.participant import (
     RUNNING,
     TOO_LATE,
 )
-from specs.checkpoint.tables.participant_commands import Unmark
+from specs.checkpoint.tables.participant_commands import StopCommit, Unmark
 from specs.checkpoint.tables.participant_events import Forget, Prepare, Renew, Restore, Retire, TimedOut
 from specs.checkpoint.tables.participant_replies import Done
 from specs.checkpoint.tables.participant_state import Participant
@@ -80,12 +80,36 @@ FAILED_CLOSE_STAYS_CLOSED = Fault(
     change(PARTICIPANT, "prepare cannot close", then=does.close, send=()),
     breaks="phase-matches-admission",
 )
+EXPIRY_STAYS_CLOSED = Fault(
+    "expiry-stays-closed",
+    "A lease that runs out ends the checkpoint, but does not open admission.",
+    change(PARTICIPANT, "lease expires", then=(does.fence_active, does.reopen, does.close), send=StopCommit()),
+    breaks="phase-matches-admission",
+)
+PREPARE_SENDS_NO_CLOSE = Fault(
+    "prepare-sends-no-close",
+    "A prepare takes admission to be closed, but never tells the server to close it.",
+    change(PARTICIPANT, "prepare closes admission", send=()),
+    breaks="commands-match-state",
+)
+PREPARE_TRUSTS_ITS_WAKE_UP = Fault(
+    "prepare-trusts-its-wake-up",
+    "A prepare that has stopped waiting does not look at readiness again under the lock.",
+    change(PARTICIPANT, "prepare succeeds", when=does.lock_is_free),
+    breaks="prepared-means-ready",
+)
+COMMIT_IGNORES_ID = Fault(
+    "commit-ignores-id",
+    "A commit under another id saves the checkpoint that is open.",
+    change(PARTICIPANT, "refuse other id", event=(Prepare, Renew, Restore)),
+    breaks="other-id-changes-nothing",
+)
 
 FENCE_KEEPS_ONE_ID = Fault(
     "fence-keeps-one-id",
     "A resume drops the earlier ids from the fence before it is full.",
     change(PARTICIPANT, "resume reopens", then=(_fence_newest_only, does.reopen)),
-    breaks="ended-stays-ended",
+    breaks="ended-id-is-stale",
 )
 RENEW_SHRINKS_LEASE = Fault(
     "renew-shrinks-lease",
@@ -118,7 +142,7 @@ EXPIRY_GIVES_UP = Fault(
 PREPARE_IGNORES_DEADLINE = Fault(
     "prepare-ignores-deadline",
     "A prepare waits for readiness however long that takes.",
-    drop(PARTICIPANT, "prepare runs out of time"),
+    change(PARTICIPANT, "prepare runs out of time", when=does.is_ready),
     breaks="every-prepare-is-answered",
 )
 
@@ -145,6 +169,12 @@ WRITE_OUTLIVES_ABORT = Fault(
     "A resume does not stop the write of a commit that timed out (R7).",
     change(PARTICIPANT, "resume reopens", then=(does.fence_active, _reopen_while_writing), send=OPEN),
     breaks="no-manifest-after-end",
+)
+EXPIRY_SENDS_NO_STOP = Fault(
+    "expiry-sends-no-stop",
+    "A lease that runs out forgets the jobs of a commit that timed out, but does not stop them (R7).",
+    change(PARTICIPANT, "lease expires", send=OPEN),
+    breaks="commands-match-state",
 )
 CLEANUP_OUTLIVES_ABORT = Fault(
     "cleanup-outlives-abort",

@@ -56,6 +56,12 @@ OLD_ATTEMPT_ACCEPTED = Fault(
     [drop(SESSION, "refuse marked"), drop(SESSION, "refuse other attempt")],
     breaks="single-owner",
 )
+AGENT_IGNORES_MARK = Fault(
+    "agent-ignores-mark",
+    "A request that lands after its attempt was retired creates the session again (R12).",
+    drop(SESSION, "refuse marked"),
+    breaks="marked-attempt-starts-nothing",
+)
 RETIRING_EXPORTED = Fault(
     "retiring-session-exported",
     "A session whose retire was cut short is exported (R14).",
@@ -182,6 +188,7 @@ LATE_REPLY_NEVER_RELEASED = Fault(
 )
 
 OF_SESSION = [
+    AGENT_IGNORES_MARK,
     RETIRING_EXPORTED,
     RETIRE_CANCELS_TWICE,
     RETIRE_DROPS_FIRST,

@@ -58,7 +58,8 @@ def cancelled_prepare_does_not_fence(participant: Member, reopened: Ids) -> Gap:
         "duplicate compares only ids, so it reports on the second closure. Reproduced upstream, on an early control "
         "plane with the prepare fix.",
         remedy="Fence the id when a cancelled prepare reopens. A controller whose connection drops must then go on "
-        "with a new id.",
+        "with a new id. A cancelled duplicate still aborts a healthy prepare. A failed close or restore also reopens "
+        "without fencing, which this spec leaves out and the change does not cover.",
         fix=change(PARTICIPANT, "cancelled prepare reopens", then=(does.fence_active, does.reopen)),
     )
 
@@ -114,7 +115,9 @@ def housekeeping_ignores_fence(participant: Member, ended: Ids) -> Gap:
         "late forget erases a newer mark, a late retire leaves a mark that nobody removes, and a late release deletes "
         "what a checkpoint published since then needs.",
         remedy="Refuse all three as stale when their id is fenced. The controller must then send each under an id "
-        "that has not ended, and resume that id once it has the reply.",
+        "that has not ended, and resume that id once it has the reply. A copy that comes before that resume is still "
+        "obeyed. The retire that undoes a failed restore needs a new id too, since a lease may have ended the "
+        "restore's. Neither is checked.",
         fix=change(PARTICIPANT, "refuse ended id", event=(Prepare, Renew, Commit, Restore, Retire, Forget, Release)),
     )
 
@@ -189,7 +192,8 @@ def retry_meets_own_install(participant: Member, left: Monitor[bool]) -> Gap:
         because="H9: When a restore times out and its install then succeeds, the sessions stay. A retry needs a "
         "process with no sessions, so it gets checkpoint_error until someone retires them.",
         remedy="Once its files are verified, let a restore delete all unclaimed state, as a commit's cleanup does, "
-        "and wait for that to end before it installs.",
+        "and wait for that to end before it installs. The change takes that deletion to succeed; a real one needs the "
+        "request's deadline, or it holds the lock as in H14.",
         fix=[
             change(PARTICIPANT, "restore is set to install", send=StartCleanup(frozenset()), wait=CleanedUp()),
             insert(PARTICIPANT, cleaned, before="restore closes admission"),

@@ -17,7 +17,7 @@ from specs.checkpoint.tables.controller_state import (
     StartOver,
     callee,
 )  # fmt: skip
-from specs.checkpoint.tables.participant_events import Commit, Forget, Prepare, Restore, Resume, Retire
+from specs.checkpoint.tables.participant_events import Commit, Episode, Forget, Prepare, Restore, Resume, Retire
 from specs.checkpoint.tables.participant_replies import Phase as Reported
 from specs.checkpoint.tables.participant_replies import PrepareReply, Refused
 
@@ -202,6 +202,28 @@ def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
             callers_first, controller, Retire, Forget, Own,
         ),
     ]  # fmt: skip
+
+
+def names_right_attempts(controller: Instance[Controller], saved: Episode) -> AlwaysStep:
+    """`saved` is the whole scope of every restore. Its own attempt is marked by the restore, the next by an undo."""
+    replacement = Episode(saved.rollout_id, saved.attempt + 1)
+
+    def is_right(output: object, move: Step) -> bool:
+        match output:
+            case Continue(episodes=episodes):
+                return episodes == {replacement}
+            case StartOver(episodes=episodes):
+                return len(episodes) == 1 and all(
+                    e.rollout_id == saved.rollout_id and e > replacement for e in episodes
+                )
+            case Call(event=Retire(episodes=episodes)) if move.after.phase is Phase.UNDOING:
+                return episodes == {replacement}
+        return True
+
+    sentence = "A restore of attempt n continues n + 1. If it fails, n + 1 is retired and a later attempt starts over."
+    return _promise(
+        "names-right-attempts", sentence, lambda move, _: all(is_right(o, move) for o in move.sent), controller, Own
+    )
 
 
 def dispatches(kind: type, name: str, sentence: str, controller: Instance[Controller]) -> SometimesStep:

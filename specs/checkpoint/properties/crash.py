@@ -65,6 +65,6 @@ def recovers_last_published(controller: Instance[Controller], peers: Peers) -> A
 
 def can_recover(controller: Instance[Controller], crashes: int) -> SometimesStep:
     def test(move: Step, world: World) -> bool:
-        return move.after.phase is Phase.RESTORED and world["recovering"] and world["crashes"] < max(crashes, 1)
+        return move.after.phase is Phase.RESTORED and world["recovering"] and world["crashes"] < crashes
 
     return SometimesStep("can-recover", "A recovery succeeds after a crash.", test, of=controller, on=Own)

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection
 
 from fsm import Always, AlwaysStep, SometimesStep, World
-from specs.checkpoint.properties.participant_history import Member, Step, closes, goes_idle
+from specs.checkpoint.properties.participant_history import Member, Step, closes, goes_idle, sends
+from specs.checkpoint.tables.participant_commands import CloseAdmission, OpenAdmission, StopCommit
 from specs.checkpoint.tables.participant_events import (
     Commit,
     LeaseExpired,
@@ -11,9 +12,10 @@ from specs.checkpoint.tables.participant_events import (
     Prepare,
     Renew,
     Restore,
+    Resume,
 )
 from specs.checkpoint.tables.participant_replies import Error, Phase, PrepareReply, Refused, RenewReply
-from specs.checkpoint.tables.participant_state import Participant
+from specs.checkpoint.tables.participant_state import Job, Participant
 
 IdsIn = Callable[[World], Collection[str]]
 
@@ -46,13 +48,52 @@ def phase_matches_admission(*participants: Member) -> Always:
     def matches(p: Participant) -> bool:
         if p.phase is not Phase.IDLE:
             return not p.admitting
-        return p.admitting or p.recovering or p.holder is not None
+        return p.admitting or p.recovering or isinstance(p.holder, Restore)
 
     return Always(
         "phase-matches-admission",
         "Admission is closed in every phase but idle, and open in idle unless a restore is under way or recovering.",
         lambda world: all(matches(world[each]) for each in participants),
     )
+
+
+def commands_match_state(participant: Member) -> AlwaysStep:
+    """The other properties read the rows' fields, but a server does only what the commands tell it."""
+
+    def test(move: Step, _: World) -> bool:
+        before, after = move.before, move.after
+        if move.row == "restore cannot close":  # it stands in for the move whose CloseAdmission raised
+            return True
+        switches = [each for each in move.sent if isinstance(each, CloseAdmission | OpenAdmission)]
+        if after.admitting != (isinstance(switches[-1], OpenAdmission) if switches else before.admitting):
+            return False
+        dropped = goes_idle(move) and Job.RUNNING in (before.export, before.write) and after.write is not Job.RUNNING
+        return not dropped or sends(move, StopCommit)
+
+    sentence = "The shell is told whenever the rows close or open admission, or drop a running export or write."
+    return AlwaysStep("commands-match-state", sentence, test, of=participant)
+
+
+def prepared_means_ready(participant: Member) -> AlwaysStep:
+    def test(move: Step, _: World) -> bool:
+        return move.after.phase is not Phase.PREPARED or move.before.phase is Phase.PREPARED or move.after.ready
+
+    sentence = "A participant becomes prepared only at a moment when nothing blocks it."
+    return AlwaysStep("prepared-means-ready", sentence, test, of=participant)
+
+
+def other_id_changes_nothing(participant: Member) -> AlwaysStep:
+    def test(move: Step, _: World) -> bool:
+        if not isinstance(move.call, Prepare | Renew | Commit | Restore | Resume):
+            return True
+        before, after = move.before, move.after
+        if before.checkpoint_id in (None, move.call.checkpoint_id):
+            return True
+        same = (before.phase, before.checkpoint_id, before.lease) == (after.phase, after.checkpoint_id, after.lease)
+        return same and not move.sent
+
+    sentence = "A request under another id starts nothing, and leaves the open checkpoint's phase and lease alone."
+    return AlwaysStep("other-id-changes-nothing", sentence, test, of=participant)
 
 
 def prepare_wakes_under_another(*participants: Member) -> SometimesStep:

@@ -50,6 +50,10 @@ def has_single_owner(move: Move[Session], _: World) -> bool:
     return untouched and (is_reply or not move.sent)
 
 
+def shuts_out_marked(move: Move[Session], _: World) -> bool:
+    return move.event.attempt > move.before.mark or not (move.sent or move.waits)
+
+
 def retires_completely(move: Move[Session], _: World) -> bool:
     if move.before.phase is Phase.RETIRING:
         if isinstance(move.event, ev.Export):
@@ -91,6 +95,13 @@ SINGLE_OWNER = AlwaysStep(
     has_single_owner,
     of="session",
     on=(ev.Run, ev.Invoke, ev.Rejoin, ev.ModelReplied),
+)
+MARKED_STARTS_NOTHING = AlwaysStep(
+    "marked-attempt-starts-nothing",
+    "A request of a retired or replaced attempt starts no run and no model call, even when its session has gone.",
+    shuts_out_marked,
+    of="session",
+    on=(ev.Run, ev.Invoke),
 )
 RETIRE_COMPLETE = AlwaysStep(
     "retiring-stays-tracked",

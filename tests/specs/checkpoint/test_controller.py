@@ -115,3 +115,7 @@ def test_the_page_names_every_promise_and_fault():
 
 def test_the_page_works_as_written(tmp_path):
     assert follow(DOCS / "checkpoint.md", tmp_path) == 2
+
+
+def test_no_recovery_after_a_crash_is_claimed_without_a_crash():
+    assert checkers.check(crash.spec.set(crashes=0), only=["can-recover"]).verdict == "violated"

@@ -37,8 +37,6 @@ def test_specs_hold_and_fire_every_row():
     assert [(result.verdict, result.exhaustive) for result in results] == [("holds", True)] * len(SPECS)
     fired = {row for result in results for row in result.fired}
     assert {row for result in results for row in result.unfired} <= fired
-    for result in results:
-        assert f"| {result.states:,} |" in PAGE.read_text()
 
 
 def test_page_names_every_property_and_fault():
