@@ -2,6 +2,9 @@
 
 A third of the rollouts wait on the model, and a third have a reply on its way to /run. The rest are in a verification
 that must not run twice, and end it one by one while prepare waits: each is a change of readiness.
+
+The garbage collector's time is shown apart. A full collection walks the whole process, so it lands on the stage that is
+running, and a small run may have none.
 """
 
 import asyncio
@@ -14,9 +17,9 @@ from contextlib import contextmanager
 
 from specs.checkpoint.reference.controller import Controller
 from specs.checkpoint.reference.deployment import deploy
-from specs.checkpoint.reference.wire import EpisodeId
+from specs.checkpoint.reference.wire import Episode
 
-STAGES = ("start", "prepare", "commit", "resume", "restore", "finish")
+STAGES = ("start", "prepare", "commit", "resume", "retire", "restore", "finish")
 
 
 def task(episode):
@@ -32,14 +35,20 @@ def controller(servers):
 
 
 async def measure(size, directory):
-    """The CPU seconds of each stage."""
+    """The CPU seconds of each stage: in all, and outside the garbage collector."""
     seconds, held = {}, ([], [], [])
 
     @contextmanager
     def stage(name):
+        edges = []  # the start and the end of each collection
+        gc.callbacks.append(lambda *_: edges.append(time.process_time()))
         began = time.process_time()
-        yield
-        seconds[name] = time.process_time() - began
+        try:
+            yield
+        finally:
+            gc.callbacks.pop()
+        spent = time.process_time() - began
+        seconds[name] = spent, spent - (sum(edges[1::2]) - sum(edges[::2]))
 
     def holding(send, third, route):
         async def hold(request):
@@ -51,7 +60,7 @@ async def measure(size, directory):
 
         return hold
 
-    scope = [EpisodeId(str(number)) for number in range(size)]
+    scope = [Episode(str(number)) for number in range(size)]
     async with deploy(replay_verify=False) as old, deploy(replay_verify=False) as new:
         agent, control = old.agent, controller(old)
         agent.model, agent.dispatch = holding(agent.model, 0, "/v1/responses"), holding(agent, 1, "/v1/responses")
@@ -73,9 +82,9 @@ async def measure(size, directory):
             assert len((await control.commit(directory, scope))["agent"]["episode_ids"]) == size
         with stage("resume"):
             await control.resume()
-        for run in runs:
-            run.cancel()
-        await asyncio.wait(runs)
+        with stage("retire"):
+            await control.retire(scope)
+            await asyncio.gather(*runs, return_exceptions=True)
         with stage("restore"):
             restored = await controller(new).restore("back", directory, scope)
         with stage("finish"):
@@ -98,14 +107,19 @@ def figures(size):
     once(size)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return {f"{name}, CPU s": min(run[name] for run in runs) for name in STAGES} | {"peak memory, MB": peak / 1e6}
+    rows = {
+        f"{name}, {unit}": min(run[name][column] for run in runs)
+        for column, unit in enumerate(["CPU s", "less collector"])
+        for name in STAGES
+    }
+    return rows | {"peak memory, MB": peak / 1e6}
 
 
 def main(small=1_000, large=10_000):
     few, many = figures(small), figures(large)
-    print(f"{'sessions':<18}{small:>10,}{large:>10,}{large / small:>9.1f}x")
+    print(f"{'sessions':<24}{small:>10,}{large:>10,}{large / small:>9.1f}x")
     for name in few:
-        print(f"{name:<18}{few[name]:>10.3f}{many[name]:>10.3f}{many[name] / few[name]:>9.1f}x")
+        print(f"{name:<24}{few[name]:>10.3f}{many[name]:>10.3f}{many[name] / few[name]:>9.1f}x")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from specs.checkpoint.reference.controller import Controller
 from specs.checkpoint.reference.deployment import deploy
 from specs.checkpoint.reference.http import Client
 from specs.checkpoint.reference.serve import SERVERS
-from specs.checkpoint.reference.wire import PREFIX, EpisodeId
+from specs.checkpoint.reference.wire import PREFIX, Episode
 from tests.specs.checkpoint.reference.rollouts import on_a_loop, task
 
 SERVE = [sys.executable, "-m", "checkers", "serve"]
@@ -60,7 +60,7 @@ async def test_rollouts_survive_two_kills_and_no_saved_reply_is_generated_again(
     async with AsyncExitStack() as stack, web() as http:
 
         def run(served, key, attempt, **delays):
-            body = task(EpisodeId(key, attempt).key, cities[key], **delays)
+            body = task(Episode(key, attempt).key, cities[key], **delays)
             return asyncio.create_task(http.post(f"{served['agent']}/run", json=body))
 
         with serving() as (process, served):
@@ -89,7 +89,7 @@ async def test_rollouts_survive_two_kills_and_no_saved_reply_is_generated_again(
 
         with serving() as (_, served):
             await (await discover(stack, served)).restore("again", tmp_path / "second", second.scope)
-            for key, _ in second.scope:
+            for key in (episode.rollout_id for episode in second.scope):
                 for attempt in (0, 1):
                     stale = await run(served, key, attempt)
                     assert (stale.status_code, stale.json()["error"]["code"]) == (409, "stale_attempt")

@@ -6,6 +6,8 @@ from fsm import Fault
 from specs.checkpoint.reference.memory import MemoryParticipant
 from specs.checkpoint.reference.plane import ControlPlane
 
+__all__ = ["make"]
+
 
 class Adapter:
     def __init__(self, participant: MemoryParticipant, plane: ControlPlane) -> None:

@@ -24,11 +24,13 @@ from specs.checkpoint.reference.traffic import (
     no_route,
     raised,
 )
-from specs.checkpoint.reference.wire import EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_to_json
 from specs.checkpoint.tables import session_events as ev
 from specs.checkpoint.tables import session_state as session
 from specs.checkpoint.tables.session import SESSION
 from specs.checkpoint.tables.session_state import Phase, Session
+
+__all__ = ["Agent"]
 
 _log = logging.getLogger(__name__)
 
@@ -96,13 +98,13 @@ class Agent(RolloutShell[Session]):
             raise
         return _outcome(finish.result, finish.error)
 
-    async def _run_unsaved(self, episode: EpisodeId | None, body: Json) -> Json:
+    async def _run_unsaved(self, episode: Episode | None, body: Json) -> Json:
         response = (await self.dispatch(Request("/v1/responses", body["responses_create_params"], episode))).body
         if self.verifier is None:
             return self._unverified(body, response)
         return (await self.verifier(Request("/verify", body | {"response": response}, episode))).body
 
-    async def _invoke(self, episode: EpisodeId, params: Json) -> Json:
+    async def _invoke(self, episode: Episode, params: Json) -> Json:
         caller: asyncio.Future[ev.Answer] = asyncio.get_running_loop().create_future()
         move = self._send(episode.rollout_id, ev.Invoke(episode.attempt, caller, params))
         while move.waits:
@@ -130,16 +132,16 @@ class Agent(RolloutShell[Session]):
                 case ev.Finish():
                     _settle(self._runs.pop(rollout_id, None), command)
                 case ev.CallModel(attempt, caller):
-                    episode = EpisodeId(rollout_id, attempt)
+                    episode = Episode(rollout_id, attempt)
                     task = self.start(episode, self._call_model(episode, command))
                     task.add_done_callback(partial(self._complete, rollout_id, partial(ev.ModelFailed, caller)))
                 case ev.CancelDirect(attempt):
-                    cancel_once(self.work_of(EpisodeId(rollout_id, attempt)))
+                    cancel_once(self.work_of(Episode(rollout_id, attempt)))
                 case ev.Stop(attempt):
-                    self._stops.add(stop := asyncio.create_task(self._stop(EpisodeId(rollout_id, attempt))))
+                    self._stops.add(stop := asyncio.create_task(self._stop(Episode(rollout_id, attempt))))
                     stop.add_done_callback(self._stops.remove)
                 case _:
-                    self._start_step(rollout_id, self._perform(EpisodeId(rollout_id, command.attempt), command))
+                    self._start_step(rollout_id, self._perform(Episode(rollout_id, command.attempt), command))
         return move
 
     def _start_step(self, rollout_id: str, work: Coroutine[Any, Any, object]) -> None:
@@ -154,11 +156,11 @@ class Agent(RolloutShell[Session]):
         error = ev.STALE_ATTEMPT if task.cancelled() else task.exception()
         self._send(rollout_id, failure(error) if error else task.result())
 
-    async def _call_model(self, episode: EpisodeId, command: ev.CallModel) -> object:
+    async def _call_model(self, episode: Episode, command: ev.CallModel) -> object:
         reply = await self.model(Request("/v1/responses", command.params, episode))
         return ev.ModelReplied(command.caller, reply.body)
 
-    async def _perform(self, episode: EpisodeId, step: ev.Seed | ev.Dispatch | ev.Verify | ev.CloseSession) -> object:
+    async def _perform(self, episode: Episode, step: ev.Seed | ev.Dispatch | ev.Verify | ev.CloseSession) -> object:
         """Make one step of /run, and give its completion."""
         if isinstance(step, ev.Dispatch):
             reply = await self.dispatch(Request("/v1/responses", step.body["responses_create_params"], episode))
@@ -174,14 +176,14 @@ class Agent(RolloutShell[Session]):
             headers = {CLOSE_FOLLOWS_HEADER: "1"} if step.close_follows else {}
             reply = await self.verifier(Request("/verify", body, episode, step.cookies or {}, headers))
             return ev.Verified(reply.body)
-        body = {"resources_session_id": f"run:{episode.key}", "episode_id": episode.to_json()}
+        body = {"resources_session_id": f"run:{episode.key}", "episode_id": episode_to_json(episode)}
         try:
             await self.verifier(Request("/close_session", body, episode, step.cookies or {}))
         except Exception as error:
             _log.warning("could not close the resources session of %s: %s", episode.key, error)
         return ev.SessionClosed()
 
-    async def _stop(self, episode: EpisodeId) -> None:
+    async def _stop(self, episode: Episode) -> None:
         # The rows send one Stop for a session, so nothing here is cancelled twice.
         if calls := [call for call in self.work_of(episode) if call.cancel()]:
             await asyncio.wait(calls)
@@ -219,11 +221,11 @@ class Agent(RolloutShell[Session]):
         return Report(
             [self.episode(rollout_id).key for rollout_id in self.blocking],
             {"sessions": self._sessions(), "at_boundary": sum(session.at_boundary(state) for _, state in states)},
-            [EpisodeId(rollout_id, attempt).key for rollout_id, state in states for attempt in session.restarts(state)],
+            [Episode(rollout_id, attempt).key for rollout_id, state in states for attempt in session.restarts(state)],
         )
 
-    async def export(self, scope: Set[EpisodeId] | None) -> Sequence[Json]:
-        saved = ((rollout_id, self.step(rollout_id, ev.Export()).reply) for rollout_id, _ in self.in_scope(scope))
+    async def export(self, scope: Set[Episode] | None) -> Sequence[Json]:
+        saved = ((each.rollout_id, self.step(each.rollout_id, ev.Export()).reply) for each in self.in_scope(scope))
         return [agent_records.to_json(rollout_id, record) for rollout_id, record in saved if record]
 
     def validate(self, record: Json) -> None:
@@ -238,12 +240,12 @@ class Agent(RolloutShell[Session]):
         for rollout_id, record in saved.items():
             self._send(rollout_id, ev.Install(record))
 
-    async def retire(self, episode: EpisodeId) -> None:
+    async def retire(self, episode: Episode) -> None:
         self._send(episode.rollout_id, ev.Retire(episode.attempt))
         while session.remains(self.state(episode.rollout_id), episode.attempt):
             await self._change(episode.rollout_id)
 
-    async def drop_unclaimed(self, scope: Set[EpisodeId]) -> None:
+    async def drop_unclaimed(self, scope: Set[Episode]) -> None:
         unclaimed = (self.episode(rollout_id) for rollout_id, state in self.states.items() if state.unclaimed)
         await asyncio.gather(*[self.retire(episode) for episode in unclaimed if episode not in scope])
 
@@ -252,13 +254,13 @@ class Agent(RolloutShell[Session]):
 
     def commit_extras(self, records: Sequence[Json]) -> Json:
         driven = (record["episode_id"] for record in records if record["episode"] is not None)
-        return {"run_episode_ids": sorted(EpisodeId(**episode).key for episode in driven)}
+        return {"run_episode_ids": sorted(Episode(**episode).key for episode in driven)}
 
     def _sessions(self) -> int:
         return sum(state.phase is not Phase.ABSENT for state in self.states.values())
 
 
-def _episode_of_run(body: Json) -> EpisodeId | None:
+def _episode_of_run(body: Json) -> Episode | None:
     numbers = {name: body.get(f"_ng_{name}_index") for name in ("task", "rollout", "attempt")}
     for name, number in numbers.items():
         if number is not None and (type(number) is not int or number < 0):
@@ -273,7 +275,7 @@ def _episode_of_run(body: Json) -> EpisodeId | None:
     episode = episode_of_key(key)
     if episode.attempt and numbers["attempt"]:
         raise BadBody("_ng_attempt_index", f"{key!r:.80} names its attempt already")
-    return EpisodeId(episode.rollout_id, numbers["attempt"] or episode.attempt)
+    return Episode(episode.rollout_id, numbers["attempt"] or episode.attempt)
 
 
 def _settle(future: asyncio.Future[Any] | None, value: object) -> None:

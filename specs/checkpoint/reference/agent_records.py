@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from specs.checkpoint.reference.wire import EpisodeId, Json
+from specs.checkpoint.reference.wire import Episode, Json, episode_from_json, episode_to_json
 from specs.checkpoint.tables.session_state import Boundary, Record, Stage
 
 _STEP_TYPE = "resources_verify_step_type"
@@ -10,7 +10,7 @@ _STEP_TYPE = "resources_verify_step_type"
 
 def to_json(rollout_id: str, record: Record) -> Json:
     return {
-        "episode_id": EpisodeId(rollout_id, record.attempt).to_json(),
+        "episode_id": episode_to_json(Episode(rollout_id, record.attempt)),
         "session_key": f"run:{rollout_id}",
         "session": {"model_completed": record.completed} | _present(response=record.retained),
         "boundary": {} if record.in_turn else None,
@@ -20,7 +20,7 @@ def to_json(rollout_id: str, record: Record) -> Json:
 
 def from_json(saved: Json) -> tuple[str, Record]:
     """The rollout id and the record. Raises ValueError, with the cause, for anything else."""
-    episode = EpisodeId.from_json(saved.get("episode_id"))
+    episode = episode_from_json(saved.get("episode_id"))
     if saved.get("session_key") != f"run:{episode.rollout_id}":
         raise ValueError(f"`session_key` must be 'run:{episode.rollout_id}': this agent has no other sessions")
     session = _object(saved, "session")

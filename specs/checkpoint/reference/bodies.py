@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, Final
 
-from specs.checkpoint.reference.wire import NAME, EpisodeId, Refusal
+from specs.checkpoint.reference.wire import NAME, Episode, Refusal, episode_from_json
 from specs.checkpoint.tables import participant_events as on
 
 
@@ -39,12 +39,8 @@ def _directory(value: object) -> str:
     return text
 
 
-def _episode(value: object) -> on.Episode:
-    return on.Episode(*EpisodeId.from_json(value))
-
-
-def _scope(value: object) -> frozenset[on.Episode] | None:
-    return None if value is None else _set_of(_episode)(value)
+def _scope(value: object) -> frozenset[Episode] | None:
+    return None if value is None else _set_of(episode_from_json)(value)
 
 
 def _set_of(item: Callable[[Any], Any], at_least: int = 0) -> Callable[[Any], frozenset[Any]]:
@@ -63,9 +59,9 @@ _REQUESTS: Final[dict[str, tuple[type[on.Request], dict[str, Callable[[Any], Any
     "prepare": (on.Prepare, {"restarts": _set_of(_text)}),
     "renew": (on.Renew, {}),
     "commit": (on.Commit, {"checkpoint_dir": _directory, "episode_ids": _scope}),
-    "restore": (on.Restore, {"checkpoint_dir": _directory, "episode_ids": _set_of(_episode)}),
+    "restore": (on.Restore, {"checkpoint_dir": _directory, "episode_ids": _set_of(episode_from_json)}),
     "resume": (on.Resume, {}),
-    "retire": (on.Retire, {"episode_ids": _set_of(_episode, at_least=1)}),
+    "retire": (on.Retire, {"episode_ids": _set_of(episode_from_json, at_least=1)}),
     "forget": (on.Forget, {"rollout_ids": _set_of(_text, at_least=1)}),
     "release": (on.Release, {"kept": _set_of(_checkpoint_id)}),
 }

@@ -12,12 +12,14 @@ from attrs import evolve, frozen
 
 from fsm import Call, Fault, FencepostError, Id, Move, NoRow, Own, Reply, Timeout
 from specs.checkpoint.reference.bodies import parse
-from specs.checkpoint.reference.wire import Endpoint, EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import Endpoint, Episode, Json, Refusal, episode_from_key, episode_to_json
 from specs.checkpoint.tables import controller_state as table
 from specs.checkpoint.tables import participant_events as events
 from specs.checkpoint.tables import participant_replies as replies
 from specs.checkpoint.tables.controller import CONTROLLER
 from specs.checkpoint.tables.controller_state import KINDS, Phase
+
+__all__ = ["Controller", "Prepared", "Published", "RestoreFailed", "Restored", "RoundFailed"]
 
 MODES: Final = ("exported", "stateless", "restart_only")
 PATIENCE: Final = 5.0  # seconds past the deadline, after which a call is given up
@@ -25,7 +27,7 @@ DISCOVERY_SECONDS: Final = 60.0
 DISCOVERY_TRIES: Final = 3
 
 Directory: TypeAlias = str | PathLike[str]
-Scope: TypeAlias = Iterable[EpisodeId]
+Scope: TypeAlias = Iterable[Episode]
 
 
 class RoundFailed(FencepostError):
@@ -40,7 +42,7 @@ class RoundFailed(FencepostError):
 class RestoreFailed(RoundFailed):
     """Nothing may be continued. Dispatch the attempts in `start_over` from their input."""
 
-    start_over: tuple[EpisodeId, ...] = ()
+    start_over: tuple[Episode, ...] = ()
 
 
 @frozen
@@ -59,7 +61,7 @@ class Published:
 
     checkpoint_id: str
     directory: str
-    scope: tuple[EpisodeId, ...]
+    scope: tuple[Episode, ...]
     restarts: frozenset[str]
     replies: Mapping[str, Json]
     unresumed: Collection[str] = ()
@@ -69,7 +71,7 @@ class Published:
 class Restored:
     """Dispatch the `replacements`. `sources` are the ids in the manifests that were read."""
 
-    replacements: tuple[EpisodeId, ...]
+    replacements: tuple[Episode, ...]
     sources: frozenset[str]
     replies: Mapping[str, Json]
     unresumed: Collection[str] = ()
@@ -113,7 +115,7 @@ class Controller:
         self.state = table.Controller(roster=tuple((Id(name), kind) for name, (kind, _) in endpoints.items()))
         self._endpoints = {name: endpoint for name, (_, endpoint) in endpoints.items()}
         self._commits: dict[str, Json] = {}
-        self._dispatch: tuple[EpisodeId, ...] = ()
+        self._dispatch: tuple[Episode, ...] = ()
 
     @classmethod
     async def discover(
@@ -170,10 +172,12 @@ class Controller:
     def publish(self) -> Published:
         """Make this the checkpoint that `recover` restores. Store the result, if it is to outlive this process."""
         keys = {key for reply in self._commits.values() for key in reply.get("episode_ids", ())}
-        self._step(table.Publish(_episodes(map(EpisodeId.from_key, keys))))
+        self._step(table.Publish(_episodes(map(episode_from_key, keys))))
         saved = self.state.published
         assert saved is not None
-        return Published(saved.checkpoint_id, saved.directory, _ids(saved.scope), self.state.restarts, self._commits)
+        return Published(
+            saved.checkpoint_id, saved.directory, _in_order(saved.scope), self.state.restarts, self._commits
+        )
 
     async def renew(self) -> None:
         """Extend every lease."""
@@ -237,7 +241,7 @@ class Controller:
                 calls = [output for output in move.sent if isinstance(output, Call)]
                 for output in move.sent:
                     if isinstance(output, table.Continue | table.StartOver):
-                        self._dispatch = _ids(output.episodes)
+                        self._dispatch = _in_order(output.episodes)
                 if calls:
                     operation, body = _operation(calls[0].event), _body(calls[0].event)
                     done = rounds.setdefault(operation, _Round(operation, {}))
@@ -312,9 +316,9 @@ def _body(request: events.Request) -> Json:
             body["restarts"] = sorted(restarts)
         case events.Commit(scope=scope) | events.Restore(scope=scope):
             body["checkpoint_dir"] = request.directory
-            body["episode_ids"] = None if scope is None else [each.to_json() for each in _ids(scope)]
+            body["episode_ids"] = None if scope is None else [episode_to_json(each) for each in _in_order(scope)]
         case events.Retire():
-            body["episode_ids"] = [each.to_json() for each in _ids(request.episodes)]
+            body["episode_ids"] = [episode_to_json(each) for each in _in_order(request.episodes)]
         case events.Forget():
             body["rollout_ids"] = sorted(request.rollout_ids)
         case events.Release():
@@ -350,15 +354,15 @@ def _cause(reply: Json) -> str:
     return f"it is {reply['phase']}" + (f", blocked by {blockers}" if blockers else "")
 
 
-def _episodes(scope: Scope) -> frozenset[events.Episode]:
+def _episodes(scope: Scope) -> frozenset[Episode]:
     episodes: list[Any] = list(scope)
-    if strays := [each for each in episodes if not isinstance(each, EpisodeId | events.Episode)]:
-        raise FencepostError(f"a scope lists EpisodeId values, not {strays[0]!r}")
-    return frozenset(events.Episode(each.rollout_id, each.attempt) for each in episodes)
+    if strays := [each for each in episodes if not isinstance(each, Episode)]:
+        raise FencepostError(f"a scope lists Episode values, not {strays[0]!r}")
+    return frozenset(episodes)
 
 
-def _ids(episodes: Iterable[events.Episode]) -> tuple[EpisodeId, ...]:
-    return tuple(sorted(EpisodeId(each.rollout_id, each.attempt) for each in episodes))
+def _in_order(episodes: Iterable[Episode]) -> tuple[Episode, ...]:
+    return tuple(sorted(episodes))
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:

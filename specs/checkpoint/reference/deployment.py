@@ -19,6 +19,8 @@ from specs.checkpoint.tables.model import MODEL
 from specs.checkpoint.tables.resources import RESOURCES
 from specs.checkpoint.tables.session import SESSION
 
+__all__ = ["Deployment", "deploy"]
+
 
 @frozen
 class Deployment:

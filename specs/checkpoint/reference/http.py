@@ -19,6 +19,8 @@ try:
 except ImportError as error:
     raise FencepostError(f'HTTP needs {error.name}, which is not installed: pip install ".[http]"') from None
 
+__all__ = ["Client", "control_app", "control_router"]
+
 T = TypeVar("T")
 
 MAX_BODY_BYTES: Final = 16 * 1024 * 1024

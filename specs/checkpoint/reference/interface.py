@@ -6,11 +6,12 @@ from typing import Protocol
 from attrs import define, field, frozen
 
 from fsm import Table
-from specs.checkpoint.reference.wire import EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import Episode, Json, Refusal
 from specs.checkpoint.tables.participant_commands import Mark, Unmark
-from specs.checkpoint.tables.participant_events import Episode
 from specs.checkpoint.tables.participant_marks import MARK, Admit, Marking, RolloutMark
 from specs.checkpoint.tables.participant_replies import Refused
+
+__all__ = ["Marks", "Participant", "Report"]
 
 
 @define
@@ -20,18 +21,18 @@ class Marks:
     table: Table[RolloutMark] = MARK
     highest: dict[str, int] = field(factory=dict)  # per rollout
 
-    def __contains__(self, episode: EpisodeId) -> bool:
-        return isinstance(self._step(episode.rollout_id, Admit(Episode(*episode))), Refused)
+    def __contains__(self, episode: Episode) -> bool:
+        return isinstance(self._step(episode.rollout_id, Admit(episode)), Refused)
 
     def __len__(self) -> int:
         return len(self.highest)
 
-    def check(self, episode: EpisodeId) -> None:
+    def check(self, episode: Episode) -> None:
         if episode in self:
             raise Refusal("stale_attempt", f"attempt {episode.key} was retired or replaced")
 
-    def add(self, episode: EpisodeId) -> None:
-        self._step(episode.rollout_id, Mark(Episode(*episode)))
+    def add(self, episode: Episode) -> None:
+        self._step(episode.rollout_id, Mark(episode))
 
     def forget(self, rollout_id: str) -> None:
         self._step(rollout_id, Unmark(rollout_id))
@@ -85,13 +86,13 @@ class Participant(Protocol):
     def report(self) -> Report:
         """It is asked a few times for each control call, so it may scan."""
 
-    async def export(self, scope: Set[EpisodeId] | None) -> Sequence[Json]:
+    async def export(self, scope: Set[Episode] | None) -> Sequence[Json]:
         """The records of the episodes in scope; None means all. The server must not change them afterwards."""
 
     async def install(self, records: Sequence[Json]) -> None:
         """Take all of the saved records or none, each as unclaimed state of its episode's replacement."""
 
-    async def retire(self, episode: EpisodeId) -> None:
+    async def retire(self, episode: Episode) -> None:
         """Stop and free the rollout's attempts up to this one, which are marked already. Return when none is left.
 
         It is cancelled at the deadline, and must then keep the work tracked for a retry.
@@ -105,7 +106,7 @@ class Participant(Protocol):
         """Raise ValueError if a saved record cannot be installed. It runs in a worker thread."""
         return None
 
-    async def drop_unclaimed(self, scope: Set[EpisodeId]) -> None:
+    async def drop_unclaimed(self, scope: Set[Episode]) -> None:
         """Delete the unclaimed state of episodes outside the scope, without marking them."""
         return None
 

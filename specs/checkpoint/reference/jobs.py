@@ -6,7 +6,7 @@ from typing import Any, Final, TypeVar
 
 from specs.checkpoint.reference.interface import Participant
 from specs.checkpoint.reference.store import Stop, Store
-from specs.checkpoint.reference.wire import EpisodeId, Json
+from specs.checkpoint.reference.wire import Episode, Json, episode_from_json, replacement
 from specs.checkpoint.tables import participant_commands as do
 from specs.checkpoint.tables import participant_events as on
 
@@ -31,7 +31,7 @@ class Jobs:
     async def carry_out(self, command: object) -> None:
         match command:
             case do.Mark(episode):
-                self._participant.marks.add(EpisodeId(episode.rollout_id, episode.attempt))
+                self._participant.marks.add(episode)
             case do.Unmark(rollout_id):
                 self._participant.marks.forget(rollout_id)
             case do.CloseAdmission():
@@ -80,22 +80,22 @@ class Jobs:
         participant = self._participant
         match command:
             case do.StartExport(scope):
-                records = await participant.export(None if scope is None else _ids(scope))
+                records = await participant.export(scope)
                 # A record that could not be read back fails the export, before anything is written.
-                return records, sorted({EpisodeId.from_json(record.get("episode_id")).key for record in records})
+                return records, sorted({episode_from_json(record.get("episode_id")).key for record in records})
             case do.StartWrite(checkpoint_id, directory):
                 records, _ = self.result(on.Exported)
                 return await _in_thread(self._store.write, directory, checkpoint_id, records, self._stop)
             case do.StartRead(directory, scope):
-                return await _in_thread(self._store.read, directory, _ids(scope), participant.validate)
+                return await _in_thread(self._store.read, directory, scope, participant.validate)
             case do.StartInstall():
                 return await self._install(*self.latest.pop(on.FilesRead).result())
             case do.StartCleanup(scope):
-                await participant.drop_unclaimed(_ids(scope))
+                await participant.drop_unclaimed(scope)
             case do.StartDiscard():
                 await participant.discard_failed_restore()
             case do.StartRetire(episodes):
-                await self._retire(_ids(episodes))
+                await self._retire(episodes)
             case do.StartRelease(kept):
                 await participant.release(kept)
             case _:
@@ -103,11 +103,11 @@ class Jobs:
         return None
 
     async def _install(self, manifest: Json, records: list[Json]) -> Json:
-        restored = sorted(EpisodeId.from_json(record["episode_id"]).replacement.key for record in records)
+        restored = sorted(replacement(episode_from_json(record["episode_id"])).key for record in records)
         await self._participant.install(records)
         return {"source_checkpoint_id": manifest["checkpoint_id"], "restored": restored}
 
-    async def _retire(self, episodes: Iterable[EpisodeId]) -> None:
+    async def _retire(self, episodes: Iterable[Episode]) -> None:
         highest = {episode.rollout_id: episode for episode in sorted(episodes)}
         queue, errors = iter(highest.values()), []
 
@@ -128,10 +128,6 @@ class Jobs:
             await _in_thread(self._stop.wait)
         if on.Exported in self.latest:
             self.latest[on.Exported].cancel()
-
-
-def _ids(episodes: Iterable[on.Episode]) -> frozenset[EpisodeId]:
-    return frozenset(EpisodeId(episode.rollout_id, episode.attempt) for episode in episodes)
 
 
 def _in_thread(function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence, Set
 
 from specs.checkpoint.reference.interface import Marks, Participant, Report
-from specs.checkpoint.reference.wire import EpisodeId, Json
+from specs.checkpoint.reference.wire import Episode, Json, episode_from_json, episode_to_json, replacement
+
+__all__ = ["MemoryParticipant"]
 
 
 class MemoryParticipant(Participant):
@@ -14,8 +16,8 @@ class MemoryParticipant(Participant):
     def __init__(self, kind: str = "agent", instance: str = "memory") -> None:
         self.kind, self.instance, self.marks = kind, instance, Marks()
         self.accepting = True
-        self.episodes: dict[EpisodeId, object] = {}
-        self.unclaimed: set[EpisodeId] = set()
+        self.episodes: dict[Episode, object] = {}
+        self.unclaimed: set[Episode] = set()
         self.restarts: set[str] = set()
         self._ready = True
 
@@ -35,26 +37,26 @@ class MemoryParticipant(Participant):
     async def open_admission(self) -> None:
         self.accepting = True
 
-    async def export(self, scope: Set[EpisodeId] | None) -> Sequence[Json]:
+    async def export(self, scope: Set[Episode] | None) -> Sequence[Json]:
         saved = (episode for episode in self.episodes if scope is None or episode in scope)
-        return [{"episode_id": episode.to_json(), "state": self.episodes[episode]} for episode in saved]
+        return [{"episode_id": episode_to_json(episode), "state": self.episodes[episode]} for episode in saved]
 
     def validate(self, record: Json) -> None:
         if "state" not in record:
             raise ValueError("the record has no `state`")
 
     async def install(self, records: Sequence[Json]) -> None:
-        restored = {EpisodeId.from_json(record["episode_id"]).replacement: record["state"] for record in records}
+        restored = {replacement(episode_from_json(record["episode_id"])): record["state"] for record in records}
         self.episodes.update(restored)
         self.unclaimed.update(restored)
 
-    async def drop_unclaimed(self, scope: Set[EpisodeId]) -> None:
+    async def drop_unclaimed(self, scope: Set[Episode]) -> None:
         for episode in self.unclaimed - scope:
             self._drop(episode)
 
-    async def retire(self, episode: EpisodeId) -> None:
+    async def retire(self, episode: Episode) -> None:
         # Walk whichever is shorter: the attempts, or the episodes.
-        attempts = (EpisodeId(episode.rollout_id, attempt) for attempt in range(episode.attempt + 1))
+        attempts = (Episode(episode.rollout_id, attempt) for attempt in range(episode.attempt + 1))
         for each in attempts if episode.attempt < len(self.episodes) else list(self.episodes):
             if each.rollout_id == episode.rollout_id and each.attempt <= episode.attempt:
                 self._drop(each)
@@ -62,6 +64,6 @@ class MemoryParticipant(Participant):
     def status_extras(self) -> Json:
         return {"accepting": self.accepting}
 
-    def _drop(self, episode: EpisodeId) -> None:
+    def _drop(self, episode: Episode) -> None:
         self.episodes.pop(episode, None)
         self.unclaimed.discard(episode)

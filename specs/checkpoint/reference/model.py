@@ -10,13 +10,15 @@ from specs.checkpoint.reference.interface import Report
 from specs.checkpoint.reference.scripted import scripted_reply
 from specs.checkpoint.reference.shell import Shell
 from specs.checkpoint.reference.traffic import Request, Response, no_route, raised
-from specs.checkpoint.reference.wire import EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import Episode, Json, Refusal
 from specs.checkpoint.tables import model as rows
 from specs.checkpoint.tables.model import MODEL, Generation, Phase
 
+__all__ = ["Backend", "Model"]
+
 Backend: TypeAlias = Callable[[Json], Awaitable[Json]]
 
-_NO_ROLLOUT = EpisodeId("")  # No rollout has this id, so no mark or retire reaches a call without a prefix.
+_NO_ROLLOUT = Episode("")  # No rollout has this id, so no mark or retire reaches a call without a prefix.
 
 
 class Model(Shell[Generation]):
@@ -41,7 +43,7 @@ class Model(Shell[Generation]):
         episode = request.episode or _NO_ROLLOUT
         return Response(await self.stoppable(episode, self._generate(episode, request.body)))
 
-    async def _generate(self, episode: EpisodeId, params: Json) -> Json:
+    async def _generate(self, episode: Episode, params: Json) -> Json:
         move = self.move(episode.rollout_id, self.table.initial, rows.Generate(episode.attempt))
         while True:
             self._phases[move.after.phase] += 1
@@ -60,7 +62,7 @@ class Model(Shell[Generation]):
                 self._phases[move.after.phase] -= 1
             move = self.move(episode.rollout_id, move.after, event)
 
-    async def _infer(self, episode: EpisodeId, params: Json) -> object:
+    async def _infer(self, episode: Episode, params: Json) -> object:
         self.calls[episode.key] += 1
         try:
             return rows.Inferred(dict(await self.backend(params)))
@@ -74,7 +76,7 @@ class Model(Shell[Generation]):
         generating, held = self._phases[Phase.GENERATING], self._phases[Phase.HELD]
         return Report(counts={"inflight": generating + held, "held": held, "cut": 0, "cut_failed": 0, "cut_skipped": 0})
 
-    async def export(self, scope: Set[EpisodeId] | None) -> Sequence[Json]:
+    async def export(self, scope: Set[Episode] | None) -> Sequence[Json]:
         return []
 
     def validate(self, record: Json) -> None:
@@ -84,7 +86,7 @@ class Model(Shell[Generation]):
         if self.calls:
             raise Refusal("checkpoint_error", "a restore needs a model server that has served no call")
 
-    async def retire(self, episode: EpisodeId) -> None:
+    async def retire(self, episode: Episode) -> None:
         await self.stop(episode)
 
     def status_extras(self) -> Json:

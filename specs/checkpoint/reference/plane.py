@@ -21,6 +21,8 @@ from specs.checkpoint.tables.participant import PARTICIPANT
 from specs.checkpoint.tables.participant_replies import Error, Refused
 from specs.checkpoint.tables.participant_state import Job
 
+__all__ = ["ControlPlane"]
+
 EXPIRY_SECONDS: Final = 30.0  # how long an expiry may wait for a cleanup, and how long it rests after a failure
 POLL_SECONDS: Final = 1.0  # a waiting prepare looks this often, in case a change was not announced
 _UNLOCKED: Final = (on.Status, on.Wake, on.DeadlinePassed)
@@ -70,7 +72,10 @@ class ControlPlane:
         participant.on_change = self._wake_prepares
 
     async def call(self, operation: str, body: Json | None = None) -> Json:
-        """The reply's JSON, or `{"error": {"code", "detail"}}`. It raises only if it is cancelled."""
+        """The reply's JSON, or `{"error": {"code", "detail"}}`. It raises only if it is cancelled.
+
+        Nothing may be awaited after the row that answers has taken effect: an ordered `Log` promises that.
+        """
         try:
             request = parse(operation, body)
             move = await self._run(request, _Call(getattr(request, "deadline", math.inf)))
@@ -160,7 +165,9 @@ class ControlPlane:
             if isinstance(onward, on.Wake):
                 while not self.table.moves(self._observe(onward), onward):
                     if time.time() >= deadline:
-                        return late, False
+                        if self.table.moves(self._observe(late), late):
+                            return late, False
+                        deadline = math.inf  # A fault has narrowed the row, so the call waits on.
                     with suppress(TimeoutError):
                         async with asyncio.timeout(min(POLL_SECONDS, _until(deadline))):
                             await self._change.wait()

@@ -10,6 +10,8 @@ from attrs import asdict, fields_dict, frozen
 
 from fsm.errors import unknown
 
+__all__ = ["Category", "Comparison", "Malformed", "Score", "UnreadableExpectation", "score"]
+
 
 class Category(Enum):
     """Why a response got its reward."""

@@ -6,6 +6,8 @@ import math
 from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.wire import Json
 
+__all__ = ["scripted_reply"]
+
 
 async def scripted_reply(params: Json) -> Json:
     """Echo the last input: as the arguments of a call to the first tool, or as a message if there are no tools."""

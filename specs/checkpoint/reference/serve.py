@@ -5,7 +5,7 @@ import secrets
 import shlex
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from os import PathLike
 
 # Ahead of the libraries, since it says how to install them if they are missing.
@@ -25,6 +25,8 @@ try:
     import uvicorn
 except ImportError:
     raise FencepostError('serving needs uvicorn, which is not installed: pip install ".[http]"') from None
+
+__all__ = ["Served", "serve"]
 
 HOST = "127.0.0.1"
 SERVERS = ("agent", "model", "verifier")
@@ -66,9 +68,7 @@ async def serve(
             if not planes:
                 raise FencepostError("with checkpointing off there are no control calls to log")
             http.control_router(planes["agent"], token)  # It refuses a bad token, before an older log is replaced.
-            recorder = Log(
-                stack.enter_context(open(log, "w", encoding="utf-8")), deployment.planes["agent"].state.grace
-            )
+            recorder = stack.enter_context(_recording(log, deployment.planes["agent"].state.grace))
             planes = {name: recorder.wrap(name, plane) for name, plane in planes.items()}
 
         apps = {}
@@ -85,6 +85,18 @@ async def serve(
             yield Served({name: f"http://{HOST}:{number}" for name, number in ports.items()}, token if planes else None)
         finally:
             await web.stop(serving)
+
+
+@contextmanager
+def _recording(path: str | PathLike[str], lease_grace_seconds: float) -> Iterator[Log]:
+    """A log that stopped early would pass `validate` with calls unchecked, so it is an error."""
+    with open(path, "w", encoding="utf-8") as file:
+        log = Log(file, lease_grace_seconds)
+        yield log
+        if log.error:
+            with suppress(OSError):
+                file.close()
+            raise FencepostError(f"the log {path} lacks the later calls: {log.error.strerror}")
 
 
 def _listen(port: int) -> socket.socket:

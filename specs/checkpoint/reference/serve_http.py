@@ -15,6 +15,8 @@ from specs.checkpoint.reference import traffic
 from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.wire import PREFIX, Json, Refusal
 
+__all__ = ["ResponsesApi"]
+
 
 def data_router(server: traffic.Send, calls: Counter[str] | None = None, *, later_codes: bool = False) -> APIRouter:
     """Every POST goes to `server`, so include this after any other routes. GET /counts gives `calls`."""

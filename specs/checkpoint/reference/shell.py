@@ -9,7 +9,7 @@ from attrs import evolve
 from fsm import Move, Table
 from specs.checkpoint.reference.interface import Marks, Participant
 from specs.checkpoint.reference.traffic import raised
-from specs.checkpoint.reference.wire import EpisodeId
+from specs.checkpoint.reference.wire import Episode
 from specs.checkpoint.tables.model import Generation
 from specs.checkpoint.tables.resources import Resources
 from specs.checkpoint.tables.session_events import STALE_ATTEMPT
@@ -48,7 +48,7 @@ class Shell(Participant, Generic[S]):
             state = evolve(state, closed=self.closed, mark=mark)
         return self.table.step(state, event)
 
-    def start(self, episode: EpisodeId, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start(self, episode: Episode, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start work that `stop` can find."""
         tasks = self._work.setdefault(episode.rollout_id, {})
         task = asyncio.create_task(work)
@@ -62,7 +62,7 @@ class Shell(Participant, Generic[S]):
         task.add_done_callback(untrack)
         return task
 
-    async def stoppable(self, episode: EpisodeId, work: Coroutine[Any, Any, T]) -> T:
+    async def stoppable(self, episode: Episode, work: Coroutine[Any, Any, T]) -> T:
         """The work's result; or `stale_attempt`, if `stop` ends it."""
         try:
             return await self.start(episode, work)
@@ -71,11 +71,11 @@ class Shell(Participant, Generic[S]):
                 raise
             raise raised(STALE_ATTEMPT) from None
 
-    def work_of(self, episode: EpisodeId) -> list[asyncio.Task[Any]]:
+    def work_of(self, episode: Episode) -> list[asyncio.Task[Any]]:
         """What runs for the rollout's attempts up to this one."""
         return [task for task, attempt in self._work.get(episode.rollout_id, {}).items() if attempt <= episode.attempt]
 
-    async def stop(self, episode: EpisodeId) -> None:
+    async def stop(self, episode: Episode) -> None:
         if tasks := cancel_once(self.work_of(episode)):
             await asyncio.wait(tasks)
 
@@ -112,10 +112,10 @@ class RolloutShell(Shell[S]):
         self._count(rollout_id, move.after)
         return move
 
-    def episode(self, rollout_id: str) -> EpisodeId:
-        return EpisodeId(rollout_id, self.attempt(self.state(rollout_id)))
+    def episode(self, rollout_id: str) -> Episode:
+        return Episode(rollout_id, self.attempt(self.state(rollout_id)))
 
-    def in_scope(self, scope: Set[EpisodeId] | None) -> Iterator[EpisodeId]:
+    def in_scope(self, scope: Set[Episode] | None) -> Iterator[Episode]:
         """The episodes that a commit asks for, less those that an earlier stage named as restarts."""
         for episode in [self.episode(rollout_id) for rollout_id in self.states]:
             if (scope is None or episode in scope) and episode.key not in self._noted:

@@ -14,7 +14,9 @@ from typing import BinaryIO, Final
 from attrs import define, field, frozen
 
 from fsm import FencepostError
-from specs.checkpoint.reference.wire import NAME, EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import NAME, Episode, Json, Refusal, episode_from_json
+
+__all__ = ["Store"]
 
 SCHEMA_VERSION: Final = 1
 MAX_MANIFEST_BYTES: Final = 64 * 1024
@@ -85,7 +87,7 @@ class Store:
     def read(
         self,
         directory: str | Path,
-        scope: Set[EpisodeId] | None = None,
+        scope: Set[Episode] | None = None,
         validate: Callable[[Json], None] = lambda record: None,
     ) -> tuple[Json, list[Json]]:
         """The manifest and the records in scope, once the whole file has been verified."""
@@ -100,7 +102,7 @@ class Store:
                 digest.update(line)
                 with _blame(path, count):
                     record = _parse(line)
-                    episode = EpisodeId.from_json(record.get("episode_id"))
+                    episode = episode_from_json(record.get("episode_id"))
                 if scope is None or episode in scope:
                     kept[count] = record
             if digest.hexdigest() != manifest.get("records_sha256"):

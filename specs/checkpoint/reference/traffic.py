@@ -6,8 +6,10 @@ from typing import Final, TypeAlias
 
 from attrs import field, frozen
 
-from specs.checkpoint.reference.wire import EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_from_key
 from specs.checkpoint.tables.session_events import Refused
+
+__all__ = ["Request", "Response", "Send"]
 
 VERIFY_HEADER: Final = "x-ng-checkpoint-verify"
 RESTART_HEADER: Final = "x-ng-checkpoint-restart"
@@ -29,11 +31,11 @@ class Request:
 
     route: str
     body: Json
-    episode: EpisodeId | None = None
+    episode: Episode | None = None
     cookies: Mapping[str, str] = field(factory=dict)
     headers: Mapping[str, str] = field(factory=dict)
 
-    def required_episode(self) -> EpisodeId:
+    def required_episode(self) -> Episode:
         if self.episode is None:
             raise Refusal("rollout_id_required", f"send this to /ng-rollout/<capture key>{self.route}")
         return self.episode
@@ -51,15 +53,15 @@ class Response:
 Send: TypeAlias = Callable[[Request], Awaitable[Response]]
 
 
-def split_path(path: str) -> tuple[str, EpisodeId | None]:
+def split_path(path: str) -> tuple[str, Episode | None]:
     """A URL's path as a request's route and episode."""
     prefixed = _PREFIXED.fullmatch(path)
     return (prefixed[2], episode_of_key(prefixed[1])) if prefixed else (path, None)
 
 
-def episode_of_key(key: str) -> EpisodeId:
+def episode_of_key(key: str) -> Episode:
     try:
-        return EpisodeId.from_key(key)
+        return episode_from_key(key)
     except ValueError as error:
         raise Refusal("invalid_rollout_id", str(error)) from None
 

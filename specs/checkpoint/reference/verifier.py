@@ -20,10 +20,12 @@ from specs.checkpoint.reference.traffic import (
     no_route,
     raised,
 )
-from specs.checkpoint.reference.wire import EpisodeId, Json, Refusal
+from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_from_json, episode_to_json
 from specs.checkpoint.tables import resources as rows
 from specs.checkpoint.tables.resources import RESOURCES, Mode, Phase, Resources
 from specs.checkpoint.tables.session_events import CloseSession, Refused, Retire, Seed, Seeded, Verify
+
+__all__ = ["Verifier"]
 
 ROUTES = ("/seed_session", "/verify", "/close_session")
 _ECHOED = ("responses_create_params", "response", "expected_action")
@@ -59,7 +61,7 @@ class Verifier(RolloutShell[Resources]):
         episode = request.required_episode()
         return await self.stoppable(episode, self._admit(episode, request))
 
-    async def _admit(self, episode: EpisodeId, request: Request) -> Response:
+    async def _admit(self, episode: Episode, request: Request) -> Response:
         close_follows = request.headers.get(CLOSE_FOLLOWS_HEADER) == "1"
         calls = (
             Seed(episode.attempt),
@@ -118,9 +120,9 @@ class Verifier(RolloutShell[Resources]):
         counts = {"inflight": sum(self.states[each].inflight for each in self.blocking), "sessions": len(sessions)}
         return Report(counts=counts, restarts=sessions if self.initial.mode is Mode.RESTART_ONLY else ())
 
-    async def export(self, scope: Set[EpisodeId] | None) -> Sequence[Json]:
+    async def export(self, scope: Set[Episode] | None) -> Sequence[Json]:
         return [
-            {"episode_id": episode.to_json(), "session_id": episode.rollout_id, "state": None}
+            {"episode_id": episode_to_json(episode), "session_id": episode.rollout_id, "state": None}
             for episode in self.in_scope(scope)
             if self.step(episode.rollout_id, rows.ExportSession()).reply is not None
         ]
@@ -132,28 +134,29 @@ class Verifier(RolloutShell[Resources]):
     async def install(self, records: Sequence[Json]) -> None:
         if self.states or self._work:
             raise Refusal("checkpoint_error", "a restore needs a verifier that has no sessions and no requests")
-        saved = dict(EpisodeId.from_json(record["episode_id"]) for record in records)
+        episodes = (episode_from_json(record["episode_id"]) for record in records)
+        saved = {episode.rollout_id: episode.attempt for episode in episodes}
         if len(saved) < len(records):
             raise Refusal("invalid_checkpoint_state", "the checkpoint has two sessions for one rollout")
         for rollout_id, attempt in saved.items():
             self.step(rollout_id, rows.InstallSession(attempt))
         self._unclaimed = set(saved)
 
-    async def retire(self, episode: EpisodeId) -> None:
+    async def retire(self, episode: Episode) -> None:
         await self.stop(episode)
         self._free(episode)
 
-    async def drop_unclaimed(self, scope: Set[EpisodeId]) -> None:
+    async def drop_unclaimed(self, scope: Set[Episode]) -> None:
         for episode in [self.episode(rollout_id) for rollout_id in self._unclaimed]:
             if episode not in scope:
                 self._free(episode)
 
-    def _free(self, episode: EpisodeId) -> None:
+    def _free(self, episode: Episode) -> None:
         if self.step(episode.rollout_id, Retire(episode.attempt)).after.phase is Phase.UNBOUND:
             self._unclaimed.discard(episode.rollout_id)
 
     def retiring(self, rollout_id: str) -> bool:
-        marked = EpisodeId(rollout_id, self.marks.highest.get(rollout_id, -1))
+        marked = Episode(rollout_id, self.marks.highest.get(rollout_id, -1))
         bound = self.state(rollout_id).phase is Phase.BOUND
         return bool(self.work_of(marked)) or (bound and self.episode(rollout_id) in self.marks)
 

@@ -1,7 +1,21 @@
 """The names that cross the wire: ids, capture keys and error codes."""
 
 import re
-from typing import Any, Final, NamedTuple, Protocol, TypeAlias
+from typing import Any, Final, Protocol, TypeAlias
+
+from specs.checkpoint.tables.participant_events import Episode
+
+__all__ = [
+    "PREFIX",
+    "Endpoint",
+    "Episode",
+    "Json",
+    "Refusal",
+    "episode_from_json",
+    "episode_from_key",
+    "episode_to_json",
+    "replacement",
+]
 
 Json: TypeAlias = dict[str, Any]
 
@@ -60,39 +74,32 @@ class Refusal(Exception):
         return {"error": {"code": code, "detail": self.detail}}
 
 
-class EpisodeId(NamedTuple):
-    """One attempt at a rollout."""
+def replacement(episode: Episode) -> Episode:
+    """The attempt that continues what was saved for this one."""
+    return Episode(episode.rollout_id, episode.attempt + 1)
 
-    rollout_id: str
-    attempt: int = 0
 
-    @property
-    def key(self) -> str:
-        """The capture key: `r` for attempt 0, then `r-a1`, `r-a2` and so on."""
-        return f"{self.rollout_id}-a{self.attempt}" if self.attempt else self.rollout_id
+def episode_to_json(episode: Episode) -> Json:
+    return {"rollout_id": episode.rollout_id, "attempt": episode.attempt}
 
-    @property
-    def replacement(self) -> "EpisodeId":
-        return EpisodeId(self.rollout_id, self.attempt + 1)
 
-    def to_json(self) -> Json:
-        return {"rollout_id": self.rollout_id, "attempt": self.attempt}
+def episode_from_json(value: object) -> Episode:
+    """Raises ValueError, with the cause, for anything but a valid episode id."""
+    if not isinstance(value, dict) or not value.keys() <= {"rollout_id", "attempt"}:
+        raise ValueError("an episode id is an object with `rollout_id`, `attempt` and nothing else")
+    rollout_id, attempt = value.get("rollout_id"), value.get("attempt", 0)
+    if not isinstance(rollout_id, str) or not NAME.fullmatch(rollout_id) or _ATTEMPT.search(rollout_id):
+        raise ValueError(f"rollout id {rollout_id!r:.80} must match {NAME.pattern} and not end in -a<attempt>")
+    if type(attempt) is not int or attempt < 0:
+        raise ValueError(f"attempt {attempt!r:.80} must be a whole number, 0 or more")
+    return Episode(rollout_id, attempt)
 
-    @classmethod
-    def from_json(cls, value: object) -> "EpisodeId":
-        """Raises ValueError, with the cause, for anything but a valid episode id."""
-        if not isinstance(value, dict) or not value.keys() <= {"rollout_id", "attempt"}:
-            raise ValueError("an episode id is an object with `rollout_id`, `attempt` and nothing else")
-        rollout_id, attempt = value.get("rollout_id"), value.get("attempt", 0)
-        if not isinstance(rollout_id, str) or not NAME.fullmatch(rollout_id) or _ATTEMPT.search(rollout_id):
-            raise ValueError(f"rollout id {rollout_id!r:.80} must match {NAME.pattern} and not end in -a<attempt>")
-        if type(attempt) is not int or attempt < 0:
-            raise ValueError(f"attempt {attempt!r:.80} must be a whole number, 0 or more")
-        return cls(rollout_id, attempt)
 
-    @classmethod
-    def from_key(cls, key: str) -> "EpisodeId":
-        """Raises ValueError for anything but a valid capture key."""
-        suffix = _ATTEMPT.search(key)
-        rollout_id, attempt = (key[: suffix.start()], int(suffix[1])) if suffix else (key, 0)
-        return cls.from_json({"rollout_id": rollout_id, "attempt": attempt})
+def episode_from_key(key: str) -> Episode:
+    """The inverse of `Episode.key`. Raises ValueError for anything but a valid capture key."""
+    suffix = _ATTEMPT.search(key)
+    rollout_id, attempt = (key[: suffix.start()], int(suffix[1])) if suffix else (key, 0)
+    return episode_from_json({"rollout_id": rollout_id, "attempt": attempt})
+
+
+EpisodeId: TypeAlias = Episode

@@ -8,7 +8,7 @@ import pytest
 
 from specs.checkpoint.reference.deployment import deploy
 from specs.checkpoint.reference.traffic import CLOSE_FOLLOWS_HEADER, Request, split_path
-from specs.checkpoint.reference.wire import EpisodeId, Refusal
+from specs.checkpoint.reference.wire import Episode, Refusal
 from tests.specs.checkpoint.reference.rollouts import (
     Transit,
     controller,
@@ -20,7 +20,7 @@ from tests.specs.checkpoint.reference.rollouts import (
     task,
 )
 
-R, RESPONSES, PARAMS = EpisodeId("r"), "/v1/responses", task()["responses_create_params"]
+R, RESPONSES, PARAMS = Episode("r"), "/v1/responses", task()["responses_create_params"]
 CHAT = {
     "_ng_task_index": 0,
     "_ng_rollout_index": 1,
@@ -99,7 +99,7 @@ async def test_calls_that_need_a_rollout_prefix_are_refused_without_one():
     assert await refusal(servers.agent(Request(RESPONSES, PARAMS))) == "rollout_id_required"
     assert await refusal(servers.verifier(Request("/seed_session", {}))) == "rollout_id_required"
     assert (await servers.model(Request(RESPONSES, PARAMS))).body["output"]
-    assert split_path("/ng-rollout/r-a2/training-token-capture/v1/responses") == (RESPONSES, ("r", 2))
+    assert split_path("/ng-rollout/r-a2/training-token-capture/v1/responses") == (RESPONSES, Episode("r", 2))
 
 
 @on_a_loop
@@ -210,11 +210,11 @@ async def test_a_retire_leaves_nothing_running_and_the_attempt_stale_until_it_is
     slow = PARAMS | {"metadata": {"model_delay": "600"}}
     work = [
         servers.agent.run(task(**{delay: "600"})),
-        servers.agent(Request(RESPONSES, slow, EpisodeId("direct"))),
+        servers.agent(Request(RESPONSES, slow, Episode("direct"))),
         servers.model(Request(RESPONSES, slow, R)),
     ]
     running = [await started(each) for each in work]
-    await controller(servers).retire([R, EpisodeId("direct")])
+    await controller(servers).retire([R, Episode("direct")])
     assert not servers.agent.states and not servers.verifier.states
     assert [await refusal(each) for each in running] == ["stale_attempt"] * 3
     assert asyncio.all_tasks() == before

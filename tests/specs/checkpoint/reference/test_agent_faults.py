@@ -30,6 +30,7 @@ CAUGHT_BY = {
     "reply-not-exported": replacement("reply on its way to run"),
     "unclaimed-not-exported": replacement("seed in flight"),
     "old-attempt-accepted": stale,
+    "agent-ignores-mark": restore.test_a_marked_attempt_with_no_session_is_refused_by_the_agent_itself,
     "old-cookie-accepted": stale,
     "seed-crosses-cut": seed,
     "request-ignores-admission": seed,

@@ -10,7 +10,7 @@ from specs.checkpoint.reference import agent_records
 from specs.checkpoint.reference.controller import RestoreFailed
 from specs.checkpoint.reference.deployment import deploy
 from specs.checkpoint.reference.traffic import Request
-from specs.checkpoint.reference.wire import EpisodeId, Refusal
+from specs.checkpoint.reference.wire import Episode, Refusal, episode_to_json
 from tests.specs.checkpoint.reference.rollouts import (
     Transit,
     controller,
@@ -71,7 +71,7 @@ async def interrupted(case, directory):
     assert (await control.prepare("first")).prepared
     if case.then != "waits":
         await transit.release(Refusal("internal_error") if case.then == "fails" else None)
-    await control.commit(directory, [EpisodeId("r")])
+    await control.commit(directory, [Episode("r")])
     assert not run.done()
     return servers, control, transit, run
 
@@ -85,7 +85,7 @@ async def restored(case, directory):
         each.cancel()
     await settle()
     servers = deploy(skip_verification=case.skip)
-    assert (await controller(servers).restore("back", directory, [EpisodeId("r")])).replacements == (("r", 1),)
+    assert (await controller(servers).restore("back", directory, [Episode("r")])).replacements == (Episode("r", 1),)
     return servers
 
 
@@ -101,9 +101,9 @@ async def test_the_replacement_does_only_what_was_not_saved(case, saves, tmp_pat
     assert ("response" in record["session"]) == case.retained
 
     for attempt in range(1, saves):  # Unclaimed, saved again, and restored again.
-        episode, directory = EpisodeId("r", attempt), tmp_path / str(attempt)
+        episode, directory = Episode("r", attempt), tmp_path / str(attempt)
         await controller(servers).checkpoint("again", directory, [episode])
-        assert records(directory) == [record | {"episode_id": episode.to_json()}]
+        assert records(directory) == [record | {"episode_id": episode_to_json(episode)}]
         servers = deploy(skip_verification=case.skip)
         await controller(servers).restore("back", directory, [episode])
 
@@ -134,10 +134,10 @@ async def test_with_no_crash_the_rollout_goes_on_and_nothing_is_done_twice(case,
 async def test_a_replacement_that_waits_on_the_model_is_saved_and_reissued_again(tmp_path):
     servers = await restored(CASES["waiting on the model"], tmp_path / "0")
     run = await started(servers.agent.run(task("r-a1", model_delay="600")))
-    await controller(servers).checkpoint("second", tmp_path / "1", [EpisodeId("r", 1)])
+    await controller(servers).checkpoint("second", tmp_path / "1", [Episode("r", 1)])
     run.cancel()
     servers = deploy()
-    await controller(servers).restore("back", tmp_path / "1", [EpisodeId("r", 1)])
+    await controller(servers).restore("back", tmp_path / "1", [Episode("r", 1)])
     assert (await servers.agent.run(task("r-a2")))["reward"] == 1
     assert (servers.model.calls, servers.verifier.calls) == ({"r-a2": 1}, {"r-a2": 1})
 
@@ -146,12 +146,12 @@ async def test_a_replacement_that_waits_on_the_model_is_saved_and_reissued_again
 async def test_other_attempts_are_stale_and_leave_the_retained_reply_alone(tmp_path):
     servers = await restored(CASES["reply on its way to run"], tmp_path)
     for attempt in (0, 2):
-        episode = EpisodeId("r", attempt)
+        episode = Episode("r", attempt)
         assert await refusal(servers.agent.run(task(episode.key))) == "stale_attempt"
         assert await refusal(servers.agent(Request(RESPONSES, PARAMS, episode))) == "stale_attempt"
         for route in (VERIFY, "/close_session"):
             assert await refusal(servers.verifier(Request(route, {}, episode))) == "stale_attempt"
-    assert await refusal(servers.model(Request(RESPONSES, PARAMS, EpisodeId("r")))) == "stale_attempt"
+    assert await refusal(servers.model(Request(RESPONSES, PARAMS, Episode("r")))) == "stale_attempt"
     assert (await servers.agent.run(task("r-a1")))["reward"] == 1
     assert counts(servers) == (0, 1)
 
@@ -160,10 +160,10 @@ async def test_other_attempts_are_stale_and_leave_the_retained_reply_alone(tmp_p
 async def test_a_late_duplicate_is_refused_before_and_after_a_restore(tmp_path):
     case = CASES["verification in flight"]
     old, *_ = await interrupted(case, tmp_path / "old")
-    duplicate = await started(old.agent(Request(RESPONSES, PARAMS, EpisodeId("r"))))
+    duplicate = await started(old.agent(Request(RESPONSES, PARAMS, Episode("r"))))
     assert duplicate.done() and await refusal(duplicate) == "activation_out_of_order"
     new = await restored(case, tmp_path / "new")
-    assert await refusal(new.agent(Request(RESPONSES, PARAMS, EpisodeId("r", 1)))) == "activation_out_of_order"
+    assert await refusal(new.agent(Request(RESPONSES, PARAMS, Episode("r", 1)))) == "activation_out_of_order"
     assert (counts(old), counts(new)) == ((1, 0), (0, 0))
 
 
@@ -172,10 +172,10 @@ async def test_a_restart_and_a_direct_call_are_reported_and_not_saved(tmp_path):
     servers = deploy(verifier_mode="restart_only")
     transit = Transit(servers.agent, "model", RESPONSES, reply=True)
     run = await started(servers.agent.run(task()))
-    direct = await started(servers.agent(Request(RESPONSES, PARAMS, EpisodeId("direct", 3))))
+    direct = await started(servers.agent(Request(RESPONSES, PARAMS, Episode("direct", 3))))
     assert (await servers.planes["agent"].call("status"))["report"]["restarts"] == ["direct-a3", "r"]
     assert (await servers.planes["verifier"].call("status"))["report"]["restarts"] == ["r"]
-    saved = await controller(servers).checkpoint("c", tmp_path, [EpisodeId("r")])
+    saved = await controller(servers).checkpoint("c", tmp_path, [Episode("r")])
     assert (saved.scope, saved.restarts) == ((), {"direct-a3", "r"})
     assert records(tmp_path) == records(tmp_path, "resources/verifier") == []
     await transit.release()
@@ -197,7 +197,7 @@ async def test_servers_in_use_refuse_a_restore(tmp_path):
     servers = deploy()
     run = await started(servers.agent.run(task("other", model_delay="600")))
     with pytest.raises(RestoreFailed) as failed:
-        await controller(servers).restore("back", tmp_path, [EpisodeId("r")])
+        await controller(servers).restore("back", tmp_path, [Episode("r")])
     codes = {name: reply["error"]["code"] for name, reply in failed.value.failures.items()}
     assert codes == dict.fromkeys(servers.planes, "checkpoint_error")
     assert list(servers.agent.states) == ["other"] and not run.done()
@@ -220,3 +220,12 @@ def test_a_record_of_another_shape_is_refused_with_its_cause(change, cause, tmp_
     asyncio.run(restored(CASES["verification in flight"], tmp_path))
     with pytest.raises(ValueError, match=cause):
         agent_records.from_json(records(tmp_path)[0] | change)
+
+
+@on_a_loop
+async def test_a_marked_attempt_with_no_session_is_refused_by_the_agent_itself():
+    async with deploy() as servers:
+        body = {"checkpoint_id": "A", "deadline_ts": 4e9, "episode_ids": [{"rollout_id": "r"}]}
+        assert await servers.planes["agent"].call("retire", body) == {"retired_count": 1}
+        (outcome,) = await asyncio.gather(servers.agent.run(task("r")), return_exceptions=True)
+        assert (getattr(outcome, "code", None), servers.model.calls) == ("stale_attempt", {})

@@ -14,10 +14,10 @@ from specs.checkpoint.reference.controller import Controller, RestoreFailed, Rou
 from specs.checkpoint.reference.http import Client, control_app
 from specs.checkpoint.reference.memory import MemoryParticipant
 from specs.checkpoint.reference.plane import ControlPlane
-from specs.checkpoint.reference.wire import EpisodeId, Refusal
+from specs.checkpoint.reference.wire import Episode, Refusal, replacement
 
 KINDS = ["environment", "model", "agent", "resources"]
-R, S = EpisodeId("r"), EpisodeId("s")
+R, S = Episode("r"), Episode("s")
 REFUSAL = Refusal("checkpoint_error", "on purpose").body()
 
 
@@ -68,8 +68,8 @@ async def test_a_checkpoint_is_restored_in_new_servers(path, _):
     assert (saved.scope, saved.unresumed, old.closed) == ((R,), (), [])
     assert (old.called("prepare"), old.called("resume")) == (KINDS, KINDS[::-1])
     restored = await new.controller.restore("B", saved.directory, saved.scope)
-    assert (restored.replacements, restored.sources, new.closed) == ((R.replacement,), {"A"}, [])
-    assert all(server.memory.episodes == {R.replacement: f"state at {kind}"} for kind, server in new.items())
+    assert (restored.replacements, restored.sources, new.closed) == ((replacement(R),), {"A"}, [])
+    assert all(server.memory.episodes == {replacement(R): f"state at {kind}"} for kind, server in new.items())
 
 
 @on_a_loop
@@ -183,9 +183,9 @@ async def test_a_partial_restore_is_undone(path, _):
     began = time.time()
     with pytest.raises(RestoreFailed, match="resources: invalid_checkpoint_state") as caught:
         await deployment.controller.restore("B", path, [R])
-    assert caught.value.start_over == (EpisodeId("r", 2),)
+    assert caught.value.start_over == (Episode("r", 2),)
     assert (deployment.called("retire"), deployment.closed) == (["environment", "agent", "model", "resources"], [])
-    assert all(not server.memory.episodes and R.replacement in server.memory.marks for server in deployment.values())
+    assert all(not server.memory.episodes and replacement(R) in server.memory.marks for server in deployment.values())
     assert deployment.bodies("resume")["agent"]["deadline_ts"] >= began + 30
 
 
@@ -203,7 +203,7 @@ async def test_everyone_is_resumed_even_if_the_undo_fails(path, _):
 async def test_a_fault_changes_the_running_controller(path, _):
     await damaged(path)
     deployment = Deployment(faults=[spec.fault("continues-partial-restore")])
-    assert (await deployment.controller.restore("B", path, [R])).replacements == (R.replacement,)
+    assert (await deployment.controller.restore("B", path, [R])).replacements == (replacement(R),)
     assert [kind for kind, server in deployment.items() if not server.memory.episodes] == ["resources"]
 
 
@@ -259,8 +259,8 @@ async def test_bad_input_reaches_nobody(path, _):
     for call, cause in [
         (controller.checkpoint("../A", path), "checkpoint_id"),
         (controller.checkpoint("A", ""), "checkpoint_dir"),
-        (controller.restore("A", path, ["r"]), "EpisodeId values"),
-        (controller.restore("A", path, [EpisodeId("r-a1")]), "rollout id"),
+        (controller.restore("A", path, ["r"]), "Episode values"),
+        (controller.restore("A", path, [Episode("r-a1")]), "rollout id"),
         (controller.forget("r"), "single string"),
         (controller.resume(), "no checkpoint is open"),
     ]:

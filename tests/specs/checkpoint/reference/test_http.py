@@ -17,7 +17,7 @@ from specs.checkpoint.reference import http
 from specs.checkpoint.reference.http import MAX_BODY_BYTES, MAX_NESTING, Client, control_app
 from specs.checkpoint.reference.log import Log
 from specs.checkpoint.reference.wire import CODES, PREFIX, Refusal
-from tests.specs.checkpoint.reference.test_plane import R0, Server, on_a_loop, until
+from tests.specs.checkpoint.reference.planes import R0, Server, on_a_loop, until
 
 TOKEN, URL = "s3cret-token", "http://127.0.0.1"
 BODY = {"checkpoint_id": "A", "deadline_ts": 4e9}
@@ -60,7 +60,7 @@ async def test_over_loopback_a_disconnect_cancels_a_prepare_and_the_log_has_no_t
 
     header, *lines = map(json.loads, text.getvalue().splitlines())
     assert TOKEN not in text.getvalue()
-    assert header == {"format": 1, "lease_grace_seconds": 5}
+    assert header == {"format": 1, "lease_grace_seconds": 5, "ordered": True}
     times = [line.pop("time") for line in lines]
     assert (times, {line.pop("participant") for line in lines}) == (sorted(times), {"agent"})
     assert [line["call"] for line in lines] == [1, 2, 2, 1, 3, 3, 4, 4]

@@ -8,9 +8,9 @@ import pytest
 from fsm import Table
 from specs.checkpoint.reference import plane
 from specs.checkpoint.reference.store import Store
-from specs.checkpoint.reference.wire import Refusal
+from specs.checkpoint.reference.wire import Refusal, episode_to_json
 from specs.checkpoint.tables.participant import PARTICIPANT
-from tests.specs.checkpoint.reference.test_plane import R0, R1, S0, Server, files, until
+from tests.specs.checkpoint.reference.planes import R0, R1, S0, Server, files, until
 
 METHODS = [
     "close_admission", "open_admission", "export", "install", "drop_unclaimed", "discard_failed_restore", "retire",
@@ -45,7 +45,7 @@ async def stress(seed, directory):
             ("commit", {"checkpoint_dir": str(directory / chance.choice(["saved", f"{seed}-{checkpoint_id}"]))}),
             *[("restore", files(directory / chance.choice(["saved"] * 4 + ["absent"]), R0))] * 2,
             ("resume", {}), ("renew", {}), ("status", {}), ("release", {"kept": []}),
-            ("retire", {"episode_ids": [R1.to_json()]}), ("forget", {"rollout_ids": ["r"]}),
+            ("retire", {"episode_ids": [episode_to_json(R1)]}), ("forget", {"rollout_ids": ["r"]}),
         ])  # fmt: skip
         return server.call(operation, checkpoint_id, within=chance.choice([-1, 0.003, 0.01, 0.03]), **fields)
 
@@ -77,7 +77,7 @@ def test_the_shell_survives_and_reaches_most_rows(tmp_path, monkeypatch):
     fired, step = set(), Table.step
     monkeypatch.setattr(Table, "step", lambda *arguments: (move := step(*arguments), fired.add(move.row))[0])
     monkeypatch.setattr(plane, "EXPIRY_SECONDS", 0.02)
-    Store("agent", "memory").write(tmp_path / "saved", "old", [{"episode_id": R0.to_json(), "state": 0}])
+    Store("agent", "memory").write(tmp_path / "saved", "old", [{"episode_id": episode_to_json(R0), "state": 0}])
 
     async def run(seeds):
         await asyncio.wait_for(asyncio.gather(*(stress(seed, tmp_path) for seed in seeds)), 60)

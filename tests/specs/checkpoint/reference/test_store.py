@@ -14,7 +14,7 @@ import pytest
 
 from fsm import FencepostError
 from specs.checkpoint.reference.store import Stop, Stopped, Store
-from specs.checkpoint.reference.wire import EpisodeId, Refusal
+from specs.checkpoint.reference.wire import Episode, Refusal
 
 STORE = Store("agent", "memory")
 FIXTURE = Path(__file__).with_name("checkpoint-v1")
@@ -45,7 +45,7 @@ def test_a_checkpoint_of_version_1_is_read_and_written_byte_for_byte(tmp_path):
 
 def test_only_records_in_scope_are_kept_and_validated():
     seen = []
-    assert STORE.read(FIXTURE, {EpisodeId("0-1", 2), EpisodeId("absent")}, seen.append)[1] == RECORDS[1:] == seen
+    assert STORE.read(FIXTURE, {Episode("0-1", 2), Episode("absent")}, seen.append)[1] == RECORDS[1:] == seen
     assert "line 1: " in refusal(STORE.read, FIXTURE, None, lambda record: int("bad"))
 
 
