@@ -32,7 +32,11 @@ def lasso_witness(spec: Spec, steps: Sequence[Step], loop: int, claim: LeadsTo) 
         since = max((at + 1 for at, world in enumerate(worlds) if goal.found_in(world)), default=0)
         triggered = next((at for at in range(since, len(worlds)) if trigger.found_in(worlds[at])), None)
         if since <= loop and triggered is not None:
-            subject = "" if claim.each is None else f" for {describe(getattr(claim.each[n], 'name', claim.each[n]))}"
+            subject = (
+                ""
+                if claim.each is None
+                else f" in the case of {describe(getattr(claim.each[n], 'name', claim.each[n]))}"
+            )
             moment = f"after step {triggered}" if triggered else "from the start"
             values = (f"owed{subject} {moment}, and never reached", *values_read(interpreter, states[-1], goal.test))
             taken = set(map(_who, steps[loop:]))
@@ -57,5 +61,5 @@ def lasso_witness(spec: Spec, steps: Sequence[Step], loop: int, claim: LeadsTo) 
 
 
 def _who(step: Step) -> str:
-    call = f" for {describe(step.offer.pending.event)}" if step.offer.pending else ""
+    call = f" in the case of {describe(step.offer.pending.event)}" if step.offer.pending else ""
     return f'{step.offer.instance}, row "{step.rows[0] if step.rows else step.offer.cause.value}"{call}'

@@ -13,7 +13,7 @@ from attrs import evolve
 
 import fsm
 from checkers.evidence import blame
-from fsm import FencepostError, Spec, System, Trace
+from fsm import FencepostError, Spec, SpecError, System, Trace
 from fsm.errors import unknown
 from fsm.family import Size, as_spec
 
@@ -89,6 +89,9 @@ def built(spec: Spec) -> Spec:
     try:
         with redirect_stdout(sys.stderr):
             spec.system  # noqa: B018
+    except SpecError as error:
+        sizes = ", ".join(f"{name}={size}" for name, size in spec.sizes.items())
+        raise SpecError(f"{spec.name} ({sizes}): {error}" if sizes else str(error)) from error
     except FencepostError:
         raise
     except Exception as error:

@@ -15,7 +15,9 @@ def report(result: Result) -> str:
     if skipped := len(result.properties) - len(shown):
         lines.append(f"  {'not checked':13} {skipped} other {'property' if skipped == 1 else 'properties'}")
     lines += [f"  {note}" for note in result.notes]
-    if result.verdict != "violated":
+    if any(outcome.verdict == "violated" and not outcome.trace for outcome in shown) and result.sizes:
+        lines.append("  a goal that is not reached may only need larger sizes")
+    if result.holds:
         lines += _coverage(result)
     return "\n".join(map(printable, lines)) + (f"\n\n{result.trace}" if result.trace else "")
 
@@ -49,6 +51,8 @@ def summary(result: Result) -> str:
             result.verdict, f"INCONCLUSIVE after {runs}"
         )
     status = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
+    if result.exhaustive and result.holds and any(o.verdict == "not-checked" for o in result.properties):
+        status = "proved in part"
     if result.states is None:
         return status
     return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}"

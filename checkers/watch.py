@@ -113,7 +113,9 @@ def values_seen(slots: Slots, watched: Watched) -> Iterator[str]:
     for slot in watched.reads:
         cell, field = slots.places[slot]
         kind, *names = slots.addresses[cell]
-        owner = {"link": " -> ".join(map(str, names)), "caller": f"call to {names[0]}"}.get(kind, names[0])
+        owner = {"link": " -> ".join(map(str, names)), "caller": f"waiting call {names[-1]} to {names[0]}"}.get(
+            kind, names[0]
+        )
         yield f"{owner}{'.' + field if field else ''} = {describe(watched.values[slot][watched.numbers[slot]])}"
 
 

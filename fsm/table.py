@@ -10,7 +10,7 @@ from attrs import evolve, field, frozen
 
 from fsm.errors import NoRow, SpecError, refuse, unknown, verdict_of
 from fsm.events import Own
-from fsm.values import describe, exact, field_names, is_frozen, several
+from fsm.values import class_of, describe, exact, field_names, is_frozen, several
 
 
 class HasPhase(Protocol):
@@ -96,8 +96,9 @@ class Row(Generic[S]):
         after = state
         for effect in self.then:
             after = effect(after, event)
-            if not isinstance(after, type(state)) and not isinstance(state, type(after)):
-                raise SpecError(f"an effect of row {self.name!r} returned {after!r}; it must return the new state")
+            if type(after) is not type(state) and class_of(after) is not class_of(state):
+                wanted = f"it must return the new state, of the class {class_of(state).__name__} and no other"
+                raise SpecError(f"an effect of row {self.name!r} returned {after!r}; {wanted}")
         if after is not state and after.phase is not state.phase:
             raise SpecError(f"an effect of row {self.name!r} changed the phase; only the row's `to` may")
         if self.to is not None and self.to is not state.phase:

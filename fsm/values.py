@@ -37,6 +37,10 @@ class Bag(tuple[Any, ...]):
         return super().__new__(cls, sorted(items, key=describe) if len(items) > 1 else items)
 
 
+def class_of(value: object) -> type:
+    return getattr(type(value), STANDS_FOR, type(value))
+
+
 def field_names(kind: type) -> tuple[str, ...] | None:
     """The fields of an attrs class, dataclass or named tuple."""
     return _field_names(kind)
@@ -121,7 +125,7 @@ def rename(value: T, names: Mapping[str, str]) -> T:
     elif isinstance(item, Mapping):
         item = kind(dict(rename(pair, names) for pair in item.items()))
     elif fields:
-        item = build(getattr(kind, STANDS_FOR, kind), [(name, rename(getattr(value, name), names)) for name in fields])
+        item = build(class_of(value), [(name, rename(getattr(value, name), names)) for name in fields])
     return item  # type: ignore[no-any-return]
 
 

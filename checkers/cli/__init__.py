@@ -1,7 +1,6 @@
 """The `fencepost` command. Each command is a module here, and imports what it needs only when it runs."""
 
 import importlib
-import os
 import sys
 
 import typer
@@ -29,10 +28,8 @@ def main() -> None:
     try:
         app(with_ray_address(sys.argv[1:]))
     except SystemExit as stop:
-        sys.exit(3 if stop.code == 130 else stop.code)  # Typer's status for Ctrl-C
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(2)
+        # Typer leaves with 130 on Ctrl-C, and with 1 when the reader of its output has gone.
+        sys.exit(3 if stop.code == 130 else 2 if isinstance(stop.__context__, BrokenPipeError) else stop.code)
     except Exception as error:
         import traceback
 

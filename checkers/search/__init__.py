@@ -43,7 +43,7 @@ def check(
     symmetry = None
     if reduce and any(len(group) > 1 for group in spec.system.symmetric):
         symmetry = None if expander.live else Symmetry(expander)
-        notes.append("one state stands for each symmetric class" if symmetry else "symmetry is off, to check liveness")
+        notes += [] if symmetry else ["symmetry is off, to check liveness"]
     threads = min(
         MAX_THREADS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
@@ -76,6 +76,10 @@ def check(
                 expander.forget()
                 with suppress(CutShort):  # the levels went with a lost worker
                     found = search.traces()
+    if symmetry:
+        basis = "" if symmetry.proved else "; the symmetry is assumed, and was tested on a sample"
+        notes.insert(0, f"one state stands for each symmetric class{basis}")
+    notes += [f"warning: the trigger of {name} never holds, so it claims nothing" for name in expander.untriggered]
     fired = {f"{expander.interpreter.instances[name].table.name}: {row}" for name, row in expander.fired}
     details["python_calls"] = expander.calls
     return conclude(

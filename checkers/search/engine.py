@@ -15,7 +15,7 @@ from checkers.search.limits import CutShort, MemoryLimit
 from checkers.search.outcomes import Edges
 from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
-from checkers.search.symmetry import AUDITED, NotSymmetric, Symmetry
+from checkers.search.symmetry import AUDITED, PROVED_UP_TO, NotSymmetric, Symmetry
 from checkers.verdicts import fatal, settled
 from fsm import Spec, Trace
 from fsm.interpreter import Interpreter
@@ -152,12 +152,13 @@ class Search:
     def _wide_level(self, size: int, pause: Callable[[], None]) -> int:
         expander, symmetry = self.expander, self.symmetry
         expander.taught = [] if symmetry else None
+        stride = 1 if symmetry and symmetry.proved and size <= PROVED_UP_TO else -(-size // AUDITED)
         batches, sample = self.store.level(self.depth, BATCH), []
         while group := list(islice(batches, self._threads)):
             pause()
             for keys in expander.visit(group, _targets, self._each if len(group) > 1 else map):
                 self.store.offer(K.distinct(K.seal(symmetry.reduce(K.unseal(keys)))) if symmetry else keys)
-            sample += [batch[:, :: -(-size // AUDITED)] for batch in group if symmetry]
+            sample += [batch[:, ::stride] for batch in group if symmetry]
         if symmetry:
             taught, expander.taught = (
                 np.array(expander.taught or [], np.int32).reshape(-1, len(expander.slots.places)),
@@ -165,7 +166,7 @@ class Search:
             )
             audited = K.unseal(K.distinct(K.seal(K.join([*sample, expander.codec.keys(taught.T)]))))
             for at in range(0, audited.shape[1], BATCH):
-                symmetry.audit(audited[:, at : at + BATCH])
+                symmetry.audit(audited[:, at : at + BATCH], whole_level=stride == 1)
         return self.store.close_level()
 
 

@@ -45,6 +45,7 @@ class Expander:
         self.found: dict[str, int] = {}  # for each property broken or reached, the first key that showed it
         self.fired: set[tuple[str, str]] = set()
         self.outcomes = Outcomes(self.codec)
+        self.untriggered: list[str] = []  # leads-to properties that hold only because nothing is ever owed
         self.calls = 0
         self.taught: list[list[int]] | None = None  # if a list, it collects the states on which Python ran
         self._watched = Watched(self.slots, self.codec.values)

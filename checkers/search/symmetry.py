@@ -7,6 +7,7 @@ signatures. Ties may leave a class with several representatives, which costs tim
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import pairwise
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from checkers.search.outcomes import Edges
 from fsm import Id, SpecError
 from fsm.values import describe, exact, rename
 
-AUDITED = 256  # states of each level, besides those that made Python run
+PROVED_UP_TO = 20_000  # states, counted without the reduction
+AUDITED = 256  # past that, states of each level, besides those that made Python run
 
 
 class NotSymmetric(SpecError):
@@ -48,6 +50,7 @@ class Symmetry:
         self._mentioned: list[set[str]] = [set() for _ in self._places]  # by a slot's address, or any of its values
         self._signatures = [[np.zeros((0, len(group)), np.uint64) for _ in self._places] for group in self.groups]
         self._renamed: dict[tuple[str, int], Ints] = {}
+        self.proved, self._unspent, self._random = True, PROVED_UP_TO, Random(0)
         initial = expander.interpreter.initial
         for group in self.groups:
             for a, b in pairwise(group):
@@ -82,23 +85,45 @@ class Symmetry:
             states.append(self.rename(codec.decode(following), names))
         return states
 
-    def audit(self, keys: Keys) -> None:
-        """Put each id in each other's place, in these states, and see that the same steps and verdicts follow."""
-        expander, codec = self._expander, self._codec
-        known, edges = set(expander.found), expander.edges(keys)
-        for group in self.groups:
+    def audit(self, keys: Keys, whole_level: bool) -> None:
+        """See that renaming the ids in these states renames their steps, and changes no verdict.
+
+        While the search is small, that is seen for every renaming of every state, which proves the symmetry.
+        """
+        self.proved = self.proved and whole_level and self._audit_classes(keys)
+        for group in () if self.proved else self.groups:
             rotation = list(pairwise(group))
-            both = codec.columns(K.join([keys, edges.targets])).astype(np.int32)
-            for swaps in [rotation] * (len(group) - 1) + [rotation[:1]] * (len(group) > 2):
-                for a, b in swaps:
-                    self._swap(both, slice(None), a, b)
-                renamed = codec.keys(both)
-                seen = expander.edges(renamed[:, : keys.shape[1]])
-                expected = evolve(edges, targets=renamed[:, keys.shape[1] :])
-                if not np.array_equal(self._as_set(seen), self._as_set(expected)):
-                    raise NotSymmetric(group, "their rows treat them differently")
-                if odd := expander.found.keys() - known:
-                    raise NotSymmetric(group, f"property {min(odd)!r} tells them apart")
+            shuffle = self._random.choices(rotation, k=2 * len(group))
+            self._compare(keys, group, [rotation] * (len(group) - 1) + [shuffle])
+
+    def _audit_classes(self, keys: Keys) -> bool:
+        """A rotation and one swap generate every renaming, so follow them until they give nothing new."""
+        seen = fresh = K.distinct(K.seal(keys.copy()))
+        while fresh.shape[1]:
+            self._unspent -= fresh.shape[1]
+            if self._unspent < 0:
+                return False
+            generators = [(group, list(pairwise(group[:size]))) for group in self.groups for size in {2, len(group)}]
+            renamed = [self._compare(K.unseal(fresh), group, [swaps]) for group, swaps in generators]
+            fresh = K.without(K.distinct(K.seal(K.join(renamed))), seen)
+            seen = K.distinct(K.join([seen, fresh]))
+        return True
+
+    def _compare(self, keys: Keys, group: Sequence[Id], renamings: list[list[tuple[Id, Id]]]) -> Keys:
+        """Apply these series of swaps one after another, comparing after each. Gives the keys after the last."""
+        expander, codec, size = self._expander, self._codec, keys.shape[1]
+        known, edges = set(expander.found), expander.edges(keys)
+        both = codec.columns(K.join([keys, edges.targets])).astype(np.int32)
+        for swaps in renamings:
+            for a, b in swaps:
+                self._swap(both, slice(None), a, b)
+            renamed = codec.keys(both)
+            seen, expected = expander.edges(renamed[:, :size]), evolve(edges, targets=renamed[:, size:])
+            if not np.array_equal(self._as_set(seen), self._as_set(expected)):
+                raise NotSymmetric(group, "their rows treat them differently")
+            if odd := expander.found.keys() - known:
+                raise NotSymmetric(group, f"property {min(odd)!r} tells them apart")
+        return renamed[:, :size]
 
     def _as_set(self, edges: Edges) -> Keys:
         rows = [

@@ -122,6 +122,12 @@ def test_the_address_after_ray_is_optional():
     assert with_ray_address(["--ray", "head:6379"]) == ["--ray", "head:6379"]
 
 
+def test_a_closed_pipe_is_not_a_violation():
+    with subprocess.Popen([sys.executable, "-m", "checkers", "check", "classic.two_phase"], stdout=-1) as process:
+        process.stdout.close()
+    assert process.returncode == 2
+
+
 def test_help_imports_nothing_heavy():
     code = (
         "import sys, checkers.cli, fsm; sys.exit(len({'numpy', 'scipy', 'hypothesis', 'specs'} & sys.modules.keys()))"

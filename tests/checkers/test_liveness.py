@@ -101,6 +101,11 @@ def test_without_fairness_a_run_may_simply_stop():
     assert "may stop for ever" in str(check(graph([(0, 1)], {0}, {1})).trace)
 
 
+def test_a_trigger_that_never_holds_is_a_warning():
+    assert "never holds" in str(check(graph([(0, 1)], {3}, {1})))
+    assert "never holds" not in str(check(graph([(0, 1)], {0}, {1}, [(Weak, {0})])))
+
+
 def interrupt(states, depth):
     raise KeyboardInterrupt
 

@@ -1,5 +1,6 @@
 """What the search says about deadlocks, goals, limits and broken specs."""
 
+import contextlib
 import functools
 import itertools
 import random
@@ -21,6 +22,7 @@ from fsm import (
     Always,
     Budget,
     Crash,
+    Environment,
     FencepostError,
     Gap,
     Id,
@@ -234,9 +236,33 @@ def test_a_symmetry_that_the_spec_contradicts_is_an_error():
         assert result.verdict == "violated"
 
 
+@pytest.mark.parametrize("forbidden", list(itertools.permutations("abcd"))[::3], ids="".join)
+def test_a_small_search_tries_every_renaming(forbidden):
+    @frozen
+    class Join:
+        who: Id
+
+    ids = [Id(name) for name in "abcd"]
+    join = Row("join", Join, unless=lambda s, e: e.who in s.n, then=lambda s, e: evolve(s, n=(*s.n, e.who)))
+    queue = Instance("queue", Table("queue", Counter(n=()), [join], final=ANY))
+    lopsided = Always("p", "", lambda w: w[queue].n != forbidden)
+    with contextlib.suppress(NotSymmetric):
+        assert (
+            check(System([queue, Environment(queue, map(Join, ids))], [lopsided], symmetric=[ids])).verdict
+            == "violated"
+        )
+
+
+def test_a_proof_says_when_it_assumes_the_symmetry(monkeypatch):
+    assert "assumed" not in str(check(load("classic.two_phase")))
+    monkeypatch.setattr("checkers.search.symmetry.PROVED_UP_TO", 287)
+    assert "the symmetry is assumed" in str(check(load("classic.two_phase")))
+
+
 def test_only_names_the_properties_to_check():
     result = check(load("classic.two_phase").with_fault("commits-early"), only=["can-abort"])
     assert (result.verdict, result["consistent"].verdict) == ("holds", "not-checked")
+    assert "proved in part" in str(result)
     with pytest.raises(FencepostError, match="did you mean 'consistent'"):
         check(load("classic.two_phase"), only=["consistant"])
 

@@ -85,7 +85,11 @@ def test_the_first_certain_row_wins_and_maybe_rows_are_further_outcomes():
 
 @pytest.mark.parametrize(
     ("effect", "message"),
-    [(lambda s, e: None, "must return the new state"), (lambda s, e: evolve(s, phase=Door.OPEN), "changed the phase")],
+    [
+        (lambda s, e: None, "must return the new state"),
+        (lambda s, e: type("Sub", (Data,), {})(), "class Data and no other"),
+        (lambda s, e: evolve(s, phase=Door.OPEN), "changed the phase"),
+    ],
 )
 def test_an_effect_returns_a_state_in_the_same_phase(effect, message):
     with pytest.raises(SpecError, match=message):
