@@ -93,28 +93,37 @@ class Runner:
         return self._effects[key]
 
     def _run(self, values: Values, member: Member, trigger: str, arguments: tuple[Any, ...]) -> Effect:
-        machine, roots = member.chart.machine, {each.name: each.model for each in self.members}
+        machine = member.chart.machine
         with self.holding(values):
             edges = member.chart.candidates(member.state).get(trigger, [])
             if not (edges or machine.finalize_event or machine.on_exception):
                 return Effect(values, None, frozenset())
-            others = fingerprint(roots, self._skipped)
-            with self._spying() as (fired, entered), suppress(*[] if edges else [MachineError]):
+            with (
+                self._confined(f"trigger {trigger!r}"),
+                self._spying() as (fired, entered),
+                suppress(*[] if edges else [MachineError]),
+            ):
                 fire = getattr(machine, "trigger_event", None) or machine._get_trigger
                 args, kwargs = thaw(arguments)
                 if inspect.isawaitable(answer := fire(member.model, trigger, *args, **kwargs)):
                     asyncio.run(_finish(answer, trigger))
-            now = fingerprint(roots, self._skipped)
-            if now != others:
-                path = next(path for path in (*now, *others) if now.get(path, self) != others.get(path, self))
-                raise SpecError(
-                    f"trigger {trigger!r} changed {path}, which is not part of the state. "
-                    "Name it in `attributes`, or in `ignore` if nothing depends on it"
-                )
             effect = Effect(self._read(), next((edge for edge in fired if edge in edges), None), frozenset(entered))
         if not effect.first and exact(effect.after) != exact(values) and not member.chart.has_bare_callbacks(edges):
             raise SpecError(f"a condition of trigger {trigger!r} changed the model; do that in a `prepare` callback")
         return effect
+
+    @contextmanager
+    def _confined(self, subject: str) -> Iterator[None]:
+        """Anything else that is changed, a cached property for one, would leak from one state into the next."""
+        roots = {member.name: member.model for member in self.members}
+        before = fingerprint(roots, self._skipped)
+        yield
+        if (now := fingerprint(roots, self._skipped)) != before:
+            path = next(path for path in (*now, *before) if now.get(path, self) != before.get(path, self))
+            raise SpecError(
+                f"{subject} changed {path}, which is not part of the state. "
+                "Name it in `attributes`, or in `ignore` if nothing depends on it"
+            )
 
     def _read(self) -> Values:
         values = tuple(field.frozen() for field in self.fields)
@@ -148,7 +157,7 @@ class Runner:
                 transition.before = before
 
     def judge(self, values: Values, test: Callable[..., bool]) -> bool:
-        with self.holding(values):
+        with self.holding(values), self._confined("a property"):
             return test(*(member.model for member in self.members))
 
 

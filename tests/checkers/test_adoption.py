@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict, deque
 from enum import Enum
+from functools import cached_property
 
 import pytest
 from transitions import Machine, Transition
@@ -284,3 +285,24 @@ def test_a_callback_may_trigger_another_machine():
 def test_a_dead_end_shows_while_another_machine_goes_on():
     machines = {"busy": ring(), "jammed": ring(["jam", "a", "c"], states="abc")}
     assert violated(adopt(machines)) == {"jammed: no dead end in c"}
+
+
+def test_a_property_may_not_leave_a_cached_value_behind():
+    class Tank:
+        level = 0
+
+        def add(self):
+            self.level = min(self.level + 1, 3)
+
+        @cached_property
+        def overfull(self):
+            return self.level > 2
+
+    machine = Machine(
+        Tank(),
+        states=["on"],
+        initial="on",
+        transitions=[{"trigger": "fill", "source": "on", "dest": None, "after": "add"}],
+    )
+    with pytest.raises(SpecError, match=r"a property changed .*overfull"):
+        check(adopt(machine, attributes=["level"], final=["on"], properties={"safe": lambda tank: not tank.overfull}))
