@@ -33,7 +33,7 @@ def check_liveness(
         trace, triggered = None, False
         for case in claim.cases():
             trigger, goal = (np.concatenate([*map(expander.tester(test), batches)]) for test in case)
-            triggered = triggered or trigger.any()
+            triggered = triggered or bool(trigger.any())
             if lasso := find_lasso(graph, trigger, goal, list(duties.values())):
                 path = [expander.codec.decode(key) for key in K.to_ints(K.unseal(states[:, lasso.states]))]
                 trace = _trace(spec, claim, lasso, path, list(duties))

@@ -41,7 +41,7 @@ WORKLOADS = {
     "counter": (f"{OWN}:counter", [], ["plain", *PEERS], ("counter", 100_000, 200_000, 18)),
     "wide-invariant": (f"{OWN}:wide_invariant", [], ["plain", *PEERS], ("wide_invariant", 8, 200_000, 18)),
     "liveness": (f"{OWN}:liveness", [], [], None),
-    "deployment": ("checkpoint.deployment", ["mishaps=2"], ["plain"], None),
+    "deployment": ("checkpoint.deployment", ["participants=1", "ids=5"], ["plain"], None),
 }
 
 
