@@ -1,5 +1,7 @@
 """`fencepost conform`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -37,19 +39,21 @@ def command(
     """
     from checkers.conformance import conform, rerun
 
-    if replay:
-        result = rerun(replay, target)
-    else:
-        result = conform(
-            target,
-            spec=chosen_one(reference, sizes, faults, fixes),
-            machine=machine,
-            seed=seed,
-            operations=operations,
-            waive=waive or (),
-            examples=examples,
-            seconds=seconds,
-        )
+    # What the implementation prints must not get into the report.
+    with redirect_stdout(sys.stderr):
+        if replay:
+            result = rerun(replay, target)
+        else:
+            result = conform(
+                target,
+                spec=chosen_one(reference, sizes, faults, fixes),
+                machine=machine,
+                seed=seed,
+                operations=operations,
+                waive=waive or (),
+                examples=examples,
+                seconds=seconds,
+            )
     if not as_json:
         print(result)
     finish([result], as_json, trace_file)

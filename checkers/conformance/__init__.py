@@ -57,7 +57,7 @@ def validate(
     if not _is_participant(chosen, machine):
         binding = bind(chosen, machine, waived)
         return Reader(lambda _: binding).read(log)
-    from checkers.conformance.checkpoint import Logged
+    from checkers.conformance.checkpoint.unowned import Logged
 
     return Reader(lambda header: Logged(chosen, waived, header)).read(log)
 
@@ -80,8 +80,8 @@ def _run(target: object, spec: Spec, setup: Setup, work: Callable[[Any], None]) 
     if isinstance(target, str) or is_asgi(target):
         if not _is_participant(spec, setup.machine):
             raise FencepostError(f"{spec.name} has no HTTP routes; give a `make` function whose object has `call`")
-        from checkers.conformance.checkpoint import Live
-        from checkers.conformance.remote import server
+        from checkers.conformance.checkpoint.remote import server
+        from checkers.conformance.checkpoint.unowned import Live
 
         # The options are checked before the server is touched.
         with server(target, limited(Live(spec, setup.waive))) as live:
@@ -101,7 +101,7 @@ def _run(target: object, spec: Spec, setup: Setup, work: Callable[[Any], None]) 
 def _in_process(spec: Spec, setup: Setup) -> Binding:
     if not _is_participant(spec, setup.machine):
         return bind(spec, setup.machine, setup.waive)
-    from checkers.conformance.checkpoint import Owned
+    from checkers.conformance.checkpoint.owned import Owned
 
     return Owned(spec, setup.waive)
 

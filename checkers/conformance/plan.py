@@ -1,8 +1,9 @@
 """Runs, made from the spec: a tour of its graph, and random walks. The plan only steers; the history judges."""
 
+import itertools
 import random
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +51,7 @@ class Edge(NamedTuple):
 
 @define
 class Tour:
-    """Runs that fire each row from each phase; then each pair of rows, and each way to overtake a waking call."""
+    """Runs that fire each row from each phase; then each pair of rows, in turn and in the same tick."""
 
     rows: list[Script] = field(factory=list)
     pairs: list[Script] = field(factory=list)
@@ -148,7 +149,7 @@ def tour(model: Model) -> Tour:
         return len(covered) > size
 
     def shelf(last: str, edge: Edge) -> list[Script] | None:
-        new_row = claim(*((move.row, move.before.phase) for move in edge.moves))
+        new_row = claim(*((move.row, type(move.event), move.before.phase) for move in edge.moves))
         new_pair = claim(*zip((last, *edge.rows), edge.rows, strict=False))
         # A row may treat its requests differently, if only by what it leaves unchanged.
         new_request = claim((edge.rows[:1], binding.gist(edge.action)))
@@ -164,6 +165,12 @@ def tour(model: Model) -> Tour:
         for runs in (plan.rows, plan.pairs):
             if actions := [action for home, action in still if home is runs]:
                 runs.append((*path, *actions))
+        rivals = _distinct(edges)
+        for first, second in itertools.permutations(rivals, 2):
+            if claim(("race", first.rows[0], second.rows[0])):
+                # The clock can cut into a call at any await; between two calls, the random runs vary the gap.
+                gaps = range(4) if "jump" in (first.action.kind, second.action.kind) else [0]
+                plan.pairs += [(*path, first.action, evolve(second.action, ticks=gap)) for gap in gaps]
         for edge in edges:
             replies = [move.reply for move in edge.moves if not move.waits][:1]
             if edge.action.operation and any(not binding.is_refusal(binding.expected(r)) for r in replies):
@@ -178,11 +185,18 @@ def tour(model: Model) -> Tour:
                 queue.append((edge.after, script, edge.rows[-1] if edge.moves else last))
             wakes = len(edge.after.waiters) < len(place.waiters) and not any(w.held for w in place.waiters)
             if wakes and claim(("wakes", edge.rows[:1], edge.rows[-1:])):
-                overtakers = {e.rows[:1]: e.action for e in reversed(list(model.edges(edge.after))) if e.changes}
-                plan.pairs += [(*script, evolve(each, hold=False, ticks=0)) for each in reversed(overtakers.values())]
+                plan.pairs += [(*script, evolve(e.action, ticks=0)) for e in _distinct(model.edges(edge.after))]
     plan.complete = not queue
-    plan.pairs.sort(key=len)
     return plan
+
+
+def _distinct(edges: Iterable[Edge]) -> list[Edge]:
+    """For each row that changes something, the first action that begins with it and holds nothing."""
+    firsts: dict[str, Edge] = {}
+    for edge in edges:
+        if edge.changes and edge.moves and not edge.action.hold:
+            firsts.setdefault(edge.rows[0], edge)
+    return list(firsts.values())
 
 
 def walks(model: Model, number: int, count: int) -> list[Script]:

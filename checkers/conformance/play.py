@@ -137,7 +137,7 @@ class Player:
         if sent and sent.hold:
             sent.paused = True
             await sent.gate.wait()
-            if sent is current:
+            if sent is current and sent.call in self.history.calls:
                 self.history.undecided(sent.call, time.time())
 
     def note(self, sent: Sent, reply: str, row: str) -> None:
@@ -243,7 +243,7 @@ async def build(make: Callable[..., Any], binding: Binding, pause: Pause) -> Any
     except (Exception, SystemExit) as error:
         raise Unusable(f"cannot make the implementation: {blame(error)}") from error
     if is_asgi(made):
-        from checkers.conformance.remote import in_process
+        from checkers.conformance.checkpoint.remote import in_process
 
         return await in_process(made, binding)
     if not callable(getattr(made, "call", None)):

@@ -1,9 +1,12 @@
+import asyncio
+import gc
 import io
-import tracemalloc
+import sys
 
 import pytest
 
 from checkers.conformance import conform, validate
+from checkers.conformance.log import Reader
 from checkers.loading import load
 from fsm import FencepostError
 from specs.checkpoint.reference import adapter
@@ -125,30 +128,39 @@ def test_too_much_concurrency_is_inconclusive(judge, monkeypatch):
 
 
 @pytest.mark.slow
-def test_memory_is_flat(tmp_path):
-    def peak(count):
-        path = write(tmp_path / "log", [HEADER, start(9, "prepare", "lost", participant="server0")], checkpoints(count))
-        tracemalloc.start()
-        assert validate(SPEC, path).holds
-        size = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return size
+def test_memory_is_flat(judge, monkeypatch):
+    take, blocks = Reader._take, []
 
-    peak(1)
-    assert peak(2000) < 1.5 * peak(400)
+    def measured(reader, line, entry):
+        if line in (4000, 14_000):
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
+        take(reader, line, entry)
+
+    monkeypatch.setattr(Reader, "_take", measured)
+    assert judge([start(9, "prepare", "never-answered", participant="server0")], checkpoints(1400)).holds
+    assert blocks[1] - blocks[0] < 500
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("faults", [[], ["prepare-reports-open-phase"]])
-def test_logs_of_the_reference_under_the_harness(tmp_path, faults):
+@pytest.mark.parametrize(("faults", "ordered"), [([], True), ([], False), (["prepare-reports-open-phase"], True)])
+def test_logs_of_the_reference_under_the_harness(tmp_path, faults, ordered):
     file = io.StringIO()
 
     def make(grace, pause):
         made = adapter.make(grace, pause, map(SPEC.fault, faults))
-        made.call = Log(file, grace).wrap("p", adapter.Adapter(made.participant, made.call.__self__)).call
+        logged = Log(file, grace, ordered=ordered).wrap("p", made.call.__self__)
+
+        async def call(operation, body):
+            # Real clocks do not jump, so the lease timer gets its turn first.
+            for _ in range(5):
+                await asyncio.sleep(0)
+            return await logged.call(operation, body)
+
+        made.call = call
         return made
 
-    conform(make, examples=100)
+    conform(make, examples=50)
     (tmp_path / "log").write_text(file.getvalue())
     result = validate(SPEC, tmp_path / "log")
     assert result.verdict == ("violated" if faults else "holds"), result

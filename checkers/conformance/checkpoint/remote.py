@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from checkers.conformance.binding import Binding, Scene
-from checkers.conformance.checkpoint import PREFIX, Checkpoint
+from checkers.conformance.checkpoint.shell import PREFIX, Checkpoint
 from checkers.conformance.history import ANSWERS, REPLIES, Violation, show
 from checkers.conformance.play import Player, Unusable
 from checkers.conformance.script import Json, Script

@@ -1,8 +1,4 @@
-"""The checkpoint participant's binding: its wire format, its clock, and the calls worth making.
-
-This is the only module of the checkers that knows the protocol. It adds no rule: it says which events a shell may
-give the table at a given time.
-"""
+"""The wire format and the clock. This adds no rule: it says which events a shell may give the table, and when."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,9 +7,9 @@ from typing import Any
 from attrs import evolve
 
 from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
-from checkers.conformance.script import Action, Json, jump, send
+from checkers.conformance.script import Action, Json, send
 from checkers.loading import built_in_specs
-from fsm import FencepostError, Move, Spec, Table
+from fsm import Move, Spec, Table
 from fsm.edits import apply
 from fsm.errors import unknown
 
@@ -24,7 +20,7 @@ with built_in_specs():
     from specs.checkpoint.tables.participant import FAILURES, PARTICIPANT
     from specs.checkpoint.tables.participant_state import Participant
 
-__all__ = ["PREFIX", "Checkpoint", "Live", "Logged", "Owned"]
+__all__ = ["BAD_FILES", "IDS", "LEASE_TOLERANCE", "PREFIX", "Checkpoint", "Participant", "on"]
 
 IDS = ("A", "B", "C")
 REQUESTS: dict[str, Any] = {
@@ -209,171 +205,6 @@ class Checkpoint(Binding):
         return self.own if running else ()
 
 
-class Owned(Checkpoint):
-    """In process: the harness has the clock and the data plane, and nothing fails unless it is made to."""
-
-    failures = (BAD_FILES, "install fails")  # the files and the process are the implementation's own affair
-    jumps = (1100.0, 1600.0, 4000.0)  # past the near deadline; past its lease; past every lease
-    notes: Sequence[str] = ("not provoked: failures of the disk and the data plane",)
-
-    def __init__(self, spec: Spec, waive: Iterable[str]) -> None:
-        super().__init__(spec, waive, grace=500.0)
-        episodes = [{"rollout_id": "r", "attempt": 0}]
-        operations: dict[str, list[Json]] = {
-            "prepare": [{}],
-            "renew": [{}],
-            "commit": [{"checkpoint_dir": "first"}, {"checkpoint_dir": "second"}, _commit("first", [])],
-            "resume": [{}],
-            "restore": [_commit("saved", []), _commit("missing", []), _commit("saved", episodes)],
-            "retire": [{"episode_ids": episodes}],
-            "forget": [{"rollout_ids": ["r"]}],
-            "release": [{"kept": []}],
-        }
-        self.offer([1000, 3000, -100, -1000], operations)
-        self._fit()
-
-    def learn(self, implementation: object) -> None:
-        if hasattr(implementation, "set_ready"):
-            self.requests += [send("set_ready", ready=False), send("set_ready", ready=True)]
-        else:
-            self.notes = (*self.notes, "the implementation has no set_ready, so no prepare ever had to wait")
-
-    def arguments(self) -> tuple[object, ...]:
-        return (self.grace,)
-
-    async def perform(self, implementation: Any, operation: str, body: Json) -> object:
-        if operation != "set_ready":
-            return await implementation.call(operation, body)
-        if (pending := implementation.set_ready(body["ready"])) is not None:
-            await pending
-        return {}
-
-    def event(self, operation: str, body: Json) -> object:
-        return on.SetReady(bool(body["ready"])) if operation == "set_ready" else super().event(operation, body)
-
-    def limit_to(self, operations: Iterable[str]) -> None:
-        super().limit_to(name for name in operations if name != "set_ready")
-        self._fit()
-
-    def _fit(self) -> None:
-        """The fixed runs, of those operations that there are."""
-        known = {request.operation for request in self.requests}
-
-        def calls(operation: str, names: Iterable[str], **more: object) -> list[Action]:
-            return [send(operation, checkpoint_id=n, deadline_in=1000, **more) for n in names if operation in known]
-
-        # In idle, a renew changes nothing, and shows whether its id is fenced.
-        ask = "renew" if "renew" in known else "prepare"
-        ended = [f"E{n}" for n in range(self.initial.fence_size)]
-        self.epilogue = (*map(jump, [1100, 500, 1500, 1500]), *calls(ask, IDS))
-        self.long_runs = [(*calls("resume", ended), *calls(ask, ended[:1]))]
-        saving = (*calls("prepare", "S"), *calls("commit", "S", checkpoint_dir="saved"))
-        self.prelude = saving if "restore" in known else ()
-
-
-class Unowned(Checkpoint):
-    """A participant with traffic of its own: readiness and restarts may change at any time, and anything may fail."""
-
-    def __init__(self, spec: Spec, waive: Iterable[str], grace: float) -> None:
-        super().__init__(spec, waive, grace)
-        self._blocked: tuple[Participant, Participant] = (self.initial, evolve(self.initial, ready=False))
-
-    def outcomes(self, state: Participant, event: object) -> list[Move[Any]]:
-        moves, others = self.table.moves(state, event), []
-        if isinstance(event, on.Status | on.LockRegained | on.Commit):
-            if self._blocked[0] is not state:
-                self._blocked = (state, evolve(state, ready=False))
-            others.append(self._blocked[1])
-        if isinstance(event, on.Commit) and event.scope:
-            others.append(evolve(state, restarts=frozenset(episode.key for episode in event.scope)))
-        for other in others:
-            for move in self.table.moves(other, event):
-                after = state if move.after is other else evolve(move.after, ready=True, restarts=frozenset())
-                moves.append(Move(move.row, event, state, after, move.reply, move.waits))
-        return moves
-
-
-class Live(Unowned):
-    """A running server. Restore, retire, forget and release would destroy its state, so they are never sent."""
-
-    skew = 2.0
-    epilogue = ()
-    notes = ("not provoked on a running server: blockers, pauses, cancellations, failures",)
-
-    def __init__(self, spec: Spec, waive: Iterable[str], grace: float = 0.0) -> None:
-        super().__init__(spec, waive, grace)
-        commits: list[Json] = [{"checkpoint_dir": "first"}, {"checkpoint_dir": "second"}]
-        operations: dict[str, list[Json]] = {"prepare": [{}], "renew": [{}], "commit": commits, "resume": [{}]}
-        self.offer([20, 40, -10, -round(grace) - 20], operations)
-
-    def limit_to(self, operations: Iterable[str]) -> None:
-        operations = set(operations)
-        if unsafe := operations & {"restore", "retire", "forget", "release"}:
-            raise FencepostError(f"{min(unsafe)} would destroy the state of a running server; test it in process")
-        if missing := {"prepare", "resume", "status"} - operations:
-            raise FencepostError(f"a running server cannot be tested and left idle without {min(missing)}")
-        super().limit_to(operations)
-
-
-class Logged(Unowned):
-    """A log. Without the grace, a lease is known only to outlast its deadlines."""
-
-    patience = 45.0  # an expiry may give a cleanup 30 s
-    REACH = 16  # how far from the end of the fence an id of uncertain place may already have fallen off
-
-    def __init__(self, spec: Spec, waive: Iterable[str], header: Json) -> None:
-        grace, self.skew = _seconds(header, "lease_grace_seconds"), _seconds(header, "clock_skew_seconds") or 0.01
-        super().__init__(spec, waive, grace or 0.0)
-        self._unplaced: dict[str, None] = {}
-        self.ordered = header.get("ordered") is True
-        if not grace:
-            self.notes = ("the log gives no lease_grace_seconds, so leases were not compared, nor made to expire",)
-        if not self.ordered:
-            self.notes = (*self.notes, "the log is not `ordered`, so a reply that was once true passes however late")
-
-    def same(self, name: str, expected: Any, actual: Any) -> bool:
-        if name == "lease_expires_at" and not self.grace and expected is not None and type(actual) in (int, float):
-            return bool(actual >= expected - LEASE_TOLERANCE)
-        return (name == "ready" and actual is None) or super().same(name, expected, actual)
-
-    def due(self, state: Any, now: float) -> Move[Any] | None:
-        return super().due(state, now) if self.grace else None
-
-    def never_arrived(self, observed: object) -> bool:
-        return observed in ({"error": "invalid_request"}, {"error": "unauthorized"}, {"error": "not_found"})
-
-    def lost(self, observed: object) -> bool:
-        return observed == {"error": "unreachable"}
-
-    def abandoned(self, call: Call, now: float) -> bool:
-        return bool(now > max(getattr(call.event, "deadline", 0), call.start) + max(self.grace, 600))
-
-    def alike(self, states: Sequence[Any]) -> dict[Any, Any]:
-        """Ids that ended concurrently may be in the fence in any order, which shows only as they fall off its end."""
-        first: dict[Participant, Participant] = {}
-        twins = {state: first.setdefault(evolve(state, fence=tuple(sorted(state.fence))), state) for state in states}
-        for state, twin in twins.items():
-            self._unplaced |= {
-                ours: None for ours, theirs in zip(state.fence, twin.fence, strict=True) if ours != theirs
-            }
-        self._unplaced = dict.fromkeys(list(self._unplaced)[-8 * self.initial.fence_size :])
-        return twins
-
-    def outcomes(self, state: Participant, event: object) -> list[Move[Any]]:
-        moves = super().outcomes(state, event)
-        if isinstance(event, on.Request) and event.checkpoint_id in self._unplaced:
-            moves += self._at_the_edge(state, event)
-        return moves
-
-    def _at_the_edge(self, state: Participant, event: on.Request) -> Iterator[Move[Any]]:
-        name, fence = event.checkpoint_id, state.fence
-        if name in fence[: max(self.REACH + len(fence) - state.fence_size, 0)]:
-            yield from super().outcomes(evolve(state, fence=tuple(each for each in fence if each != name)), event)
-        elif name not in fence and len(fence) == state.fence_size:
-            fenced = evolve(state, fence=(name, *fence))
-            yield from (evolve(move, after=state) for move in super().outcomes(fenced, event) if move.after is fenced)
-
-
 def _edited(spec: Spec) -> Table[Participant]:
     """The whole table, with the spec's faults and fixes. The spec's sizes bound a search, not real code."""
     gaps = evolve(spec, chosen_fixes=()).system.gaps if spec.chosen_fixes else ()
@@ -381,16 +212,5 @@ def _edited(spec: Spec) -> Table[Participant]:
     return apply([*edits, *(edit for name in spec.chosen_faults for edit in spec.fault(name).edits)], PARTICIPANT)
 
 
-def _commit(directory: str, episodes: list[Json]) -> Json:
-    return {"checkpoint_dir": directory, "episode_ids": episodes}
-
-
 def _scope(episodes: Any) -> frozenset[on.Episode] | None:
     return None if episodes is None else frozenset(on.Episode(e["rollout_id"], e.get("attempt", 0)) for e in episodes)
-
-
-def _seconds(header: Json, name: str) -> float | None:
-    value = header.get(name)
-    if value is not None and (type(value) not in (int, float) or not 0 <= value < 1e12):
-        raise FencepostError(f"`{name}` must be a number of seconds")
-    return value
