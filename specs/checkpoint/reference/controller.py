@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from operator import attrgetter
 from os import PathLike, fspath
 from typing import Any, Final, Self, TypeAlias
 from uuid import uuid4
@@ -362,7 +363,8 @@ def _episodes(scope: Scope) -> frozenset[Episode]:
 
 
 def _in_order(episodes: Iterable[Episode]) -> tuple[Episode, ...]:
-    return tuple(sorted(episodes))
+    # By a key, since comparing episodes themselves is slow enough to dominate a large restore.
+    return tuple(sorted(episodes, key=attrgetter("rollout_id", "attempt")))
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:

@@ -108,7 +108,7 @@ class Jobs:
         return {"source_checkpoint_id": manifest["checkpoint_id"], "restored": restored}
 
     async def _retire(self, episodes: Iterable[Episode]) -> None:
-        highest = {episode.rollout_id: episode for episode in sorted(episodes)}
+        highest = {episode.rollout_id: episode for episode in sorted(episodes, key=lambda each: each.attempt)}
         queue, errors = iter(highest.values()), []
 
         async def work() -> None:
