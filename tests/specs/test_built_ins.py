@@ -1,21 +1,15 @@
 """Every built-in spec holds, catches each of its faults, and still shows each of its known gaps."""
 
-from functools import cache
-
 import pytest
 
 from checkers import check, load, replay
 from checkers.loading import GROUPS, load_all
 from checkers.report import dead_rows
+from tests.specs.results import checked
 
 SPECS = [spec for group in GROUPS for spec in load_all(group)]
 FAULTS = [(spec.name, fault.name) for spec in SPECS for fault in spec.faults]
 GAPS = [(spec.name, gap.property.name) for spec in SPECS for gap in spec.system.gaps]
-
-
-@cache
-def checked(name):
-    return check(load(name))
 
 
 @pytest.mark.parametrize("name", [spec.name for spec in SPECS])

@@ -9,6 +9,7 @@ from specs.checkpoint.tables.controller import CONTROLLER, PREPARED, PREPARING
 from specs.checkpoint.tables.controller_state import Controller
 from specs.checkpoint.tables.participant_events import Wake
 from tests.docs.manual import DOCS, follow
+from tests.specs.results import checked
 
 A, B = Id("A"), Id("B")
 READY = PrepareReply(Phase.PREPARED, ready=True)
@@ -73,14 +74,14 @@ def _keeps_call(walk, step):
 
 
 def test_the_specs_fire_every_row_of_the_controller():
-    results = [checkers.check(spec) for spec in (controller.spec, crash.spec)]
+    results = [checked(spec.name) for spec in (controller.spec, crash.spec)]
     assert [result.verdict for result in results] == ["holds", "holds"]
     assert {f"controller: {row.name}" for row in CONTROLLER.rows} <= {row for r in results for row in r.fired}
 
 
 def test_two_aborted_checkpoints_in_one_directory_restore_as_a_mix():
     walk = Walk(crash.spec)
-    walk.follow(checkers.check(crash.spec)["restores-one-checkpoint"].trace)
+    walk.follow(checked(crash.spec.name)["restores-one-checkpoint"].trace)
     assert (walk.world["controller"].sources, walk.world["controller"].published) == ({A, B}, None)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from checkers import check, load, load_all
 from tests.docs.manual import DOCS
-from tests.specs.test_built_ins import checked
+from tests.specs.results import checked
 
 SPECS = load_all("checkpoint")
 PAGES = "".join((DOCS / f"{name}.md").read_text("utf-8") for name in ("checkpoint", "participant", "session"))
