@@ -18,7 +18,8 @@ def report(result: Result) -> str:
     if any(outcome.verdict == "violated" and not outcome.trace for outcome in shown) and result.sizes:
         lines.append("  a goal that is not reached may only need larger sizes")
     if result.holds:
-        lines += _coverage(result)
+        coverage = list(_coverage(result))
+        lines += coverage + lines[:1] * (len(coverage) > 10)  # or the verdict would scroll away
     return "\n".join(map(printable, lines)) + (f"\n\n{result.trace}" if result.trace else "")
 
 

@@ -100,6 +100,3 @@ def episode_from_key(key: str) -> Episode:
     suffix = _ATTEMPT.search(key)
     rollout_id, attempt = (key[: suffix.start()], int(suffix[1])) if suffix else (key, 0)
     return episode_from_json({"rollout_id": rollout_id, "attempt": attempt})
-
-
-EpisodeId: TypeAlias = Episode

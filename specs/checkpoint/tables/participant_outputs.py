@@ -1,6 +1,7 @@
 """The replies, waits and commands of a participant's rows that depend on its new state or on the event."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from specs.checkpoint.tables import participant_commands as do
@@ -55,7 +56,8 @@ def install_then_reopen(p: Participant, event: on.Resume) -> object:
 
 
 def marks(_: Participant, event: on.Restore | on.Retire) -> list[do.Mark]:
-    return [do.Mark(each) for each in sorted(event.scope if isinstance(event, on.Restore) else event.episodes)]
+    episodes = event.scope if isinstance(event, on.Restore) else event.episodes
+    return [do.Mark(each) for each in sorted(episodes, key=attrgetter("rollout_id", "attempt"))]
 
 
 def unmarks(_: Participant, event: on.Forget) -> list[do.Unmark]:
