@@ -57,6 +57,7 @@ class Binding:
     epilogue: Script = (jump(3600.0),)  # ends every run
     long_runs: Sequence[Script] = ()  # what lies too deep for the tour
     notes: Sequence[str] = ()
+    about: Sequence[str] = ()  # what a reader of a finding needs to know
 
     def __init__(self, spec: Spec, table: Table[Any], initial: Any, waive: Iterable[str] = ()) -> None:
         self.spec, self.initial, self.name = spec, initial, table.name

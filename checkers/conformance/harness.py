@@ -147,7 +147,8 @@ class Harness:
         trace = None
         if self.failure:
             player, violation = self.failure
-            trace = observed(self.binding, player.steps, violation, evolve(self.setup, script=tuple(player.done)))
+            setup = evolve(self.setup, script=tuple(player.done))
+            trace = observed(self.binding, player.steps, violation, setup, *self.binding.about)
             if violation.name != ERRORS:
                 self.notes.append("if the implementation differs from a row on purpose, say so with --waive ROW")
         doubts = list(dict.fromkeys(self.doubts))

@@ -139,11 +139,11 @@ class Model:
 def tour(model: Model) -> Tour:
     """Breadth first, so the shortest runs come first. A place is left out if one of its kind has been seen."""
     plan, binding = Tour(), model.binding
-    covered: set[Hashable] = set()
+    covered: set[object] = set()
     kinds = {model.kind_of(model.start)}
     queue: deque[tuple[Place, Script, str]] = deque([(model.start, (), "")])
 
-    def claim(*features: Hashable) -> bool:
+    def claim(*features: object) -> bool:
         size = len(covered)
         covered.update(features)
         return len(covered) > size

@@ -192,6 +192,7 @@ class Checkpoint(Binding):
     def offer(self, deadlines: Sequence[float], operations: dict[str, list[Json]]) -> None:
         """Make requests of every id, deadline and further fields. The first deadline is the usual one."""
         self.probe = send("status")
+        self.about = [f"A deadline is `deadline_in` seconds after its request; a lease ends {self.grace:g} s later."]
         self.requests = [
             send(operation, checkpoint_id=name, deadline_in=deadline, **more)
             for operation, variants in operations.items()
