@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from checkers.adoption import adopt
-    from checkers.conformance import conform, validate
+    from checkers.conformance import conform, rerun, validate
     from checkers.exploration import explore, state_machine
     from checkers.loading import load, load_all
     from checkers.replaying import replay
@@ -22,6 +22,7 @@ __all__ = [
     "load",
     "load_all",
     "replay",
+    "rerun",
     "show",
     "state_machine",
     "validate",
@@ -36,6 +37,7 @@ _HOMES = {
     "load": "loading",
     "load_all": "loading",
     "replay": "replaying",
+    "rerun": "conformance",
     "show": "showing",
     "state_machine": "exploration",
     "validate": "conformance",
