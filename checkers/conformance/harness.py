@@ -110,8 +110,9 @@ class Harness:
         except (FencepostError, LookupError, TypeError, AttributeError) as error:
             raise FencepostError(f"the trace does not fit: {error}") from None
         for _ in range(1 if self.target.control else REAL_TRIES):
-            if not self.attempt(script):
+            if not self.attempt(script, player := self._player()):
                 return
+            self.doubts += [f"the trace could not be played: {why}" for why in player.unplayed]
 
     def prepare(self) -> bool:
         """A first run, which shows what the implementation offers."""
@@ -120,9 +121,9 @@ class Harness:
         self.binding.learn(player.implementation)
         return self.failure is None
 
-    def attempt(self, script: Script) -> bool:
+    def attempt(self, script: Script, player: Player | None = None) -> bool:
         """Whether a run passes."""
-        self.failure = self._play(script)
+        self.failure = self._play(script, player)
         self.runs += 1
         return self.failure is None
 

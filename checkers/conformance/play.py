@@ -35,6 +35,7 @@ class Sent:
     task: "asyncio.Task[None]" = field(init=False)
     gate: asyncio.Event = field(factory=asyncio.Event)
     paused: bool = False
+    was_paused: bool = False
     settled: bool = False  # it was still open when all was quiet, so it is in a wait
     cancelled_in_flight: bool = False
 
@@ -52,6 +53,16 @@ class Player:
         self.blocked = False
         self.failure: Exception | None = None
         self._steps: list[tuple[str, str, list[TraceMove]]] = []
+        self._held: list[Sent] = []
+        self._skipped: list[str] = []
+
+    @property
+    def unplayed(self) -> list[str]:
+        """What the script asked for and the implementation gave no chance to do."""
+        unheld = [
+            f"{sent.label} was to be held, but never awaited `pause`" for sent in self._held if not sent.was_paused
+        ]
+        return [*unheld, *(f"there was no call to {kind}" for kind in self._skipped)]
 
     @property
     def steps(self) -> tuple[TraceStep, ...]:
@@ -102,14 +113,14 @@ class Player:
             self.jump(action.seconds)
         elif action.kind == "release":
             if not (sent := _pick([each for each in self.open if each.hold], action)):
-                return
+                return self._skipped.append(action.kind)
             cause, event = "release", f"release {sent.label}"
             sent.hold = sent.paused = False
             sent.gate.set()
         else:
             waiting = [each for each in self.open if each.settled and not each.call.cancelling]
             if not (sent := _pick([each for each in waiting if self.binding.cancellable(each.call)], action)):
-                return
+                return self._skipped.append(action.kind)
             cause, event = "cancel", f"cancel {sent.label}"
             sent.call.cancelling, sent.cancelled_in_flight = True, any(each.paused for each in self.open)
             sent.hold = sent.paused = False
@@ -127,6 +138,7 @@ class Player:
         sent = Sent(call, label(action.operation, action.body), action.hold)
         self.history.start(call)
         self.open.append(sent)
+        self._held += [sent] * action.hold
         sent.task = asyncio.create_task(self._call(sent, action.operation, copy.deepcopy(body)))
         return sent
 
@@ -135,7 +147,7 @@ class Player:
         current = _current.get()
         sent = current if current in self.open else next((each for each in self.open if each.hold), None)
         if sent and sent.hold:
-            sent.paused = True
+            sent.paused = sent.was_paused = True
             await sent.gate.wait()
             if sent is current and sent.call in self.history.calls:
                 self.history.undecided(sent.call, time.time())

@@ -4,9 +4,11 @@ import json
 import time
 from functools import partial
 
+import attrs
 import pytest
 
 from checkers.conformance import conform, play, rerun
+from checkers.conformance.script import Action, send
 from checkers.loading import load
 from fsm import FencepostError
 from specs.checkpoint.reference import adapter
@@ -116,6 +118,26 @@ def test_a_damaged_trace_is_refused(script, tmp_path):
     (tmp_path / "t.json").write_text(json.dumps(saved))
     with pytest.raises(FencepostError):
         rerun(tmp_path / "t.json", maker())
+
+
+def replay(tmp_path, make, *script):
+    setup = {"script": [attrs.asdict(action) for action in script], "operations": CORE}
+    saved = {"format": 1, "spec": "checkpoint.participant", "steps": [], "conformance": setup}
+    (tmp_path / "t.json").write_text(json.dumps(saved))
+    return rerun(tmp_path / "t.json", make)
+
+
+def test_a_replay_does_not_pass_steps_that_it_could_not_play(tmp_path):
+    prepare = send("prepare", checkpoint_id="A", deadline_in=1000)
+    held = attrs.evolve(prepare, hold=True)
+    assert replay(tmp_path, maker(), held, Action("release")).holds
+    for script, why in [
+        ([held], "never awaited `pause`"),
+        ([prepare, Action("release")], "no call to release"),
+        ([prepare, Action("cancel")], "no call to cancel"),
+    ]:
+        result = replay(tmp_path, maker(pauses=False), *script)
+        assert result.verdict == "inconclusive" and why in str(result), result
 
 
 def test_it_can_be_called_from_a_running_loop():
