@@ -51,7 +51,7 @@ class Reader:
         self.participants: dict[str, Participant] = {}
         self.name = ""
         self.fired: set[str] = set()
-        self.counts = dict.fromkeys(["lines", "calls", "unanswered", "skipped"], 0)
+        self.counts = dict.fromkeys(["lines", "calls", "unanswered", "turned_away", "skipped"], 0)
         self.doubts: list[str] = []
         self.notes: list[str] = []
 
@@ -77,9 +77,11 @@ class Reader:
         self._restart()
         counts = self.counts
         if not (counts["calls"] or trace or self.doubts):
-            raise FencepostError(f"{path} has no call with its reply, so there is nothing to judge")
+            lack = "only calls that were turned away unread" if counts["turned_away"] else "no call with its reply"
+            raise FencepostError(f"{path} has {lack}, so there is nothing to judge")
         notes = [f"{counts['calls']:,} calls explained in {counts['lines']:,} lines", *self.notes]
         notes += [f"{counts['unanswered']:,} calls have no reply"] if counts["unanswered"] and not trace else []
+        notes += [f"{counts['turned_away']:,} calls were turned away unread"] if counts["turned_away"] else []
         notes += [f"{counts['skipped']:,} lines were skipped: not calls, or malformed and refused"] * (
             counts["skipped"] > 0
         )
@@ -199,7 +201,7 @@ class Reader:
         elif "reply" in entry:
             participant.recent.append((line, started, "is answered", seen))
             history.end(started.call, seen, now, started)
-            self.counts["calls"] += 1
+            self.counts["turned_away" if binding.never_arrived(seen) else "calls"] += 1
         else:
             participant.recent.append((line, started, "is cancelled", None))
             history.cancelled(started.call, now, started)

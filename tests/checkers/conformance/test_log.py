@@ -122,6 +122,15 @@ def test_a_bad_log_is_an_error_that_names_its_line(tmp_path, text, message):
         validate(SPEC, tmp_path / "log")
 
 
+@pytest.mark.parametrize("code", ["unauthorized", "not_found", "invalid_request"])
+def test_calls_that_were_turned_away_are_no_evidence(judge, code):
+    turned_away = call("prepare", "a", refused(code))
+    with pytest.raises(FencepostError, match="turned away unread, so there is nothing to judge"):
+        judge(turned_away)
+    result = judge(turned_away, call("prepare", "a", PREPARED))
+    assert result.holds and (result.details["calls"], result.details["turned_away"]) == (1, 1)
+
+
 def test_too_much_concurrency_is_inconclusive(judge, monkeypatch):
     monkeypatch.setattr("checkers.conformance.history.MAX_POSITIONS", 50)
     assert judge([start(n, "resume", f"e{n}") for n in range(9)], [end(0, FENCED)]).verdict == "inconclusive"
