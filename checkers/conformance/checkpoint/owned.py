@@ -67,7 +67,8 @@ class Owned(Checkpoint):
         # In idle, a renew changes nothing, and shows whether its id is fenced.
         ask = "renew" if "renew" in known else "prepare"
         ended = [f"E{n}" for n in range(self.initial.fence_size)]
-        self.epilogue = (*map(jump, [1100, 500, 1500, 1500]), *calls(ask, IDS))
+        # The clock stops past the near deadline, and then a second before and well after each lease.
+        self.epilogue = (*map(jump, [1100, 399, 101, 1899, 1101]), *calls(ask, IDS))
         self.long_runs = [(*calls("resume", ended), *calls(ask, ended[:1]))]
         saving = (*calls("prepare", "S"), *calls("commit", "S", checkpoint_dir="saved"))
         self.prelude = saving if "restore" in known else ()

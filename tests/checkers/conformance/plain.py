@@ -20,6 +20,7 @@ BUGS = {
     "lease-never-expires": "There is no timer.",
     "lease-ignores-renewal": "The timer does not look at the lease again.",
     "lease-ends-at-deadline": "The timer leaves out the grace.",
+    "lease-ends-early": "The timer fires two seconds too soon.",
     "commit-does-not-extend": "A commit leaves the lease as it is.",
     "replay-extends": "A recorded prepare extends the lease.",
     "record-outlives-checkpoint": "Recorded replies are kept after their id has ended.",
@@ -212,7 +213,7 @@ class Plane:
             self.timer = asyncio.create_task(self.expire())
 
     async def expire(self):
-        early = self.grace if self.bug == "lease-ends-at-deadline" else 0
+        early = {"lease-ends-at-deadline": self.grace, "lease-ends-early": 2}.get(self.bug, 0)
         while True:
             await asyncio.sleep(self.lease - early - time.time())
             async with self.lock:
