@@ -158,6 +158,10 @@ class Binding:
         """What the machine has to do by itself."""
         return None
 
+    def time_limit(self, waits: tuple[Any, ...], call: Call) -> float:
+        """Until when this wait may last, if it is for work that takes as long as it takes. Otherwise 0."""
+        return 0.0
+
     def pauses_at(self, waits: tuple[Any, ...]) -> bool:
         return True
 

@@ -110,6 +110,11 @@ class History:
         """Whether the machine may have something to do by itself."""
         return any(self.binding.due(position.state, now) for position in self.positions)
 
+    def busy_until(self, now: float) -> float:
+        """The latest time until which some open call may be waiting for a job."""
+        each = (pair for position in self._closure(now) for pair in zip(self.calls, position.stages, strict=True))
+        return max((self.binding.time_limit(s.waits, call) for call, stages in each for s in stages), default=0.0)
+
     def quiet(self, since: float, now: float, labels: dict[Call, str]) -> None:
         """There has been time for all that was due at `since`. The calls in `labels` were free to go on."""
         binding, kept = self.binding, []

@@ -220,8 +220,13 @@ class VirtualPlayer(Player):
             try:
                 return self.history.quiet(since, time.time(), free)
             except Violation:
-                if not self.loop.wait_for_threads(1.0):
+                if self.loop.wait_for_threads(1.0):
+                    continue
+                if (until := self.history.busy_until(time.time())) <= since:
                     raise
+            tasks = [sent.task for sent in self.open]
+            await asyncio.wait(tasks, timeout=max(until - time.time(), 0), return_when=asyncio.FIRST_COMPLETED)
+            await self._idle()
 
     async def _idle(self) -> None:
         self.loop.be_punctual()

@@ -175,6 +175,9 @@ class Checkpoint(Binding):
         # An expiry that has to wait for a job is due once the job has ended.
         return None if move is None or move.waits or move.after == state else move
 
+    def time_limit(self, waits: tuple[Any, ...], call: Call) -> float:
+        return float(call.event.deadline) if on.TimedOut() in waits else 0.0
+
     def pauses_at(self, waits: tuple[Any, ...]) -> bool:
         return isinstance(waits[0], on.LockRegained)
 

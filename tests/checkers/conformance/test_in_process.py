@@ -140,6 +140,27 @@ def test_a_replay_does_not_pass_steps_that_it_could_not_play(tmp_path):
         assert result.verdict == "inconclusive" and why in str(result), result
 
 
+@pytest.mark.parametrize(("seconds", "verdict"), [(8, "holds"), (900, "holds"), (1100, "violated")])
+def test_a_job_may_take_until_its_deadline(seconds, verdict, tmp_path):
+    async def commit(self, name, body):
+        await asyncio.sleep(seconds)
+        return await Plane.commit(self, name, body)
+
+    usual = {"checkpoint_id": "A", "deadline_in": 1000}
+    queued = attrs.evolve(send("renew", **usual), ticks=0)
+    script = [send("prepare", **usual), send("commit", **usual, checkpoint_dir="first"), queued]
+    assert replay(tmp_path, altered(commit=commit), *script)["calls-are-answered"].verdict == verdict
+
+
+def test_a_call_that_has_no_job_may_not_take_its_time(tmp_path):
+    async def renew(self, name, body):
+        await asyncio.sleep(8)
+        return await Plane.renew(self, name, body)
+
+    result = replay(tmp_path, altered(renew=renew), send("renew", checkpoint_id="A", deadline_in=1000))
+    assert result["calls-are-answered"].verdict == "violated"
+
+
 def test_it_can_be_called_from_a_running_loop():
     async def main():
         return quick(maker("lease-never-expires"))
