@@ -35,6 +35,7 @@ class Owned(Checkpoint):
     def learn(self, implementation: object) -> None:
         if callable(getattr(implementation, "set_ready", None)):
             self.requests += [send("set_ready", ready=False), send("set_ready", ready=True)]
+            self._fit()
         else:
             self.notes = (*self.notes, "the implementation has no set_ready, so no prepare ever had to wait")
 
@@ -67,8 +68,11 @@ class Owned(Checkpoint):
         # In idle, a renew changes nothing, and shows whether its id is fenced.
         ask = "renew" if "renew" in known else "prepare"
         ended = [f"E{n}" for n in range(self.initial.fence_size)]
+        # What a checkpoint leaves behind shows only in the next one.
+        unblock = [send("set_ready", ready=True)] * ("set_ready" in known)
+        cycle = (*unblock, *calls("prepare", "N"), *calls("commit", "N", checkpoint_dir="first"), *calls("resume", "N"))
         # The clock stops past the near deadline, and then a second before and well after each lease.
-        self.epilogue = (*map(jump, [1100, 399, 101, 1899, 1101]), *calls(ask, IDS))
+        self.epilogue = (*map(jump, [1100, 399, 101, 1899, 1101]), *calls(ask, IDS), *cycle)
         self.long_runs = [(*calls("resume", ended), *calls(ask, ended[:1]))]
         saving = (*calls("prepare", "S"), *calls("commit", "S", checkpoint_dir="saved"))
         self.prelude = saving if "restore" in known else ()

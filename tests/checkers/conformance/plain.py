@@ -27,6 +27,7 @@ BUGS = {
     "commit-while-preparing": "A commit is taken before the participant is prepared.",
     "commit-ignores-blockers": "Readiness is not tested again at commit.",
     "export-failure-forgotten": "A failed export may be tried again.",
+    "export-failure-leaks": "A failed export fails the next checkpoint too.",
     "replay-ignores-arguments": "A commit to another directory gets the first one's reply.",
     "stale-readiness": "A prepare trusts the readiness that woke it.",
     "duplicate-reverts-commit": "A prepare that wakes sets `prepared`, even after the commit.",
@@ -230,7 +231,8 @@ class Plane:
         if self.bug != "record-outlives-checkpoint":
             self.results.clear()
         self.phase, self.active, self.lease = "idle", None, None
-        self.pinned, self.export_failed, self.timer = None, False, None
+        self.pinned, self.timer = None, None
+        self.export_failed &= self.bug == "export-failure-leaks"
         self.notify()
 
 

@@ -161,6 +161,10 @@ def test_a_call_that_has_no_job_may_not_take_its_time(tmp_path):
     assert result["calls-are-answered"].verdict == "violated"
 
 
+def test_what_a_checkpoint_leaves_behind_is_found_without_random_runs():
+    assert quick(maker("export-failure-leaks"), examples=0).verdict == "violated"
+
+
 def test_it_can_be_called_from_a_running_loop():
     async def main():
         return quick(maker("lease-never-expires"))
