@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from checkers.conformance.binding import Call
 from checkers.conformance.checkpoint.shell import BAD_FILES, IDS, Checkpoint, on
 from checkers.conformance.script import Action, Json, jump, send
-from fsm import Spec
+from fsm import Move, Spec
+
+MISSING = "missing"
 
 
 class Owned(Checkpoint):
@@ -24,7 +27,7 @@ class Owned(Checkpoint):
             "renew": [{}],
             "commit": [{"checkpoint_dir": "first"}, {"checkpoint_dir": "second"}, _commit("first", [])],
             "resume": [{}],
-            "restore": [_commit("saved", []), _commit("missing", []), _commit("saved", episodes)],
+            "restore": [_commit("saved", []), _commit(MISSING, []), _commit("saved", episodes)],
             "retire": [{"episode_ids": episodes}],
             "forget": [{"rollout_ids": ["r"]}],
             "release": [{"kept": []}],
@@ -53,6 +56,13 @@ class Owned(Checkpoint):
 
     def event(self, operation: str, body: Json) -> object:
         return on.SetReady(bool(body["ready"])) if operation == "set_ready" else super().event(operation, body)
+
+    def moves(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Iterable[Move[Any]]:
+        moves = super().moves(state, waits, call, now)
+        if isinstance(waits[0], on.FilesRead) and Path(call.event.directory).name == MISSING:
+            # Here the harness knows how the read ends: nothing is ever written to that directory.
+            return [m for m in moves if m.row == BAD_FILES or m.event != waits[0] or BAD_FILES in self.waived]
+        return moves
 
     def limit_to(self, operations: Iterable[str]) -> None:
         super().limit_to(name for name in operations if name != "set_ready")

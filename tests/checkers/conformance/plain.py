@@ -39,6 +39,7 @@ BUGS = {
     "resume-without-lock": "A resume may run in the middle of a commit.",
     "timer-crashes": "The timer raises after it has reopened.",
     "renew-raises": "A renew of the committed id raises.",
+    "restores-nothing": "A restore from a directory that does not exist succeeds.",
     "retire-when-closed": "A retire is taken during a checkpoint.",
 }
 
@@ -150,7 +151,9 @@ class Plane:
         if (name, "restore") in self.results:
             return self.replay(name, "restore", arguments)
         self.admit(name, "idle")
-        manifest = json.loads(await timed(body, Path(body["checkpoint_dir"], "manifest.json").read_text))
+        file = Path(body["checkpoint_dir"], "manifest.json")
+        invents = self.bug == "restores-nothing" and not file.exists()
+        manifest = json.loads(await timed(body, (lambda: '{"id": ""}') if invents else file.read_text))
         self.phase, self.active, self.pinned = "restored", name, arguments
         self.extend(body)
         return self.results.setdefault((name, "restore"), {"phase": "restored", "source_checkpoint_id": manifest["id"]})
