@@ -83,7 +83,10 @@ class Owned(Checkpoint):
         cycle = (*unblock, *calls("prepare", "N"), *calls("commit", "N", checkpoint_dir="first"), *calls("resume", "N"))
         # The clock stops past the near deadline, and then a second before and well after each lease.
         self.epilogue = (*map(jump, [1100, 399, 101, 1899, 1101]), *calls(ask, IDS), *cycle)
-        self.long_runs = [(*calls("resume", ended), *calls(ask, ended[:1]))]
+        full = (*calls("resume", ended), *calls(ask, ended[:1]))
+        # One more id pushes out the oldest and no other, although the oldest has just been used again.
+        overfull = (*calls("resume", [ended[0], "F"]), *calls(ask, [ended[1], ended[0]]))
+        self.long_runs = [(*full, *overfull)]
         saving = (*calls("prepare", "S"), *calls("commit", "S", checkpoint_dir="saved"))
         self.prelude = saving if "restore" in known else ()
 

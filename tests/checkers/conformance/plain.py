@@ -16,6 +16,8 @@ BUGS = {
     "cancel-fences": "A cancelled prepare ends its id.",
     "cancel-stays-closed": "A cancelled prepare leaves admission closed.",
     "short-fence": "The fence holds 32 ids.",
+    "long-fence": "The fence holds 65 ids.",
+    "resume-refreshes-fence": "A repeated resume makes its id the newest, so that another falls off early.",
     "lease-shrinks": "The latest deadline sets the lease.",
     "lease-never-expires": "There is no timer.",
     "lease-ignores-renewal": "The timer does not look at the lease again.",
@@ -56,7 +58,7 @@ class Plane:
         self.grace, self.pause, self.bug, self.notifies, self.late_codes = grace, pause, bug, notifies, late_codes
         self.lock, self.changed = asyncio.Lock(), asyncio.Event()
         self.phase, self.active, self.lease, self.ready = "idle", None, None, True
-        self.fence = deque(maxlen=32 if bug == "short-fence" else 64)
+        self.fence = deque(maxlen={"short-fence": 32, "long-fence": 65}.get(bug, 64))
         self.results, self.pinned, self.export_failed, self.timer = {}, None, False, None
 
     async def set_ready(self, ready):
@@ -160,6 +162,9 @@ class Plane:
 
     async def resume(self, name, body):
         if name in self.fence:
+            if self.bug == "resume-refreshes-fence":
+                self.fence.remove(name)
+                self.fence.append(name)
             return {"phase": "idle", "idempotent": self.bug != "resume-not-idempotent"}
         if self.phase == "idle":
             self.fence += [name] * (self.bug != "idle-resume-does-not-fence")

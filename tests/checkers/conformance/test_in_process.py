@@ -165,6 +165,11 @@ def test_what_a_checkpoint_leaves_behind_is_found_without_random_runs():
     assert quick(maker("export-failure-leaks"), examples=0).verdict == "violated"
 
 
+@pytest.mark.slow
+def test_a_longer_fence_can_be_waived():
+    assert quick(maker("long-fence"), waive=["refuse renew when idle"]).holds
+
+
 def test_it_can_be_called_from_a_running_loop():
     async def main():
         return quick(maker("lease-never-expires"))
