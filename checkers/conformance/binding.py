@@ -12,7 +12,7 @@ import cattrs
 from attrs import define, evolve, frozen
 
 from checkers.conformance.script import Action, Json, Script, jump
-from fsm import Environment, FencepostError, Move, Own, Spec, Table, View
+from fsm import Environment, FencepostError, Move, Own, Row, Spec, Table, View
 from fsm.errors import unknown
 from fsm.interpreter import Interpreter
 from fsm.values import field_names
@@ -57,6 +57,7 @@ class Binding:
     epilogue: Script = (jump(3600.0),)  # ends every run
     long_runs: Sequence[Script] = ()  # what lies too deep for the tour
     notes: Sequence[str] = ()
+    left_out: frozenset[str] = frozenset()  # the operations that the user excluded
     about: Sequence[str] = ()  # what a reader of a finding needs to know
 
     def __init__(self, spec: Spec, table: Table[Any], initial: Any, waive: Iterable[str] = ()) -> None:
@@ -194,6 +195,15 @@ class Binding:
             if operation not in known:
                 raise FencepostError(unknown("operation", operation, known))
         self.requests = [request for request in self.requests if request.operation in operations]
+        self.left_out = frozenset(known.difference(operations))
+
+    def is_left_out(self, row: Row[Any]) -> bool:
+        """Whether only an operation that is left out could lead to this row."""
+        return all(snake(kind.__name__) in self.left_out for kind in row.event)
+
+    def explain(self, script: Script) -> Sequence[str]:
+        """What a reader of a finding with these steps needs to know."""
+        return self.about
 
 
 def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:

@@ -99,6 +99,9 @@ def conclude(
 
     rows = {row.name: f"{binding.name}: {row.name}" for row in binding.table.rows}
     waived = [title for name, title in rows.items() if name in binding.waived]
+    left_out = {row.name for row in binding.table.rows if binding.is_left_out(row)} - fired
+    if binding.left_out:
+        notes = [*notes, f"left out: {', '.join(sorted(binding.left_out))}, and their {len(left_out)} rows"]
     return Result(
         spec=binding.spec.name,
         verdict=verdict,
@@ -107,7 +110,7 @@ def conclude(
         faults=binding.spec.chosen_faults,
         runs=runs,
         fired=tuple(title for name, title in rows.items() if name in fired),
-        unfired=tuple(title for name, title in rows.items() if name not in fired),
+        unfired=tuple(title for name, title in rows.items() if name not in fired | left_out),
         notes=(*([] if trace else doubts), *notes, *binding.notes, *(f"waived: {title}" for title in waived)),
         details={"waived_rows": waived, **details},
     )

@@ -149,7 +149,7 @@ class Harness:
         if self.failure:
             player, violation = self.failure
             setup = evolve(self.setup, script=tuple(player.done))
-            trace = observed(self.binding, player.steps, violation, setup, *self.binding.about)
+            trace = observed(self.binding, player.steps, violation, setup, *self.binding.explain(setup.script))
             if violation.name != ERRORS:
                 self.notes.append("if the implementation differs from a row on purpose, say so with --waive ROW")
         doubts = list(dict.fromkeys(self.doubts))

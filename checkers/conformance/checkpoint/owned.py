@@ -6,7 +6,7 @@ from typing import Any
 
 from checkers.conformance.binding import Call
 from checkers.conformance.checkpoint.shell import BAD_FILES, IDS, Checkpoint, on
-from checkers.conformance.script import Action, Json, jump, send
+from checkers.conformance.script import Action, Json, Script, jump, send
 from fsm import Move, Spec
 
 MISSING = "missing"
@@ -67,6 +67,11 @@ class Owned(Checkpoint):
     def limit_to(self, operations: Iterable[str]) -> None:
         super().limit_to(name for name in operations if name != "set_ready")
         self._fit()
+
+    def explain(self, script: Script) -> Sequence[str]:
+        if all(action.body.get("checkpoint_id") != "S" and action.operation != "restore" for action in script):
+            return self.about
+        return [*self.about, "A first run commits a checkpoint, S, to `saved`, so that the others can restore it."]
 
     def _fit(self) -> None:
         """The fixed runs, of those operations that there are."""

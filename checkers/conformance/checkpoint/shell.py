@@ -9,7 +9,7 @@ from attrs import evolve
 from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
 from checkers.conformance.script import Action, Json, send
 from checkers.loading import built_in_specs
-from fsm import Move, Spec, Table
+from fsm import Move, Row, Spec, Table
 from fsm.edits import apply
 from fsm.errors import unknown
 
@@ -31,6 +31,7 @@ COMPARED = ("phase", "idempotent", "ready", "checkpoint_id", "lease_expires_at")
 LEASE_TOLERANCE = 1e-3
 RAISED = says.Refused(says.Error.RAISED)
 BAD_FILES = "restore finds bad files"
+RECOVERY_GUARDS = ("is_recovering", "install_is_")  # these pass only after a restore has failed
 
 
 class Checkpoint(Binding):
@@ -188,6 +189,15 @@ class Checkpoint(Binding):
         operations = list(operations)
         super().limit_to([name for name in operations if name != "status"])
         self.probe = self.probe if "status" in operations else None
+
+    def is_left_out(self, row: Row[Any]) -> bool:
+        guards = {guard.__name__ for guard in row.when}
+        after_restore = row.source == (says.Phase.RESTORED,) or any(g.startswith(RECOVERY_GUARDS) for g in guards)
+        return (
+            super().is_left_out(row)
+            or any(f"held_by_{operation}" in guards for operation in self.left_out)
+            or ("restore" in self.left_out and after_restore)
+        )
 
     def gist(self, action: Action) -> str:
         return super().gist(evolve(action, body={**action.body, "checkpoint_id": ""}))

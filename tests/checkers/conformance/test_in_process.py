@@ -1,6 +1,7 @@
 import asyncio
 import concurrent.futures
 import json
+import re
 import time
 from functools import partial
 
@@ -33,7 +34,9 @@ def test_a_correct_participant_passes_and_the_report_says_what_was_not_reached()
     assert result.holds and not result.exhaustive, result
     assert {"participant: lease expires", "participant: cancelled prepare reopens"} <= set(result.fired)
     assert f"no violation in {result.runs} runs" in str(result)
-    assert "not reached: participant: restore succeeds" in str(result)
+    assert "not reached: participant: commit reuses the cleanup" in str(result)
+    assert "left out: forget, release, restore, retire" in str(result)
+    assert not [row for row in result.unfired if re.search("restore|retire|forget|release|recovery|late install", row)]
 
 
 @pytest.mark.parametrize("pauses", [True, False])
@@ -168,6 +171,14 @@ def test_what_a_checkpoint_leaves_behind_is_found_without_random_runs():
 @pytest.mark.slow
 def test_a_longer_fence_can_be_waived():
     assert quick(maker("long-fence"), waive=["refuse renew when idle"]).holds
+
+
+def test_a_finding_in_the_first_run_says_what_that_run_is_for():
+    async def commit(self, name, body):
+        return {}
+
+    result = conform(altered(commit=commit))
+    assert "checkpoint_id=S" in str(result) and "commits a checkpoint, S, to `saved`" in str(result)
 
 
 def test_it_can_be_called_from_a_running_loop():
