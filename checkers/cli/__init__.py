@@ -6,7 +6,7 @@ import sys
 import typer
 
 from checkers.cli.check import with_ray_address
-from checkers.cli.tuning import tune_numpy
+from checkers.cli.tuning import tune_process
 
 COMMANDS = ("list", "check", "explore", "replay", "show", "step", "serve", "conform", "validate")
 
@@ -24,7 +24,7 @@ for _name in COMMANDS:
 
 def main() -> None:
     """Run the command line. Status 1 means a violation, so no error may leave by Python's default exit."""
-    tune_numpy()
+    tune_process()
     try:
         app(with_ray_address(sys.argv[1:]))
     except SystemExit as stop:

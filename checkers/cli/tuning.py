@@ -1,13 +1,15 @@
-"""Settings of the process that make NumPy faster. Only the command makes them: a library must leave its host alone."""
+"""Settings of the process that make the search faster. Only the command makes them: a library must leave its host alone."""
 
+import gc
 import os
 import re
 from pathlib import Path
 
 
-def tune_numpy() -> None:
+def tune_process() -> None:
     """Call before NumPy is imported."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the search does no algebra, so spare it the thread pool
+    gc.set_threshold(50_000)  # what a search builds lives to its end, so frequent collections find nothing
     cpu = Path("/proc/cpuinfo")
     # AMD's Zen 4 runs the AVX-512 compress-store in microcode, so that NumPy sorts faster with AVX2.
     if cpu.is_file() and re.search(r"AuthenticAMD\s+cpu family\s*: 25\b", cpu.read_text()):

@@ -18,6 +18,7 @@ from checkers.search.keys import Ints
 MISSING, NOTHING = 0, 1  # nodes with a fixed meaning; leaf n is the node ~n
 FORK = -1  # in place of a slot
 MAX_SHORTCUT_BITS = 18
+_MAX_AXES = 4
 
 
 @define
@@ -118,11 +119,16 @@ class Forest:
     def _start(self, descent: Descent) -> tuple[Ints, Ints]:
         """Take the shortcuts. Most lead straight to a leaf, or to nothing."""
         onward = [(np.empty(0, np.int64),) * 2]
+        lows, highs = descent.columns.min(axis=1).tolist(), descent.columns.max(axis=1).tolist()
         for question in descent.questions:
             shortcut = self._shortcuts[question]
-            index = np.zeros(
-                descent.columns.shape[1], descent.columns.dtype if len(shortcut.nodes) <= 65536 else np.uint32
-            )
+            # Neighbours in sorted order agree on many slots, so a tree is often known to be barren for them all.
+            bounds = tuple(slice(lows[slot], highs[slot] + 1) for slot in shortcut.widths)[:_MAX_AXES]
+            shape = [1 << width for width in shortcut.widths.values()][:_MAX_AXES]
+            if not shortcut.fruitful.reshape(*shape, -1)[bounds].any():
+                continue
+            kind = descent.columns.dtype if len(shortcut.nodes) <= 1 << 16 else np.uint32
+            index = np.zeros(descent.columns.shape[1], kind)
             for slot, width in shortcut.widths.items():
                 if width:
                     index <<= width

@@ -104,6 +104,10 @@ def without(keys: Keys, among: Keys) -> Keys:
     if not keys.shape[1]:
         return keys
     among = among[:, among[0].searchsorted(keys[0, 0]) : among[0].searchsorted(keys[0, -1], "right")]
-    if len(keys) == len(among) == 1 and among.size:
+    if len(keys) == len(among) == 1 and among.size < keys.size:  # look the fewer up among the more
+        at = keys[0].searchsorted(among[0])
+        known = at[keys[0].take(at) == among[0]]
+        return np.delete(keys, known, axis=1) if known.size else keys
+    if len(keys) == len(among) == 1:
         return pick(keys, among[0].take(among[0].searchsorted(keys[0]), mode="clip") != keys[0])
     return pick(keys, locate(among, keys) < 0)

@@ -22,7 +22,7 @@ FAULTY = ["check", "classic.two_phase", "--fault", "commits-early"]
 def run(capsys, monkeypatch):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["fencepost", *map(str, arguments)])
-        monkeypatch.setattr(cli, "tune_numpy", lambda: None)
+        monkeypatch.setattr(cli, "tune_process", lambda: None)
         with pytest.raises(SystemExit) as stop:
             cli.main()
         return stop.value.code, *capsys.readouterr()
