@@ -1,7 +1,7 @@
 """The exhaustive search."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -50,16 +50,12 @@ def check(
     details: dict[str, Any] = {"reduced": symmetry is not None}
     with ExitStack() as stack:
         pool = stack.enter_context(ThreadPoolExecutor(threads))
-
-        def each(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterable[Any]:
-            return pool.map(function, items) if min(len(items), threads) > 1 else map(function, items)
-
-        store: Store = Seen(each)
+        store: Store = Seen(pool)
         if ray is not None:
             from checkers.search.cluster import cluster
 
             store = stack.enter_context(cluster(ray, notes, details))
-        search = Search(spec, expander, symmetry, store, each, threads)
+        search = Search(spec, expander, symmetry, store, pool)
         found: dict[str, Trace] = {}
         decided: list[str] = []
         try:

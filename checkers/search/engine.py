@@ -1,7 +1,7 @@
 """Breadth-first search, a level at a time."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from checkers.evidence import Impure, SpecCrashed, witness
 from checkers.search import keys as K
 from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
-from checkers.search.forest import Map
 from checkers.search.keys import Keys
 from checkers.search.limits import CutShort, MemoryLimit
 from checkers.search.outcomes import Edges
@@ -29,11 +28,9 @@ Progress = Callable[[int, int], None]  # of the states seen and the depth
 
 
 class Search:
-    def __init__(
-        self, spec: Spec, expander: Expander, symmetry: Symmetry | None, store: Store, each: Map, threads: int
-    ) -> None:
+    def __init__(self, spec: Spec, expander: Expander, symmetry: Symmetry | None, store: Store, pool: Executor) -> None:
         self.spec, self.expander, self.symmetry, self.store = spec, expander, symmetry, store
-        self._each, self._threads = each, threads
+        self._pool = pool
         self.states, self.depth, self.complete = 1, 0, False
         self.found_at: dict[str, int] = {}
         self._narrow_visits = 0
@@ -153,12 +150,17 @@ class Search:
         expander, symmetry = self.expander, self.symmetry
         expander.taught = [] if symmetry else None
         stride = 1 if symmetry and symmetry.proved and size <= PROVED_UP_TO else -(-size // AUDITED)
-        batches, sample = self.store.level(self.depth, BATCH), []
-        while group := list(islice(batches, self._threads)):
-            pause()
-            for keys in expander.visit(group, _targets, self._each if len(group) > 1 else map):
-                self.store.offer(K.distinct(K.seal(symmetry.reduce(K.unseal(keys)))) if symmetry else keys)
-            sample += [batch[:, ::stride] for batch in group if symmetry]
+        sample = []
+
+        def batches() -> Iterator[Keys]:
+            for batch in self.store.level(self.depth, BATCH):
+                pause()
+                if symmetry:
+                    sample.append(batch[:, ::stride])
+                yield batch
+
+        for keys in expander.visit(batches(), _targets, self._pool if size > BATCH else None):
+            self.store.offer(K.distinct(K.seal(symmetry.reduce(K.unseal(keys)))) if symmetry else keys)
         if symmetry:
             taught, expander.taught = (
                 np.array(expander.taught or [], np.int32).reshape(-1, len(expander.slots.places)),

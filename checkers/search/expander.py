@@ -4,18 +4,20 @@ Python runs once for each distinct combination of the slots that it reads. That 
 in hand, so the first time that Python sees a property broken is also a shortest way to break it.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Executor, Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from checkers.evidence import Impure
 from checkers.search import keys as K
 from checkers.search.codec import Codec
-from checkers.search.forest import Answer, Descent, Forest, Map
+from checkers.search.forest import Answer, Descent, Forest
 from checkers.search.keys import Ints, Keys
-from checkers.search.outcomes import Edges, Label, Outcomes
+from checkers.search.outcomes import Edges, Label, Outcomes, OutcomeTable
 from checkers.watch import Slots, Watched, WatchingInterpreter
 from fsm import LeadsTo, System
 from fsm.layout import Source
@@ -24,7 +26,10 @@ from fsm.steps import Offer, Step
 from fsm.values import describe
 
 MAX_NODES = 8_000_000  # past this the trees are mostly answers that never recur, so they are dropped
+MAX_BEHIND = 3  # batches that wait for the pool
 SECOND_OPINIONS = 64  # each question is asked twice this often, then one time in this many
+
+T = TypeVar("T")
 
 
 class Raised(Exception):
@@ -61,37 +66,46 @@ class Expander:
         self._forest = Forest(self.codec, self._oracle, lambda question: Impure(self._subjects[question]))
         self._opinions: list[tuple[int, int, list[int], Answer]] = []
 
-    def visit(self, batches: Sequence[Keys], then: Callable[[Edges], Any], each: Map = map) -> list[Any]:
-        """Judge the states of these batches, and give `then` of the edges of each."""
-        if len(self._forest) > MAX_NODES:
-            self.forget()
-        questions = [*self._sources, *(q for name, q in self._claims.items() if name not in self.found)]
-        descents = [Descent(columns, questions) for columns in each(self.codec.columns, batches)]
-        self._forest.ask(descents, each)
-        self.outcomes.flush()
-        mishaps = np.array([label.mishap for label in self.outcomes.labels], bool)
+    def visit(self, batches: Iterable[Keys], then: Callable[[Edges], T], pool: Executor | None = None) -> Iterator[T]:
+        """Judge the states of these batches, and give `then` of the edges of each.
 
-        def finish(pair: tuple[Keys, Descent]) -> tuple[Any, Ints]:
-            edges = self.outcomes.edges(pair[0], pair[1].reached)
-            idle = np.ones(pair[0].shape[1], bool)
-            idle[edges.sources[~mishaps.take(edges.labels)] if mishaps.any() else edges.sources] = False
-            return then(edges), pair[1].columns.take(np.flatnonzero(idle), axis=1)
+        This thread takes a batch down the trees, which needs Python, while the pool works on the earlier ones.
+        """
 
-        done = list(each(finish, list(zip(batches, descents, strict=True))))
-        if self._deadlocks and DEADLOCK not in self.found:
-            self._forest.ask([Descent(idle, [self._finished]) for _, idle in done])
-        return [result for result, _ in done]
+        def finish(keys: Keys, descent: Descent, table: OutcomeTable) -> tuple[T, Ints]:
+            edges = table.edges(keys, descent.reached)
+            idle = np.ones(keys.shape[1], bool)
+            idle[edges.sources[~table.mishaps.take(edges.labels)] if table.mishaps.any() else edges.sources] = False
+            return then(edges), descent.columns.take(np.flatnonzero(idle), axis=1)
+
+        def settle(result: T, idle: Ints) -> T:
+            if self._deadlocks and DEADLOCK not in self.found:
+                self._forest.ask(Descent(idle, [self._finished]))
+            return result
+
+        behind: deque[Future[tuple[T, Ints]]] = deque()
+        for keys in batches:
+            if len(self._forest) > MAX_NODES:
+                self.forget()
+            questions = [*self._sources, *(q for name, q in self._claims.items() if name not in self.found)]
+            self._forest.ask(descent := Descent(self.codec.columns(keys), questions))
+            if pool is None:
+                yield settle(*finish(keys, descent, self.outcomes.table()))
+                continue
+            behind.append(pool.submit(finish, keys, descent, self.outcomes.table()))
+            while behind and (behind[0].done() or len(behind) > MAX_BEHIND):
+                yield settle(*behind.popleft().result())
+        yield from (settle(*future.result()) for future in behind)
 
     def edges(self, keys: Keys) -> Edges:
-        edges: Edges = self.visit([keys], lambda edges: edges)[0]
-        return edges
+        return next(self.visit([keys], lambda edges: edges))
 
     def tester(self, test: StateProperty) -> Callable[[Keys], Ints]:
         """A function that says in which states of a batch `test` holds."""
         question = self._add(partial(self._test, test), f"property {test.name!r}")
 
         def holds(keys: Keys) -> Ints:
-            self._forest.ask([descent := Descent(self.codec.columns(keys), [question])])
+            self._forest.ask(descent := Descent(self.codec.columns(keys), [question]))
             mask = np.zeros(keys.shape[1], bool)
             for states, _ in descent.reached:
                 mask[states] = True

@@ -5,8 +5,7 @@ goes on into several subtrees at once, and a leaf is a number that means somethi
 tree has no branch yet, Python is run on one watched state, and what it read becomes the branch.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from attrs import Factory, define
@@ -32,17 +31,14 @@ class Answer:
 
 # (question, part or -1 for all, the numbers of a state's slots) -> its answer
 Oracle = Callable[[int, int, list[int]], Answer]
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 @define(eq=False)
 class Descent:
-    """A batch of states on its way down some trees: pairs of a state and a node, and the leaves reached."""
+    """A batch of states on its way down some trees, and the pairs of a state and a leaf that it has reached."""
 
     columns: Ints
     questions: Sequence[int]
-    states: Ints | None = None
-    nodes: Ints | None = None
     reached: list[tuple[Ints, Ints]] = Factory(list)
 
 
@@ -77,24 +73,23 @@ class Forest:
     def __len__(self) -> int:
         return self._slot.size
 
-    def ask(self, descents: Sequence[Descent], each: Map = map) -> None:
-        """Take batches to their leaves. Only `each` may run in parallel, and it changes nothing shared."""
-        descents = [descent for descent in descents if descent.columns.shape[1] and descent.questions]
-        for question in descents[0].questions if descents else ():
+    def ask(self, descent: Descent) -> None:
+        """Take a batch to its leaves."""
+        if not descent.columns.shape[1]:
+            return
+        for question in descent.questions:
             if question not in self._roots:
-                numbers = descents[0].columns[:, 0].tolist()
+                numbers = descent.columns[:, 0].tolist()
                 self._roots[question] = self._grow(question, -1, self._oracle(question, -1, numbers), 0, numbers)
                 self._flush()
-            self._refresh_shortcut(question, sum(descent.columns.shape[1] for descent in descents))
-        while descents:
-            list(each(self._descend, descents))
-            descents = [descent for descent in descents if descent.nodes is not None and descent.nodes.size]
-            self._learn(descents)
+            self._refresh_shortcut(question, descent.columns.shape[1])
+        states, nodes = self._descend(descent, *self._start(descent))
+        while nodes.size:
+            self._learn(descent.columns, states, nodes)
+            states, nodes = self._descend(descent, states, nodes)
 
-    def _descend(self, descent: Descent) -> None:
-        """Go down as far as the trees reach. What is left in the descent are the pairs that lack a branch."""
-        states, nodes = self._start(descent) if descent.nodes is None else (descent.states, descent.nodes)
-        assert states is not None
+    def _descend(self, descent: Descent, states: Ints, nodes: Ints) -> tuple[Ints, Ints]:
+        """Take pairs of a state and a node down as far as the trees reach. Gives the pairs that lack a branch."""
         size, flat = descent.columns.shape[1], descent.columns.reshape(-1)
         stalled = [(states[:0], nodes[:0])]
         while nodes.size:
@@ -114,7 +109,8 @@ class Forest:
             nodes = children
             if forks.size:
                 states, nodes = np.concatenate([states, forked[0]]), np.concatenate([nodes, forked[1]])
-        descent.states, descent.nodes = map(np.concatenate, zip(*stalled, strict=True))
+        states, nodes = map(np.concatenate, zip(*stalled, strict=True))
+        return states, nodes
 
     def _start(self, descent: Descent) -> tuple[Ints, Ints]:
         """Take the shortcuts. Most lead straight to a leaf, or to nothing."""
@@ -150,26 +146,17 @@ class Forest:
         children = offsets.repeat(counts)
         return states.repeat(counts), self._children.array.take(children + np.arange(len(children)))
 
-    def _learn(self, descents: Sequence[Descent]) -> None:
-        learnt = set()
-        for descent in descents:
-            assert descent.states is not None and descent.nodes is not None
-            slots = self._slot.array[descent.nodes]
-            wanted = descent.nodes << 32 | descent.columns[slots, descent.states]
-            branches, first = np.unique(wanted, return_index=True)
-            nodes = branches >> 32
-            facts = [each.array[nodes].tolist() for each in (self._question, self._what, self._count, self._slot)]
-            witnesses = descent.columns.T[descent.states[first]]
-            for branch, row, question, part, depth, slot in zip(branches.tolist(), witnesses, *facts, strict=True):
-                if branch not in learnt:
-                    learnt.add(branch)
-                    numbers = row.tolist()
-                    answer = self._oracle(question, part, numbers)
-                    if answer.reads[depth : depth + 1] != [slot]:
-                        raise self._impure(question)
-                    self._branches[branch] = self._grow(question, part, answer, depth + 1, numbers)
-        if descents:
-            self._flush()
+    def _learn(self, columns: Ints, states: Ints, nodes: Ints) -> None:
+        branches, first = np.unique(nodes << 32 | columns[self._slot.array[nodes], states], return_index=True)
+        facts = [each.array[nodes[first]].tolist() for each in (self._question, self._what, self._count, self._slot)]
+        witnesses = columns.T[states[first]]
+        for branch, row, question, part, depth, slot in zip(branches.tolist(), witnesses, *facts, strict=True):
+            numbers = row.tolist()
+            answer = self._oracle(question, part, numbers)
+            if answer.reads[depth : depth + 1] != [slot]:
+                raise self._impure(question)
+            self._branches[branch] = self._grow(question, part, answer, depth + 1, numbers)
+        self._flush()
 
     def _grow(self, question: int, part: int, answer: Answer, known: int, numbers: list[int]) -> int:
         """The subtree for an answer, below the `known` reads that the tree has already."""

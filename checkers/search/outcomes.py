@@ -31,6 +31,30 @@ class Edges:
         return self._label_of.take(self._outcomes)
 
 
+@frozen
+class OutcomeTable:
+    """Outcomes as arrays, which another thread may apply while more are being learnt."""
+
+    keep: Keys
+    bits: Keys
+    label_of: Ints
+    mishaps: Ints  # by label
+
+    def edges(self, keys: Keys, reached: Sequence[tuple[Ints, Ints]]) -> Edges:
+        """Apply outcomes to the keys at the positions that reached them."""
+        nothing = np.empty(0, np.int64)
+        sources, outcomes = map(np.concatenate, zip((nothing, nothing), *reached, strict=True))
+        before = K.pick(K.widen(keys, len(self.bits)), sources)
+        targets = K.pick(self.keep, outcomes)
+        targets &= before
+        targets |= K.pick(self.bits, outcomes)
+        changed = (targets != before).any(axis=0)
+        if not changed.all():
+            moved = np.flatnonzero(changed)
+            sources, outcomes, targets = sources.take(moved), outcomes.take(moved), K.pick(targets, moved)
+        return Edges(sources, targets, outcomes, self.label_of)
+
+
 class Outcomes:
     def __init__(self, codec: Codec) -> None:
         self._codec = codec
@@ -52,8 +76,8 @@ class Outcomes:
             self._fresh_bits.append(bits)
         return self._numbers[key]
 
-    def flush(self) -> None:
-        """Bring the arrays up to date with the new outcomes, and with slots that have widened."""
+    def table(self) -> OutcomeTable:
+        """The outcomes so far, brought up to date with slots that have widened."""
         codec = self._codec
         if self._fresh_bits or self._width != codec.width:
             self._slot_set_of.flush()
@@ -62,17 +86,6 @@ class Outcomes:
             written = K.from_ints([sum(codec.masks[slot] for slot in slots) for slots in self._slot_sets], codec.words)
             self._keep = ~K.pick(written, self._slot_set_of.array[: self._slot_set_of.size])
             self._fresh_bits, self._width = [], codec.width
-
-    def edges(self, keys: Keys, reached: Sequence[tuple[Ints, Ints]]) -> Edges:
-        """Apply outcomes to the keys at the positions that reached them."""
-        nothing = np.empty(0, np.int64)
-        sources, outcomes = map(np.concatenate, zip((nothing, nothing), *reached, strict=True))
-        before = K.pick(K.widen(keys, len(self._bits)), sources)
-        targets = K.pick(self._keep, outcomes)
-        targets &= before
-        targets |= K.pick(self._bits, outcomes)
-        changed = (targets != before).any(axis=0)
-        if not changed.all():
-            moved = np.flatnonzero(changed)
-            sources, outcomes, targets = sources.take(moved), outcomes.take(moved), K.pick(targets, moved)
-        return Edges(sources, targets, outcomes, self._label_of.array)
+        return OutcomeTable(
+            self._keep, self._bits, self._label_of.array, np.array([each.mishap for each in self.labels], bool)
+        )

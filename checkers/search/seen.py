@@ -1,13 +1,13 @@
 """The states seen so far, as sealed keys: level by level for traces, and in a few sorted runs for looking up."""
 
 from collections.abc import Collection, Iterator
+from concurrent.futures import Executor
 from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from checkers.search import keys as K
-from checkers.search.forest import Map
 from checkers.search.keys import Keys
 
 _RANGE = 1 << 18  # keys merged at a time, so that sorting them stays in the processor's cache
@@ -34,8 +34,8 @@ class Store(Protocol):
 
 
 class Seen:
-    def __init__(self, each: Map = map) -> None:
-        self._each = each
+    def __init__(self, pool: Executor | None = None) -> None:
+        self._pool = pool
         self._levels: list[Keys | list[int]] = []
         self._runs: list[Keys] = []
         self._loose: set[int] = set()  # the states of narrow levels, until they are worth a run
@@ -101,7 +101,7 @@ class Seen:
                 keys = K.without(keys, run)
             return keys
 
-        pieces = list(self._each(sift, range(len(pivots) + 1)))
+        pieces = list((self._pool.map if self._pool and pivots.size else map)(sift, range(len(pivots) + 1)))
         batches.clear()
         self._sifted = K.join(pieces)
 
