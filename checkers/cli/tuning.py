@@ -1,4 +1,4 @@
-"""Settings of the process that make the search faster. Only the command makes them: a library must leave its host alone."""
+"""Process settings that speed the search up. Only the command makes them: a library must leave its host alone."""
 
 import gc
 import os
