@@ -21,7 +21,7 @@ from fsm.interpreter import Interpreter
 from fsm.properties import StepProperty
 from fsm.steps import Step
 
-BATCH = 1 << 15  # states expanded at a time
+BATCH = 1 << 16  # states expanded at a time
 NARROW = 48  # below this many pairs of a state and a source, NumPy costs more than it saves
 
 Progress = Callable[[int, int], None]  # of the states seen and the depth

@@ -75,7 +75,9 @@ class Expander:
         def finish(keys: Keys, descent: Descent, table: OutcomeTable) -> tuple[T, Ints]:
             edges = table.edges(keys, descent.reached)
             idle = np.ones(keys.shape[1], bool)
-            idle[edges.sources[~table.mishaps.take(edges.labels)] if table.mishaps.any() else edges.sources] = False
+            mishaps = table.mishaps.any()
+            for sources, outcomes in edges.pieces:
+                idle[sources[~table.mishaps.take(table.label_of.take(outcomes))] if mishaps else sources] = False
             return then(edges), descent.columns.take(np.flatnonzero(idle), axis=1)
 
         def settle(result: T, idle: Ints) -> T:

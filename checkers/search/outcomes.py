@@ -1,6 +1,7 @@
 """What steps do to keys. An outcome sets some slots to some bits, whatever the rest of the state is."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 import numpy as np
 from attrs import frozen
@@ -9,6 +10,8 @@ from checkers.search import keys as K
 from checkers.search.arrays import Growing
 from checkers.search.codec import Codec
 from checkers.search.keys import Ints, Keys
+
+_NONE = np.empty(0, np.int64)
 
 
 @frozen
@@ -21,14 +24,17 @@ class Label:
 class Edges:
     """The steps of a batch that change the state: the position that each leaves, and where it leads."""
 
-    sources: Ints
     targets: Keys
-    _outcomes: Ints
+    pieces: Sequence[tuple[Ints, Ints]]  # of positions and outcomes, joined only for those who ask
     _label_of: Ints
+
+    @cached_property
+    def sources(self) -> Ints:
+        return np.concatenate([_NONE, *(sources for sources, _ in self.pieces)])
 
     @property
     def labels(self) -> Ints:
-        return self._label_of.take(self._outcomes)
+        return self._label_of.take(np.concatenate([_NONE, *(outcomes for _, outcomes in self.pieces)]))
 
 
 @frozen
@@ -42,17 +48,19 @@ class OutcomeTable:
 
     def edges(self, keys: Keys, reached: Sequence[tuple[Ints, Ints]]) -> Edges:
         """Apply outcomes to the keys at the positions that reached them."""
-        nothing = np.empty(0, np.int64)
-        sources, outcomes = map(np.concatenate, zip((nothing, nothing), *reached, strict=True))
-        before = K.pick(K.widen(keys, len(self.bits)), sources)
-        targets = K.pick(self.keep, outcomes)
-        targets &= before
-        targets |= K.pick(self.bits, outcomes)
-        changed = (targets != before).any(axis=0)
-        if not changed.all():
-            moved = np.flatnonzero(changed)
-            sources, outcomes, targets = sources.take(moved), outcomes.take(moved), K.pick(targets, moved)
-        return Edges(sources, targets, outcomes, self.label_of)
+        keys, pieces, end = K.widen(keys, len(self.bits)), [], 0
+        targets = np.empty((len(keys), sum(len(sources) for sources, _ in reached)), np.uint64)
+        for sources, outcomes in reached:  # a piece at a time, to stay in the processor's cache
+            before, after = K.pick(keys, sources), K.pick(self.keep, outcomes)
+            after &= before
+            after |= K.pick(self.bits, outcomes)
+            if not (changed := (after != before).any(axis=0)).all():
+                moved = np.flatnonzero(changed)
+                sources, outcomes, after = sources.take(moved), outcomes.take(moved), K.pick(after, moved)
+            targets[:, end : end + len(sources)] = after
+            end += len(sources)
+            pieces.append((sources, outcomes))
+        return Edges(targets[:, :end], pieces, self.label_of)
 
 
 class Outcomes:

@@ -109,7 +109,7 @@ class Seen:
         """Runs of like size are merged, so a deep graph costs as much as a sort. The cap saves memory."""
         if not run.shape[1]:
             return
-        runs, cap = self._runs, max(len(self) // 4, 1 << 20)
+        runs, cap = self._runs, max(len(self) // 8, 1 << 20)
         runs.append(run)
         while len(runs) > 1:
             runs.sort(key=lambda run: -run.shape[1])
