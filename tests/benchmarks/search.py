@@ -46,7 +46,14 @@ WORKLOADS = {
 
 
 def measure(*command, cwd=None):
-    """The output, seconds and peak bytes of one process."""
+    """The output, seconds and peak bytes of a process: the middle one of three by time, unless it takes a minute."""
+    tries = [measure_once(command, cwd)]
+    if tries[0][1] < 60:
+        tries += [measure_once(command, cwd), measure_once(command, cwd)]
+    return sorted(tries, key=lambda each: each[1])[len(tries) // 2]
+
+
+def measure_once(command, cwd):
     start = time.perf_counter()
     with subprocess.Popen(
         list(map(str, command)), cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
@@ -78,7 +85,8 @@ def runs(name, spec, sizes, others, model):
             yield from spin(*model)
         elif other == "ray":
             result, *cost = fencepost(name, spec, sizes, "--ray", prefix=LOOPBACK_ONLY)
-            yield f"--ray, split {' + '.join(f'{n:,}' for n in result['states_per_worker'])}", result["states"], *cost
+            split = " + ".join(f"{n:,}" for n in result["states_per_worker"])
+            yield f"--ray, split {split} (memory of the caller alone)", result["states"], *cost
         else:
             arguments = ["-c", PLAIN, spec, *sizes] if other == "plain" else [HERE / "peers.py", other, *model[:2]]
             output, *cost = measure(sys.executable, *arguments)
