@@ -140,7 +140,8 @@ class Symmetry:
             self._sign_new_values()
             signatures = np.zeros((keys.shape[1], len(group)), np.uint64)
             for slot, table in enumerate(self._signatures[n]):
-                if len(table) > 1 and not self._mentioned[slot].isdisjoint(group):
+                # Only zeros may be skipped: a state's representative must not change as more values are met.
+                if not self._mentioned[slot].isdisjoint(group):
                     signatures += table[columns[slot]]
             order = np.tile(np.arange(len(group)), (keys.shape[1], 1))
             while (signatures[:, :-1] > signatures[:, 1:]).any():

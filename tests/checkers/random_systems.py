@@ -172,3 +172,27 @@ def random_symmetric_system(seed):
         Sometimes("goal", "", lambda w: all(w[each].phase is back for each in members)),
     ]
     return System([hub, *members, *channels], properties, symmetric=[members])
+
+
+def queued_lock(clients, overtakes):
+    """Clients queue at a hub. The search meets the values of their slots at different depths."""
+    client = Table("client", Member(Id("m")), [
+        Row("ask", Own, Phase.A, Phase.B, send=lambda s, e: Hello(s.me)),
+        Row("enter", Hello, Phase.B, Phase.C),
+        Row("leave", Own, Phase.C, Phase.A, send=lambda s, e: Hello(s.me)),
+    ], final=ANY)  # fmt: skip
+    hub = Instance("hub", Table("hub", Hub(), [
+        Row("free", Hello, when=lambda s, e: e.sender in s.known,
+            then=lambda s, e: evolve(s, known=s.known - {e.sender})),
+        Row("queue", Hello, then=lambda s, e: evolve(s, queue=(*s.queue, e.sender))),
+        Row("grant", Own, when=lambda s, e: bool(s.queue) and (not s.known or (overtakes and len(s.queue) > 1)),
+            then=lambda s, e: evolve(s, last=s.queue[0], known=s.known | {s.queue[0]}, queue=s.queue[1:]),
+            send=lambda s, e: To(s.last, Hello(s.last))),
+    ], final=ANY))  # fmt: skip
+    members = [Instance(f"m{n}", client, Member(Id(f"m{n}"))) for n in range(clients)]
+    channels = [Channel(*ends) for each in members for ends in ((each, hub), (hub, each))]
+    properties = [
+        Always("alone", "", lambda w: sum(w[each].phase is Phase.C for each in members) <= 1),
+        Sometimes("goal", "", lambda w: any(w[each].phase is Phase.C for each in members)),
+    ]
+    return System([hub, *members, *channels], properties, symmetric=[members])

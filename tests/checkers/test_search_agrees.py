@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from checkers import check, load, replay
 from checkers.plain import plain_check
-from checkers.search import engine, expander, keys, seen
+from checkers.search import engine, expander, keys, seen, symmetry
 from fsm.family import as_spec
-from tests.checkers.random_systems import random_symmetric_system, random_system
+from tests.checkers.random_systems import queued_lock, random_symmetric_system, random_system
 
 SEEDS = st.integers(0, 2**32)
 
@@ -89,6 +89,23 @@ def test_two_phase_commit_at_size():
     assert check(spec.set(managers=8), reduce=False).states == 1_745_408
     reduced = check(spec.set(managers=12))
     assert (reduced.verdict, reduced.states) == ("holds", 6656)
+
+
+@pytest.mark.parametrize("clients", [2, 3, 4])
+@pytest.mark.parametrize("overtakes", [False, True])
+def test_a_representative_does_not_depend_on_how_far_the_search_has_come(clients, overtakes, monkeypatch):
+    reduce, calls = symmetry.Symmetry.reduce, []
+
+    def noting(self, batch):
+        calls.append((self, batch.copy(), keys.to_ints(reduced := reduce(self, batch))))
+        return reduced
+
+    monkeypatch.setattr(symmetry.Symmetry, "reduce", noting)
+    system = queued_lock(clients, overtakes)
+    reduced = check(system)
+    assert reduced.verdict == ("violated" if overtakes and clients > 2 else "holds")
+    assert verdicts(reduced) == verdicts(check(system, reduce=False))
+    assert calls and all(keys.to_ints(reduce(self, batch)) == then for self, batch, then in calls)
 
 
 @seeded(12)
