@@ -69,7 +69,7 @@ def load(path: str | PathLike[str]) -> tuple[Trace, Setup]:
         setup = make_converter().structure(saved, Setup)
     except cattrs.BaseValidationError as error:
         raise FencepostError(f"{path} is not a trace: {cattrs.transform_error(error)[0]}") from None
-    if not setup.script:
+    if not setup.script and [step.cause for step in trace.steps] != ["start"]:
         raise FencepostError(f"{path} has no steps")
     if any(not 0 <= (action.ticks or 0) <= 1000 or not 0 <= action.seconds <= 1e8 for action in setup.script):
         raise FencepostError(

@@ -72,7 +72,10 @@ class Harness:
     def search(self, seed: int, examples: int, seconds: float) -> None:
         binding = self.binding
         if not binding.requests:
-            raise FencepostError(f"there is no call to make: {binding.spec.name} has none, or all are left out")
+            why = f"{binding.spec.name} has none, or all are left out"
+            if binding.probe:
+                why = f"{binding.probe.operation} only looks on, so name another operation with it"
+            raise FencepostError(f"there is no call to make: {why}")
         if not self.prepare():
             return self.shrink()
         model = Model(binding, self.target.control)
@@ -95,6 +98,9 @@ class Harness:
                     return self.shrink()
         for operation in sorted(plan.succeeding - self.succeeded):
             self.doubts.append(f"{operation} was refused every time, so what follows it is untested")
+        if binding.left_out:
+            for operation in sorted({each.operation for each in binding.requests} - plan.succeeding - self.succeeded):
+                self.doubts.append(f"{operation} cannot succeed without an operation that is left out")
 
     def repeat(self, script: Script) -> None:
         """Play a saved script. In real time a race may take many tries."""

@@ -92,7 +92,7 @@ def test_an_interrupt_or_too_little_time_is_inconclusive():
     [
         (maker(), {"operations": ["prepar"]}, "did you mean 'prepare'"),
         (maker(), {"operations": []}, "no call to make"),
-        (maker(), {"operations": ["status"]}, "no call to make"),
+        (maker(), {"operations": ["status"]}, "status only looks on"),
         (maker(), {"waive": ["lease expire"]}, "did you mean 'lease expires'"),
         (lambda grace, pause: 1 / 0, {}, "cannot make the implementation: ZeroDivisionError"),
         (lambda grace, pause: None, {}, "no method `call"),
@@ -236,6 +236,23 @@ def test_the_waivers_for_an_earlier_revision_hide_its_differences_and_nothing_el
     result = conform(early, operations=CORE, waive=rows)
     assert result.holds and "waived: participant: commit finds blockers" in str(result), result
     assert quick(partial(early, bug="race"), waive=rows).verdict == "violated"
+
+
+@pytest.mark.parametrize("operation", ["commit", "renew"])
+def test_an_operation_that_needs_one_left_out_is_inconclusive(operation):
+    result = conform(maker(), operations=[operation, "resume", "status"], examples=1)
+    assert result.verdict == "inconclusive"
+    assert f"{operation} cannot succeed without an operation that is left out" in str(result)
+
+
+def test_a_finding_at_the_very_start_is_replayed(tmp_path):
+    async def call(self, operation, body):
+        return {**await Plane.call(self, operation, body), "phase": "prepared"}
+
+    trace = quick(altered(call=call)).trace
+    assert trace.conformance.script == ()
+    trace.save(path := tmp_path / "start.json")
+    assert [rerun(path, make).verdict for make in (altered(call=call), maker())] == ["violated", "holds"]
 
 
 @pytest.mark.slow
