@@ -35,6 +35,7 @@ def group_summary(results: Sequence[Result]) -> str:
         gaps = {outcome.name for result in results for outcome in result.properties if outcome.verdict == "known-gap"}
         lines = [f"warning: never fired: {row}" for row in dead]
         facts = [f"{sum(result.states or 0 for result in results):,} states", *["every row fired"] * (not dead)]
+        facts += ["assuming symmetry"] * any(result.details.get("symmetry_assumed") for result in results)
         lines.append(f"All {len(results)} specs hold: {', '.join(facts + [f'{len(gaps)} known gaps'] * bool(gaps))}.")
     return "\n".join(map(printable, lines))
 
@@ -54,6 +55,8 @@ def summary(result: Result) -> str:
     status = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
     if result.exhaustive and result.holds and any(o.verdict == "not-checked" for o in result.properties):
         status = "proved in part"
+    if result.holds and result.details.get("symmetry_assumed"):
+        status += " assuming symmetry"
     if result.states is None:
         return status
     return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}"

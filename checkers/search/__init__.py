@@ -72,8 +72,9 @@ def check(
                 expander.forget()
                 with suppress(CutShort):  # the levels went with a lost worker
                     found = search.traces()
+    assumed = details["symmetry_assumed"] = symmetry is not None and not symmetry.proved
     if symmetry:
-        basis = "" if symmetry.proved else "; the symmetry is assumed, and was tested on a sample"
+        basis = "; the symmetry was tested on a sample, and --no-reduce does without it" if assumed else ""
         notes.insert(0, f"one state stands for each symmetric class{basis}")
     notes += [f"warning: the trigger of {name} never holds, so it claims nothing" for name in expander.untriggered]
     fired = {f"{expander.interpreter.instances[name].table.name}: {row}" for name, row in expander.fired}

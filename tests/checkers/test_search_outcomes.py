@@ -14,6 +14,7 @@ from attrs import evolve, field, frozen
 from checkers import check, load
 from checkers.evidence import Impure, SpecCrashed
 from checkers.plain import plain_check
+from checkers.report import group_summary
 from checkers.search import engine
 from checkers.search.limits import parse_size
 from checkers.search.symmetry import NotSymmetric
@@ -254,9 +255,12 @@ def test_a_small_search_tries_every_renaming(forbidden):
 
 
 def test_a_proof_says_when_it_assumes_the_symmetry(monkeypatch):
-    assert "assumed" not in str(check(load("classic.two_phase")))
+    result = check(load("classic.two_phase"))
+    assert "assum" not in str(result) and result.to_json()["symmetry_assumed"] is False
     monkeypatch.setattr("checkers.search.symmetry.PROVED_UP_TO", 287)
-    assert "the symmetry is assumed" in str(check(load("classic.two_phase")))
+    result = check(load("classic.two_phase"))
+    assert "proved assuming symmetry, 80 states" in str(result) and result.to_json()["symmetry_assumed"] is True
+    assert "assuming symmetry" in group_summary([result])
 
 
 def test_only_names_the_properties_to_check():
