@@ -10,7 +10,7 @@ import attrs
 
 import fsm
 from checkers.watch import Slots, Watched, values_seen
-from fsm import FencepostError, LeadsTo, Spec, SpecError, Trace, World
+from fsm import FencepostError, Spec, SpecError, Trace, World
 from fsm.interpreter import Interpreter
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, StateProperty, StepProperty
 from fsm.steps import Step
@@ -73,13 +73,11 @@ def witness(spec: Spec, steps: Sequence[Step], name: str) -> Trace:
         values = list(_offending_move(interpreter, steps[-1], claim))
     else:
         raise Impure(f"property {name!r}, or a row on the way to it,")
-    return record(spec, steps, Finding(kind_of(spec, claim), name, claim.sentence, tuple(values)))
+    return record(spec, steps, Finding(kind_of(spec, name), name, claim.sentence, tuple(values)))
 
 
-def kind_of(spec: Spec, claim: StateProperty | StepProperty | LeadsTo) -> Any:
-    if any(gap.property.name == claim.name for gap in spec.system.gaps):
-        return "gap"
-    return "goal" if getattr(claim, "sought", False) else "violation"
+def kind_of(spec: Spec, name: str) -> Any:
+    return "gap" if name in spec.system.gap_names else "goal" if name in spec.system.goal_names else "violation"
 
 
 def values_read(interpreter: Interpreter, state: Sequence[Any], test: Callable[[World], object]) -> list[str]:

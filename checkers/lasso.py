@@ -48,7 +48,7 @@ def lasso_witness(spec: Spec, steps: Sequence[Step], loop: int, claim: LeadsTo) 
             if len(starved) > _MOST_STARVED:
                 starved[_MOST_STARVED:] = [f"and {len(starved) - _MOST_STARVED} more"]
             finding = Finding(
-                kind_of(spec, claim),
+                kind_of(spec, claim.name),
                 claim.name,
                 claim.sentence,
                 values,

@@ -15,7 +15,7 @@ import fsm
 from checkers.evidence import blame
 from fsm import FencepostError, Spec, SpecError, System, Trace
 from fsm.errors import unknown
-from fsm.family import Size, as_spec
+from fsm.family import Size, as_spec, describe_sizes
 
 GROUPS = ("checkpoint", "classic")
 _HOME = Path(fsm.__file__).parent.parent
@@ -73,7 +73,7 @@ def configure(
         _require("fault", name, [fault.name for spec in specs for fault in spec.faults])
         specs = [s.with_fault(name) if any(fault.name == name for fault in s.faults) else s for s in specs]
     for name in fixes:
-        gaps = [[*spec.chosen_fixes, *(gap.property.name for gap in built(spec).system.gaps)] for spec in specs]
+        gaps = [[*spec.chosen_fixes, *built(spec).system.gap_names] for spec in specs]
         _require("known gap", name, [gap for each in gaps for gap in each])
         specs = [spec.with_fix(name) if name in each else spec for spec, each in zip(specs, gaps, strict=True)]
     return [built(spec) for spec in specs]
@@ -90,7 +90,7 @@ def built(spec: Spec) -> Spec:
         with redirect_stdout(sys.stderr):
             spec.system  # noqa: B018
     except SpecError as error:
-        sizes = ", ".join(f"{name}={size}" for name, size in spec.sizes.items())
+        sizes = describe_sizes(spec.sizes)
         raise SpecError(f"{spec.name} ({sizes}): {error}" if sizes else str(error)) from error
     except FencepostError:
         raise

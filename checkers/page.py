@@ -8,6 +8,7 @@ from checkers.result import Outcome, Result
 from fsm import Row, Spec, Table
 from fsm.draw import grids, html
 from fsm.draw.escape import Html, tag
+from fsm.family import describe_sizes
 
 KEYS = "Step with ← and →, jump with Home and End, or click a step."
 _TITLES = {"violated": "Counterexample", "known-gap": "Known gap", "holds": "Goal"}
@@ -46,7 +47,7 @@ def _spec(spec: Spec, result: Result, number: int) -> Iterator[Html]:
 
 
 def _bounds(spec: Spec) -> str:
-    sizes = ", ".join(f"{name}={value}" for name, value in spec.sizes.items())
+    sizes = describe_sizes(spec.sizes)
     budgets = ", ".join(f"{b.name}={'unlimited' if b.size is None else b.size}" for b in spec.system.budgets)
     return (f"at sizes {sizes}" if sizes else "the spec has no sizes") + (f"; budgets {budgets}" if budgets else "")
 

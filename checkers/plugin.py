@@ -92,7 +92,7 @@ class _Searches:
     def cases(self) -> Iterator[tuple[str, Case]]:
         from checkers.verdicts import wanted
 
-        gaps = [gap.property.name for gap in self._spec.system.gaps]
+        gaps = self._spec.system.gap_names
         self._names = wanted(self._spec, None)
         yield from ((f"property:{name}", partial(self._property, name)) for name in self._names if name not in gaps)
         yield from ((f"fault:{fault.name}", partial(self._fault, fault.name)) for fault in self._spec.faults)

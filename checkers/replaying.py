@@ -10,7 +10,7 @@ from checkers.loading import built, spec_of
 from checkers.result import Outcome, PropertyVerdict, Result
 from fsm import Cause, FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
-from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
+from fsm.properties import DEADLOCK
 
 
 def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:
@@ -29,7 +29,7 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
         raise FencepostError("these steps come from real code or a log, not from a spec, so no spec can replay them")
     walk = Walk(built(spec or spec_of(trace)))
     spec, finding = walk.spec, trace.finding
-    sentences = {claim.name: claim.sentence for claim in spec.system.claims} | {DEADLOCK: DEADLOCK_SENTENCE}
+    sentences = spec.system.sentences
     if finding and finding.property not in sentences:
         raise Misfit(f"the trace no longer fits: {unknown('property', finding.property, sentences)}")
     try:
@@ -40,11 +40,11 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
     except Exception as error:
         raise SpecCrashed(spec, walk.steps, error) from error
     claims = {claim.name: claim for claim in spec.system.claims}
-    gaps = {gap.property.name for gap in spec.system.gaps}
+    goals, gaps = spec.system.goal_names, spec.system.gap_names
 
     def verdict(name: str) -> PropertyVerdict:
         claim, recorded = claims.get(name), finding is not None and finding.property == name
-        if getattr(claim, "sought", False):
+        if name in goals:
             return "holds" if name in found else "violated" if recorded else "not-checked"
         if name in found:
             return "known-gap" if name in gaps and not recorded else "violated"

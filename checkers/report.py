@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from checkers.result import Outcome, Result
+from fsm.family import describe_sizes
 from fsm.values import printable
 
 
 def report(result: Result) -> str:
-    sizes = ", ".join(f"{name}={value}" for name, value in result.sizes.items())
+    sizes = describe_sizes(result.sizes)
     title = result.spec + (f" ({sizes})" if sizes else "") + "".join(f" with {fault}" for fault in result.faults)
     lines = [f"{title}: {summary(result)}"]
     shown = [outcome for outcome in result.properties if outcome.verdict != "not-checked"]

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from fsm import FencepostError, Row, Spec, System, Table, Trace
 from fsm.draw import escape, graph, grids, html, lanes, markdown, text
 from fsm.errors import unknown
-from fsm.family import as_spec
+from fsm.family import as_spec, describe_sizes
 from fsm.values import describe, printable
 
 Format = Literal["table", "markdown", "mermaid", "dot", "html"]
@@ -78,7 +78,7 @@ def _having(kind: str, wanted: str | None, names: Mapping[Table[Any], list[str]]
 
 
 def _title(spec: Spec) -> str:
-    sizes = ", ".join(f"{name}={value}" for name, value in spec.sizes.items())
+    sizes = describe_sizes(spec.sizes)
     edits = [f" with {fault}" for fault in spec.chosen_faults] + [f" with {gap} fixed" for gap in spec.chosen_fixes]
     return spec.name + (f" ({sizes})" if sizes else "") + "".join(edits)
 

@@ -81,7 +81,7 @@ class Stepper:
 
     def _found(self) -> dict[str, str]:
         interpreter, state = self.walk.interpreter, self.walk.state
-        gaps = {gap.property.name for gap in interpreter.system.gaps}
+        gaps = interpreter.system.gap_names
         try:
             claims = [*interpreter.found_in_state(state)]
             in_step = [claim for step in self.walk.steps[-1:] for claim in interpreter.found_in_step(step)]

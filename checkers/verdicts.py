@@ -6,14 +6,14 @@ from typing import Any
 from checkers.result import Outcome, PropertyVerdict, Result, Verdict
 from fsm import FencepostError, Spec, System, Trace
 from fsm.errors import unknown
-from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
+from fsm.properties import DEADLOCK
 
 SMALL = 10_000
 
 
 def wanted(spec: Spec, only: Iterable[str] | None) -> list[str]:
     """The names of the properties to check."""
-    names = [*(claim.name for claim in spec.system.claims), DEADLOCK]
+    names = list(spec.system.sentences)
     if only is None:
         return names
     only = [only] if isinstance(only, str) else list(only)
@@ -37,7 +37,7 @@ def split_only(specs: Sequence[Spec], only: Sequence[str] | None) -> list[tuple[
 
 def fatal(system: System) -> set[str]:
     """The properties whose counterexample settles the verdict: all but the goals and the known gaps."""
-    return {DEADLOCK, *(claim.name for claim in system.properties if not getattr(claim, "sought", False))}
+    return system.sentences.keys() - {*system.goal_names, *system.gap_names}
 
 
 def settled(stoppers: Collection[str], found: Collection[str], states: int) -> bool:
@@ -61,8 +61,7 @@ def conclude(
     """`found` has a trace for each property that was broken or reached; `decided` were searched to the end."""
     system = spec.system
     violated = bool(fatal(system) & found.keys())
-    goals = {claim.name for claim in system.claims if getattr(claim, "sought", False)}
-    gaps = {gap.property.name for gap in system.gaps}
+    sentences, goals, gaps = system.sentences, system.goal_names, system.gap_names
 
     def verdict_on(name: str) -> PropertyVerdict:
         if name in found:
@@ -71,7 +70,6 @@ def conclude(
             return "violated" if name in goals else "holds"
         return "inconclusive" if name in asked and not violated else "not-checked"
 
-    sentences = {claim.name: claim.sentence for claim in system.claims} | {DEADLOCK: DEADLOCK_SENTENCE}
     outcomes = tuple(Outcome(name, text, verdict_on(name), found.get(name)) for name, text in sentences.items())
     exhaustive = all(name in decided or name in found for name in asked) and bool(decided)
     verdict: Verdict = "holds" if exhaustive else "inconclusive"

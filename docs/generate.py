@@ -16,6 +16,7 @@ from fsm import FencepostError, Gap, LeadsTo, Spec, Table, Trace
 from fsm.draw import escape, grids, markdown
 from fsm.draw.markdown import heading
 from fsm.edits import Edit, apply
+from fsm.family import describe_sizes
 from specs.checkpoint import tables as checkpoint_tables
 
 DOCS = Path(__file__).parent
@@ -49,7 +50,7 @@ def _file(table: Table[Any]) -> str:
 
 
 def _sizes(spec: Spec) -> str:
-    return ", ".join(f"{name}={value}" for name, value in spec.sizes.items()) or "none"
+    return describe_sizes(spec.sizes) or "none"
 
 
 def _index(specs: Sequence[Spec], tables: dict[str, Table[Any]]) -> Iterator[str]:
@@ -108,7 +109,7 @@ def _gaps(specs: Sequence[Spec]) -> Iterator[str]:
     )
     for spec in specs:
         if spec.system.gaps:
-            result = check(spec, only=[gap.property.name for gap in spec.system.gaps])
+            result = check(spec, only=spec.system.gap_names)
             for gap in spec.system.gaps:
                 yield from _gap(spec, gap, result[gap.property.name].trace)
 

@@ -100,6 +100,10 @@ def spec(name: str | None = None, *, faults: Iterable[Fault] = ()) -> Callable[[
     return decorate
 
 
+def describe_sizes(sizes: Mapping[str, Size]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in sizes.items())
+
+
 def as_spec(subject: Spec | System) -> Spec:
     """Lets a bare system stand wherever a spec is expected."""
     if isinstance(subject, System):

@@ -33,7 +33,7 @@ def story(trace: Trace) -> str:
     if trace.finding:
         if trace.finding.loop == len(trace.steps):
             lines.append("Here the run may stop for ever.")
-        lines += ["", *_finding_lines(trace.finding)]
+        lines += ["", *finding_lines(trace.finding)]
     return "\n".join(map(printable, lines))
 
 
@@ -59,8 +59,12 @@ def _move_line(move: TraceMove) -> str:
     return f'row "{move.row}"' + (f": {'; '.join(deeds)}" if deeds else "")
 
 
-def _finding_lines(finding: Finding) -> Iterator[str]:
-    yield f"{_VERDICTS[finding.kind]}: {finding.property}. {finding.sentence}"
+def verdict(finding: Finding) -> str:
+    return f"{_VERDICTS[finding.kind]}: {finding.property}"
+
+
+def finding_lines(finding: Finding) -> Iterator[str]:
+    yield f"{verdict(finding)}. {finding.sentence}"
     yield from (f"  {value}" for value in finding.values)
     if finding.loop is not None:
         yield from (f"  starved: {who}" for who in finding.starved or ["nobody; no other step is possible"])

@@ -10,7 +10,7 @@ from fsm.edits import Edit, apply
 from fsm.errors import SpecError, refuse, unknown
 from fsm.events import Crashed
 from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, Part, View, names_of
-from fsm.properties import DEADLOCK, Gap, LeadsTo, Property, StateProperty, StepProperty
+from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, Gap, LeadsTo, Property, StateProperty, StepProperty
 from fsm.table import Table, state_mistakes
 from fsm.values import Id, describe, exact, field_names, several
 from fsm.world import World
@@ -75,6 +75,19 @@ class System:
     def claims(self) -> tuple[Property, ...]:
         """The properties, then those of the known gaps."""
         return (*self.properties, *(gap.property for gap in self.gaps))
+
+    @property
+    def sentences(self) -> dict[str, str]:
+        """What each claim says, by name, and last that there is no deadlock."""
+        return {claim.name: claim.sentence for claim in self.claims} | {DEADLOCK: DEADLOCK_SENTENCE}
+
+    @property
+    def goal_names(self) -> list[str]:
+        return [claim.name for claim in self.claims if getattr(claim, "sought", False)]
+
+    @property
+    def gap_names(self) -> list[str]:
+        return [gap.property.name for gap in self.gaps]
 
     def edited(self, edits: Iterable[Edit]) -> "System":
         edits = list(edits)

@@ -18,25 +18,26 @@ def command(
     from checkers.loading import GROUPS, configure, load_all
     from fsm.values import printable
 
-    specs = [spec for name in ([reference] if reference else GROUPS) for spec in load_all(name)]
+    named = [spec for name in ([reference] if reference else GROUPS) for spec in load_all(name)]
+    specs = configure(named, sizes or (), faults or ())
     entries = [
         {
             "name": spec.name,
             "summary": spec.summary,
             "parameters": dict(spec.sizes),
             "properties": [claim.name for claim in spec.system.claims],
-            "known_gaps": [gap.property.name for gap in spec.system.gaps],
+            "known_gaps": spec.system.gap_names,
             "faults": [fault.name for fault in spec.faults],
         }
-        for spec in configure(specs, sizes or (), faults or ())
+        for spec in specs
     ]
     if as_json:
         print(json.dumps(entries, indent=1))
         return
-    for spec in configure(specs, sizes or (), faults or ()):
+    for spec in specs:
         lines = [spec.name, f"  {spec.summary}"] if spec.summary else [spec.name]
         lines += [f"  size       {name}={value}" for name, value in spec.sizes.items()]
         lines += [f"  property   {claim.name}" for claim in spec.system.properties]
-        lines += [f"  known gap  {gap.property.name}" for gap in spec.system.gaps]
+        lines += [f"  known gap  {name}" for name in spec.system.gap_names]
         lines += [f"  fault      {fault.name} (breaks {fault.breaks})" for fault in spec.faults]
         print("\n".join(map(printable, lines)), end="\n\n")

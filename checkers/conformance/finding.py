@@ -15,6 +15,7 @@ from checkers.conformance.history import SENTENCES, Violation
 from checkers.conformance.script import Script
 from checkers.result import Outcome, PropertyVerdict, Result, Verdict
 from fsm import FencepostError, Trace
+from fsm.story import finding_lines
 from fsm.trace import Finding, TraceStep
 from fsm.values import printable
 
@@ -47,8 +48,7 @@ class Observed(Trace):
                 deed = "unseen:" if move.hidden else f"{move.call} -> {move.reply} "
                 yield f'       {deed} row "{move.row}"' if move.row else f"       {deed.rstrip()}"
         if self.finding:
-            yield from ["", f"Violated: {self.finding.property}. {self.finding.sentence}"]
-            yield from (f"  {value}" for value in self.finding.values)
+            yield from ["", *finding_lines(self.finding)]
 
 
 def observed(

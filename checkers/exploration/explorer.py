@@ -12,7 +12,7 @@ from checkers.result import Outcome, PropertyVerdict, Result, Verdict
 from checkers.verdicts import fatal, row_names
 from fsm import LeadsTo, Spec, Trace
 from fsm.interpreter import Interpreter
-from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE
+from fsm.properties import DEADLOCK
 from fsm.steps import Step
 
 PATIENCE = 8  # steps that show nothing new, after which a run goes back to a rarer state
@@ -39,7 +39,7 @@ class Explorer:
         self.found: dict[str, Trace] = {}
         self.failure: Exception | None = None
         self._fatal = fatal(spec.system)
-        self._goals = {claim.name for claim in spec.system.claims if getattr(claim, "sought", False)}
+        self._goals = spec.system.goal_names
         self._fired: set[tuple[str, str]] = set()
         try:
             self._interpreter = Interpreter(spec.system)
@@ -154,7 +154,7 @@ class Explorer:
                 return "violated" if name in self._fatal else "holds" if name in self._goals else "known-gap"
             return verdict if name in self._fatal and name not in live and verdict != "violated" else "not-checked"
 
-        sentences = {claim.name: claim.sentence for claim in system.claims} | {DEADLOCK: DEADLOCK_SENTENCE}
+        sentences = system.sentences
         missed = [name for name in sentences if name not in found and name not in self._fatal and name not in live]
         notes = [f"not reached: {'goal' if name in self._goals else 'known gap'} {name}" for name in missed]
         notes += [f"liveness needs `check`: {', '.join(live)}"] if live else []

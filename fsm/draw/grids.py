@@ -81,7 +81,7 @@ def assumed(claim: Property) -> str:
 
 
 def properties(system: System) -> Grid:
-    gaps = {gap.property.name for gap in system.gaps}
+    gaps = system.gap_names
     lines = [(c.name, kind(c) + ", known gap" * (c.name in gaps), c.sentence, assumed(c)) for c in system.claims]
     return grid(("Property", "Kind", "Says", "Assumes"), lines)
 

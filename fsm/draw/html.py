@@ -9,7 +9,7 @@ from typing import Any
 
 from fsm.draw import graph, grids, lanes, svg
 from fsm.draw.escape import Html, tag
-from fsm.story import headline
+from fsm.story import headline, verdict
 from fsm.system import System
 from fsm.table import Row, Table
 from fsm.trace import Trace, TraceStep
@@ -91,7 +91,7 @@ def trace(shown: Trace, system: System | None = None) -> Html:
     chart = [tag("div", *(tag("span", name) for name in columns), class_="heads"), tag("ol", *items)]
     if finding:
         told = [tag("div", text) for text in lanes.evidence(shown, finding)]
-        chart.append(tag("div", tag("b", lanes.verdict(finding)), *told, class_=f"finding {finding.kind}"))
+        chart.append(tag("div", tag("b", verdict(finding)), *told, class_=f"finding {finding.kind}"))
     buttons = [tag("button", "← Back", data_by=-1), tag("button", "Next →", data_by=1), tag("output")]
     start = [[*map(printable, (owner, *field))] for owner, fields in shown.start.items() for field in fields.items()]
     return tag(

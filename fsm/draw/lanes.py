@@ -6,9 +6,8 @@ from typing import Literal
 from attrs import frozen
 
 from fsm.draw import escape
+from fsm.story import verdict
 from fsm.trace import Finding, Trace, TraceChange, TraceMove, TraceStep
-
-_FINDINGS = {"violation": "Violated", "goal": "Reached", "gap": "Known gap", "error": "Error"}
 
 
 @frozen
@@ -90,10 +89,6 @@ def lanes(trace: Trace, steps: Sequence[Sequence[Arrow | Note]]) -> list[str]:
     names = dict.fromkeys(name for pair in ends for name in pair if name is not None)
     ordered = [name for name in names if name not in trace.start] + [name for name in trace.start if name in names]
     return ordered or list(trace.start) or ["system"]
-
-
-def verdict(finding: Finding) -> str:
-    return f"{_FINDINGS[finding.kind]}: {finding.property}"
 
 
 def evidence(trace: Trace, finding: Finding) -> list[str]:
