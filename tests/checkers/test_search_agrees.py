@@ -75,6 +75,7 @@ def test_sets_of_keys_compare_every_word(first, second):
     assert sorted(keys.to_ints(keys.without(a, b))) == sorted(low | high << 64 for low, high in {*first} - {*second})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("managers", "states", "classes"), [(3, 288, 80), (5, 8832, 314), (6, 50816, 553)])
 def test_two_phase_commit_has_the_published_counts(managers, states, classes):
     spec = load("classic.two_phase").set(managers=managers)
@@ -91,6 +92,7 @@ def test_two_phase_commit_at_size():
     assert (reduced.verdict, reduced.states) == ("holds", 6656)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clients", [2, 3, 4])
 @pytest.mark.parametrize("overtakes", [False, True])
 def test_a_representative_does_not_depend_on_how_far_the_search_has_come(clients, overtakes, monkeypatch):
@@ -108,6 +110,7 @@ def test_a_representative_does_not_depend_on_how_far_the_search_has_come(clients
     assert calls and all(keys.to_ints(reduce(self, batch)) == then for self, batch, then in calls)
 
 
+@pytest.mark.slow
 @seeded(12)
 @given(SEEDS)
 def test_symmetry_changes_no_verdict_and_no_trace_length(seed):

@@ -53,6 +53,7 @@ async def discover(stack, served):
     return await Controller.discover(clients)
 
 
+@pytest.mark.slow
 @on_a_loop
 async def test_rollouts_survive_two_kills_and_no_saved_reply_is_generated_again(tmp_path):
     cities = {f"{stage}.{city}": city for stage in ("model", "verify") for city in ("Paris", "Rome")}

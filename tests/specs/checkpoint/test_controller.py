@@ -73,12 +73,14 @@ def _keeps_call(walk, step):
     return bool(step.after[walk.interpreter.where["controller", "agent"]])
 
 
+@pytest.mark.slow
 def test_the_specs_fire_every_row_of_the_controller():
     results = [checked(spec.name) for spec in (controller.spec, crash.spec)]
     assert [result.verdict for result in results] == ["holds", "holds"]
     assert {f"controller: {row.name}" for row in CONTROLLER.rows} <= {row for r in results for row in r.fired}
 
 
+@pytest.mark.slow
 def test_two_aborted_checkpoints_in_one_directory_restore_as_a_mix():
     walk = Walk(crash.spec)
     walk.follow(checked(crash.spec.name)["restores-one-checkpoint"].trace)

@@ -13,6 +13,7 @@ SPECS = load_all("checkpoint")
 PAGES = "".join((DOCS / f"{name}.md").read_text("utf-8") for name in ("checkpoint", "participant", "session"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_the_sizes_and_the_count_of_states_stand_once(spec):
     (row,) = re.findall(rf"^\| `{spec.name}` \|.*", PAGES, re.MULTILINE)

@@ -199,6 +199,7 @@ def test_leaving_out_an_unknown_row_is_an_error():
         without("write fail")
 
 
+@pytest.mark.slow
 def test_the_specs_hold_fire_every_row_and_offer_a_shell_one_failure_at_most():
     def one_failure(move, _):
         return not isinstance(move.before, Participant) or len(PARTICIPANT.moves(move.before, move.event)) <= 2

@@ -23,6 +23,7 @@ def growth():
     return ((many - some) / 150) / ((some - few) / 30)
 
 
+@pytest.mark.slow
 def test_a_session_costs_the_same_however_many_there_are():
     assert growth() < 1.02
 
