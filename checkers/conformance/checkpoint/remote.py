@@ -22,7 +22,7 @@ from fsm import FencepostError
 try:
     import httpx
 except ImportError:
-    raise FencepostError("HTTP needs httpx, which is not installed; install fencepost's `http` extra") from None
+    raise FencepostError('HTTP needs httpx, which is not installed: pip install ".[http]"') from None
 
 TOKEN = "FENCEPOST_TOKEN"
 WAIT_SECONDS = 0.5  # after this long, a call is taken to be waiting, and the run goes on

@@ -99,3 +99,12 @@ def test_an_app_made_afresh_on_the_virtual_clock(bug):
 
     result = conform(make, operations="prepare,resume,status", examples=20, seconds=60)
     assert result.verdict == ("violated" if bug else "holds"), result
+
+
+def test_a_missing_extra_gets_one_line_with_the_install_command():
+    code = "import sys; sys.modules['httpx'] = None; from checkers.cli import main; main()"
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        command = [sys.executable, "-c", code, "conform", f"http://127.0.0.1:{ours.getsockname()[1]}"]
+        ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == 2
+    assert ended.stderr == 'fencepost: HTTP needs httpx, which is not installed: pip install ".[http]"\n'
