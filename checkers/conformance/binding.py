@@ -2,11 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import cattrs
 from attrs import define, evolve, frozen
@@ -18,6 +18,7 @@ from fsm.interpreter import Interpreter
 from fsm.values import field_names
 
 SURVEY_STATES = 2000  # how much of a spec is searched for the events that its machine is sent
+ANYTHING: Final = object()  # the reply of a row that has none, or is waived
 
 
 @define(eq=False)
@@ -96,16 +97,24 @@ class Binding:
         except (cattrs.BaseValidationError, cattrs.errors.StructureHandlerNotFoundError, TypeError) as error:
             raise NotUnderstood(f"the body of {operation}: {cattrs.transform_error(error)[0]}") from None
 
+    def ignored(self, event: object, body: Json) -> Iterable[str]:
+        """The fields of a body that the spec does not know."""
+        return body.keys() - (field_names(type(event)) or ())
+
     def expected(self, reply: object) -> object:
         """The JSON that stands for a reply of the spec."""
         return to_json(reply)
+
+    def identity(self, reply: object) -> Hashable:
+        """What tells a reply of the spec from the others. It may be a dict, and to Python 0 is False."""
+        return repr(self.expected(reply))
 
     def observed(self, reply: object) -> object:
         """The part of a real reply that is compared."""
         return reply
 
     def agrees(self, reply: object, observed: object) -> bool:
-        return reply is None or _within(self.expected(reply), observed)
+        return _within(self.expected(reply), observed)
 
     def is_refusal(self, observed: object) -> bool:
         return False
@@ -122,7 +131,13 @@ class Binding:
 
     def moves(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Iterable[Move[Any]]:
         """Every way in which a call that waits for these events may have gone on by `now`."""
-        return [move for event in waits for move in self.table.moves(state, event)]
+        moves = [move for event in waits for move in self.table.moves(state, event)]
+        # A function that gives None has given a reply. Only a row without one leaves it open.
+        return [evolve(move, reply=ANYTHING) if move.row in self._silent else move for move in moves]
+
+    @cached_property
+    def _silent(self) -> set[str]:
+        return {row.name for row in self.table.rows if row.reply is None and not row.wait}
 
     def background(self, state: Any, now: float) -> Iterable[Move[Any]]:
         """What the machine may have done by itself."""
@@ -231,9 +246,11 @@ def to_json(value: object) -> object:
         return str(value.name).lower()
     if field_names(type(value)) is not None:
         return {"kind": snake(type(value).__name__), **_fields(value)}
-    if isinstance(value, frozenset):
+    if isinstance(value, Mapping):
+        return {to_json(key): to_json(item) for key, item in value.items()}
+    if isinstance(value, Set):
         return sorted(map(to_json, value), key=json.dumps)
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return list(map(to_json, value))
     return str(value) if isinstance(value, str) else value
 
@@ -265,8 +282,18 @@ def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
                 states.append(step.after)
 
 
+def _scalar(value: Any, kind: Any) -> object:
+    """An enum goes by its name. Left to itself, cattrs would read null as "None", "false" as True and 1.5 as 1."""
+    if value is None:
+        return None
+    if issubclass(kind, Enum):
+        named = {to_json(member): member for member in kind}
+        return named[value] if value in named else kind(value)
+    if (made := kind(value)) != value and str(made) != str(value):
+        raise ValueError(value)
+    return made
+
+
 _CONVERTER = cattrs.Converter()
-_CONVERTER.register_structure_hook_func(
-    lambda kind: isinstance(kind, type) and issubclass(kind, Enum),
-    lambda name, kind: {to_json(member): member for member in kind}[name],
-)
+for _kind in (int, float, str, Enum):
+    _CONVERTER.register_structure_hook(_kind, _scalar)

@@ -102,6 +102,7 @@ def conclude(
     left_out = {row.name for row in binding.table.rows if binding.is_left_out(row)} - fired
     if binding.left_out:
         notes = [*notes, f"left out: {', '.join(sorted(binding.left_out))}, and their {len(left_out)} rows"]
+    notes = [*notes, *binding.notes, *(f"waived: {title}" for title in waived)]
     return Result(
         spec=binding.spec.name,
         verdict=verdict,
@@ -111,6 +112,6 @@ def conclude(
         runs=runs,
         fired=tuple(title for name, title in rows.items() if name in fired),
         unfired=tuple(title for name, title in rows.items() if name not in fired | left_out),
-        notes=(*([] if trace else doubts), *notes, *binding.notes, *(f"waived: {title}" for title in waived)),
+        notes=tuple(dict.fromkeys([*([] if trace else doubts), *notes])),
         details={"waived_rows": waived, **details},
     )

@@ -12,13 +12,12 @@ from typing import Any, Final, NamedTuple
 
 from attrs import define, field
 
-from checkers.conformance.binding import Binding, Call
+from checkers.conformance.binding import ANYTHING, Binding, Call
 from fsm import Move
 
 MAX_POSITIONS = 20_000
 MAX_OPEN_CALLS = 1_000
 CROWD = 24  # with more states than this, the binding is asked which are alike
-ANYTHING: Final = object()  # the reply of a waived row
 UNTOLD: Final = object()  # a reply whose turn to be told has passed
 
 REPLIES, ANSWERS, ERRORS = "replies-fit-the-spec", "calls-are-answered", "no-stray-errors"
@@ -181,8 +180,9 @@ class History:
     def _allowed(self, positions: list[Position], at: int) -> Iterator[str]:
         rows: dict[str, set[str]] = {}
         for stage in {stage for position in positions for stage in position.stages[at] if not stage.waits}:
-            if stage.reply is not ANYTHING and stage.reply is not UNTOLD:
-                rows.setdefault(show(self.binding.expected(stage.reply)), set()).add(stage.row)
+            if stage.reply is not UNTOLD:
+                reply = "any answer" if stage.reply is ANYTHING else show(self.binding.expected(stage.reply))
+                rows.setdefault(reply, set()).add(stage.row)
         for reply, names in sorted(rows.items())[:12]:
             yield f"the spec allows {reply}, by row {' or '.join(map(json.dumps, sorted(names)))}"
         if not rows:
@@ -236,7 +236,7 @@ class History:
             if move.row in self.binding.waived:
                 outcomes += [(after, (), ANYTHING) for after in self.binding.part_way(move)]
             for after, waits, reply in outcomes:
-                stage = known.setdefault((waits, type(reply), reply, move.row), Stage(waits, reply, move.row))
+                stage = known.setdefault((waits, self.binding.identity(reply), move.row), Stage(waits, reply, move.row))
                 stage.sources.add(source)
                 yield after, stage
 

@@ -1,7 +1,7 @@
 """The wire format and the clock. This adds no rule: it says which events a shell may give the table, and when."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import evolve
@@ -40,6 +40,7 @@ class Checkpoint(Binding):
     patience = 5.0
     timed = True
     skew = 0.0  # how far the participant's clock may be from the one that times the calls
+    optional: Sequence[str] = ()  # the fields that a reply may leave out
     failures: Sequence[str] = FAILURES  # the failures of disks and of the data plane that may happen
 
     def __init__(self, spec: Spec, waive: Iterable[str], grace: float) -> None:
@@ -84,6 +85,12 @@ class Checkpoint(Binding):
                 )
         return body
 
+    def ignored(self, event: object, body: Json) -> Iterable[str]:
+        return ()  # The protocol's other fields have no bearing on what is compared.
+
+    def identity(self, reply: object) -> Hashable:
+        return reply
+
     def expected(self, reply: object) -> Json:
         match reply:
             case says.Refused(error):
@@ -114,7 +121,8 @@ class Checkpoint(Binding):
         expected = self.expected(reply)
         if not isinstance(observed, dict) or ("error" in observed) != ("error" in expected):
             return False
-        return all(self.same(name, value, observed.get(name)) for name, value in expected.items())
+        compared = (name for name in expected if name in observed or name not in self.optional)
+        return all(self.same(name, expected[name], observed.get(name)) for name in compared)
 
     def same(self, name: str, expected: Any, actual: Any) -> bool:
         if name == "lease_expires_at" and expected is not None and type(actual) in (int, float):

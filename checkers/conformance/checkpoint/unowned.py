@@ -10,6 +10,8 @@ from checkers.conformance.checkpoint.shell import LEASE_TOLERANCE, Checkpoint, P
 from checkers.conformance.script import Json
 from fsm import FencepostError, Move, Spec
 
+TURNED_AWAY = [{"error": code} for code in ("invalid_request", "unauthorized", "not_found", "too_large")]
+
 
 class Unowned(Checkpoint):
     """A participant with traffic of its own: readiness and restarts may change at any time, and anything may fail."""
@@ -62,6 +64,7 @@ class Logged(Unowned):
     """A log. Without the grace, a lease is known only to outlast its deadlines."""
 
     patience = 45.0  # an expiry may give a cleanup 30 s
+    optional = ("ready",)
     REACH = 16  # how far from the end of the fence an id of uncertain place may already have fallen off
 
     def __init__(self, spec: Spec, waive: Iterable[str], header: Json) -> None:
@@ -77,13 +80,13 @@ class Logged(Unowned):
     def same(self, name: str, expected: Any, actual: Any) -> bool:
         if name == "lease_expires_at" and not self.grace and expected is not None and type(actual) in (int, float):
             return bool(actual >= expected - LEASE_TOLERANCE)
-        return (name == "ready" and actual is None) or super().same(name, expected, actual)
+        return super().same(name, expected, actual)
 
     def due(self, state: Any, now: float) -> Move[Any] | None:
         return super().due(state, now) if self.grace else None
 
     def never_arrived(self, observed: object) -> bool:
-        return observed in ({"error": "invalid_request"}, {"error": "unauthorized"}, {"error": "not_found"})
+        return observed in TURNED_AWAY
 
     def lost(self, observed: object) -> bool:
         return observed == {"error": "unreachable"}

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import io
+import json
 import sys
 
 import pytest
@@ -93,19 +94,103 @@ def test_ordinary_untidiness(tmp_path):
     lines = write(tmp_path / "log", [HEADER], ({**e, "host": "é"} for e in checkpoints(2))).read_text().splitlines()
     (tmp_path / "log").write_bytes(("\ufeff" + "\r\n\r\n".join(lines)[:-9]).encode())
     result = validate(SPEC, tmp_path / "log")
-    assert result.holds and result.details["calls"] == 9 and "cut off" in str(result)
+    assert result.holds and result.details["calls"] == 9 and "is cut off" in str(result)
+    assert 'ignored keys: "host"' in result.notes
+
+
+GOOD = call("prepare", "a", PREPARED)
+AT = {"time": 0, "participant": "p"}
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ([{**AT, "n": 1, "method": "resume"}], 'line 4: it has the keys "time", "participant", "n", "method"'),
+        ([{}], "line 4: it has no key"),
+        ([{"lease_grace_seconds": 5}], "line 4: it has the keys"),
+        ([{"format": 1, "method": "resume", "body": {}}], "line 4: it has the keys"),
+        ([start(1, "status", None), {**AT, "call": 1, "cancelled": "yes"}], "line 5: it has the keys"),
+        (call("abort", "a", refused("invalid_phase")), "line 4 was not understood .*abort"),
+        (call("resume", None, refused("checkpoint_conflict")), "line 4 was not understood .*checkpoint_id"),
+        ([end(0, PREPARED)], "line 4: call 0 ends, but it is not open"),
+        ([start(1, "resume", "a"), start(1, "resume", "b") | end(1, REOPENED)], "line 5: call 1 was started on line 4"),
+        ([start(1, "resume", "a"), start(1, "renew", "a") | end(1, REOPENED)], "line 5: call 1 was started on line 4"),
+        ([start(1, "resume", "a"), HEADER, end(1, REOPENED)], "line 6: call 1 ends, but it is not open"),
+    ],
+)
+def test_good_lines_do_not_excuse_a_bad_one(judge, entries, message):
+    with pytest.raises(FencepostError, match=message):
+        judge(GOOD, entries)
+
+
+def test_an_end_may_say_again_what_the_call_was(judge):
+    assert judge([GOOD[0], GOOD[0] | GOOD[1]]).details["calls"] == 1
+
+
+@pytest.mark.parametrize("entry", [start(1, "resume", "a"), HEADER, start(1, "abort", "a")])
+def test_a_key_that_may_hold_a_reply_is_no_pass(judge, entry):
+    result = judge(GOOD, [entry | {"answer": PREPARED}])
+    assert result.verdict == "inconclusive" and "line 4 was not understood" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("entries", "count", "note"),
+    [
+        ([], ("unanswered", 0), "0 calls had no end"),
+        ([], ("cut_off", False), "the log is not cut off"),
+        ([start(1, "status", None), start(2, "status", None)], ("unanswered", 2), "warning: 2 calls had no end"),
+        ([start(1, "status", None), HEADER], ("unanswered", 1), "warning: 1 call had no end"),
+        (call("resume", "a", refused("unreachable")), ("unanswered", 1), "warning: 1 call had no end"),
+        ([start(1, "prepare", "a"), {**AT, "call": 1, "cancelled": True}], ("cancelled", 1), "1 call cancelled"),
+        (call("abort", "a", refused("not_found")), ("skipped", 2), "2 lines of malformed calls"),
+        ([HEADER, *GOOD], ("restarts", 1), "1 restart of the servers"),
+        (
+            call("status", None, refused("unauthorized"), participant="q"),
+            ("turned_away", 1),
+            'warning: no reply was judged at 1 participant: "q"',
+        ),
+    ],
+)
+def test_what_was_not_judged_is_counted_and_said(judge, entries, count, note):
+    result = judge(GOOD, entries)
+    assert result.holds and count in result.to_json().items() and f"  {note}" in str(result)
+
+
+def test_what_was_not_compared_before_a_restart_is_said(judge):
+    assert "leases were not compared" in str(judge(GOOD, [HEADER], GOOD, header=None))
+
+
+def test_a_line_may_be_cut_off_anywhere(tmp_path):
+    path = write(tmp_path / "log", [HEADER], GOOD)
+    before = path.read_bytes()
+    last = rb'{"time": -1.5e+3, "call": 1, "operation": "status", "body": {"a": [true, null, "\ud83d\ude00\\ %s"]}}'
+    last %= "é".encode()
+    for length in range(1, len(last) + 1):
+        path.write_bytes(before + last[:length])
+        result = validate(SPEC, path)
+        assert result.holds and result.details["cut_off"] == (length < len(last)), last[:length]
+
+
+@pytest.mark.parametrize("last", ["{0}{0}", "{0},", "{0}{{", "{{'call': 1}}", '{{"reply": 1, "reply": 2}}'])
+def test_a_last_line_that_is_wrong_is_not_taken_for_cut_off(tmp_path, last):
+    path = write(tmp_path / "log", [HEADER], GOOD)
+    path.write_text(path.read_text() + last.format(json.dumps(GOOD[0])))
+    with pytest.raises(FencepostError, match=r"line 4: it (is not JSON|has the key .reply. twice)"):
+        validate(SPEC, path)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         (b"", "nothing to judge"),
-        (b'{"format": 1}\n{"level": "info"}\n', "nothing to judge"),
+        (b'{"format": 1}\n{"level": "info"}\n', 'line 2: it has the keys "level", but'),
+        (b'{"format": 1}\n{"time": 0, "ca', "nothing to judge; its last line is cut off"),
+        (b'{"time": 0, "call": 1, "operation": "status", "answer": {}}\n', 'judge; line 1 .* key "answer"'),
         (b'{"time": 0, "call": 1, "operation": "status"}\n', "nothing to judge"),
         (b'{"format": 2}\n', "line 1: the log has format 2"),
         (b'{"format": 1, "lease_grace_seconds": "x"}\n', "line 1: `lease_grace_seconds`"),
         (b"\n{oops\n{}\n", "line 2: it is not JSON"),
-        (b"{}\n\xff\n", "line 2: it is not UTF-8"),
+        (b"\n\xff\n", "line 2: it is not UTF-8"),
         (b"[1]\n", "line 1: expected a JSON object"),
         (b"[" * 100_000 + b"\n", "line 1: it is nested too deeply"),
         (b'{"time": 0, "call": 1, "reply": {}}\n', "line 1: call 1 ends, but it is not open"),
@@ -122,7 +207,7 @@ def test_a_bad_log_is_an_error_that_names_its_line(tmp_path, text, message):
         validate(SPEC, tmp_path / "log")
 
 
-@pytest.mark.parametrize("code", ["unauthorized", "not_found", "invalid_request"])
+@pytest.mark.parametrize("code", ["unauthorized", "not_found", "invalid_request", "too_large"])
 def test_calls_that_were_turned_away_are_no_evidence(judge, code):
     turned_away = call("prepare", "a", refused(code))
     with pytest.raises(FencepostError, match="turned away unread, so there is nothing to judge"):
