@@ -1,11 +1,13 @@
 """A spec as a Hypothesis state machine."""
 
 import re
+import sys
 from random import Random
 from typing import Any, ClassVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
+from hypothesis.errors import StopTest
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from checkers.exploration.explorer import Explorer, Violation
@@ -14,7 +16,7 @@ from checkers.result import Result
 from fsm import FencepostError, Spec, System
 from fsm.family import as_spec
 
-EXAMPLES = 200
+EXAMPLES, HYPOTHESIS_EXAMPLES = 200, 100  # our default, and its own
 STRIDE, STRIDES = 20, 5  # a run has at most STRIDES rule calls of STRIDE steps each
 
 
@@ -22,7 +24,23 @@ class Harness(RuleBasedStateMachine):
     """One rule takes the enabled steps. With a rule for each row, Hypothesis would switch most of them off."""
 
     explorer: ClassVar[Explorer]
-    examples: ClassVar[int]
+    examples: ClassVar[int] = EXAMPLES
+    # Hypothesis cuts some examples short, and does not count them. The next one then stands for that run.
+    _ahead: ClassVar[bool] = False
+    _began = False
+
+    def __init_subclass__(cls) -> None:
+        cls.TestCase.settings = hypothesis.settings(
+            max_examples=cls.examples,
+            stateful_step_count=STRIDES,
+            phases=[Phase.generate],  # the explorer shrinks, by steps rather than by seeds
+            database=None,
+            deadline=None,
+            print_blob=False,
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+            verbosity=Verbosity.quiet,
+        )
 
     @classmethod
     def result(cls) -> Result:
@@ -31,40 +49,36 @@ class Harness(RuleBasedStateMachine):
 
     @initialize(random=strategies.randoms(use_true_random=True))
     def begin(self, random: Random) -> None:
-        self.random = random
-        self.counts = self.explorer.runs < self.examples  # Hypothesis repeats the runs that it cut short
-        if self.counts:
+        self.random, self._began = random, not self._ahead
+        if self._began:
             self.explorer.begin(random)
+        self.walk()
 
     @rule()
     def walk(self) -> None:
-        for _ in range(STRIDE if self.counts else 0):
+        for _ in range(STRIDE if self._began else 0):
             self.explorer.advance(self.random)
 
     def teardown(self) -> None:
+        type(self)._ahead = isinstance(sys.exception(), StopTest) and (self._began or self._ahead)
         # Steering remembers earlier runs, so one seed may fail at different steps. Hypothesis would call that flaky.
         if self.explorer.failure:
             raise self.explorer.failure.with_traceback(None)
 
 
-def state_machine(subject: Spec | System, *, seed: int | None = None, examples: int = EXAMPLES) -> type[Harness]:
-    """A RuleBasedStateMachine for any spec. Its `TestCase` fails with the shrunk trace of a broken property."""
+def state_machine(subject: Spec | System, *, seed: int | None = None, examples: int | None = None) -> type[Harness]:
+    """A RuleBasedStateMachine for any spec. Its `TestCase` fails with the shrunk trace of a broken property.
+
+    `examples` is only the default of Hypothesis's `max_examples`. Without it, a profile may set that.
+    """
+    if examples is None:
+        profile = hypothesis.settings().max_examples
+        examples = EXAMPLES if profile == HYPOTHESIS_EXAMPLES else profile
     if examples < 1:
         raise FencepostError(f"`examples` must be at least 1, not {examples}")
     spec = built(as_spec(subject))
     name = re.sub(r"\W", "_", "_".join(["Explore", spec.name, *spec.chosen_faults]))
     machine: Any = type(name, (Harness,), {"explorer": Explorer(spec), "examples": examples})
-    machine.TestCase.settings = hypothesis.settings(
-        max_examples=examples,
-        stateful_step_count=STRIDES + 1,
-        phases=[Phase.generate],  # the explorer shrinks, by steps rather than by seeds
-        database=None,
-        deadline=None,
-        print_blob=False,
-        report_multiple_bugs=False,
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
     harness: type[Harness] = machine if seed is None else hypothesis.seed(seed)(machine)
     return harness
 
