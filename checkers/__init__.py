@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from checkers.conformance import conform, rerun, validate
     from checkers.exploration import explore, state_machine
     from checkers.loading import load, load_all
+    from checkers.mutation import mutate
     from checkers.replaying import replay
     from checkers.result import Result
     from checkers.search import check
@@ -21,6 +22,7 @@ __all__ = [
     "explore",
     "load",
     "load_all",
+    "mutate",
     "replay",
     "rerun",
     "show",
@@ -36,6 +38,7 @@ _HOMES = {
     "explore": "exploration",
     "load": "loading",
     "load_all": "loading",
+    "mutate": "mutation",
     "replay": "replaying",
     "rerun": "conformance",
     "show": "showing",

@@ -29,16 +29,19 @@ class Impure(SpecError):
 
 
 class SpecCrashed(SpecError):
-    """A function of the spec raised. `trace` leads to the state in which it did."""
+    """A function of the spec raised. `trace` leads to the state in which it did, if there was one yet."""
 
-    def __init__(self, spec: Spec, steps: Sequence[Step], error: BaseException) -> None:
-        self.trace = record(spec, steps)
+    def __init__(self, spec: Spec, steps: Sequence[Step] | None, error: BaseException) -> None:
+        self.trace = Trace(spec.reference or spec.name, ()) if steps is None else record(spec, steps)
         place = (
             f"after these {len(steps)} steps:\n\n{attrs.evolve(self.trace, about=())}"
             if steps
             else "in the initial state."
         )
         super().__init__(f"{spec.name}: {blame(error)}\n\nIt happened {place}")
+
+
+FAILURES = (Exception, SystemExit)  # of a spec's own code, which may not end the process
 
 
 def blame(error: BaseException) -> str:
@@ -53,6 +56,8 @@ def blame(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [f for f in frames if not f.filename.startswith(ours) or "/specs/" in f.filename]
     message = str(error) if isinstance(error, FencepostError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, SystemExit):
+        message = f"it called sys.exit({'' if error.code is None else repr(error.code)}), so nothing was decided"
     if not theirs or (isinstance(error, FencepostError) and theirs[-1] is frames[0] and len(frames) < 2):
         return message
     return f"{message}\n  at {theirs[-1].filename}:{theirs[-1].lineno}, in {theirs[-1].name}\n    {theirs[-1].line}"
@@ -84,7 +89,8 @@ def values_read(interpreter: Interpreter, state: Sequence[Any], test: Callable[[
     """What a test looked at in a state."""
     slots = Slots(interpreter)
     watched = Watched.of(slots, state)
-    test(interpreter.world(watched))
+    with slots.watching():
+        test(interpreter.world(watched))
     return list(values_seen(slots, watched))
 
 
@@ -100,7 +106,9 @@ def _offending_move(interpreter: Interpreter, step: Step, claim: StepProperty) -
     sides = {"before": move.before, "after": move.after}
     watched = {side: Watched.of(slots, [*state[:cell], value, *state[cell + 1 :]]) for side, value in sides.items()}
     around = Watched.of(slots, state)
-    claim.test(attrs.evolve(move, **{side: each[cell] for side, each in watched.items()}), interpreter.world(around))
+    with slots.watching():
+        stand_in = attrs.evolve(move, **{side: each[cell] for side, each in watched.items()})
+        claim.test(stand_in, interpreter.world(around))
     seen = [("before", around), *watched.items()]
     yield from dict.fromkeys(f"{value} ({side})" for side, each in seen for value in values_seen(slots, each))
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from checkers.evidence import kind_of, values_read
-from fsm import LeadsTo, Spec, Strong, Trace
+from checkers.verdicts import case_of
+from fsm import Cause, LeadsTo, Spec, Strong, Trace
 from fsm.interpreter import Interpreter
 from fsm.steps import Step
 from fsm.trace import Finding, record
@@ -32,11 +33,7 @@ def lasso_witness(spec: Spec, steps: Sequence[Step], loop: int, claim: LeadsTo) 
         since = max((at + 1 for at, world in enumerate(worlds) if goal.found_in(world)), default=0)
         triggered = next((at for at in range(since, len(worlds)) if trigger.found_in(worlds[at])), None)
         if since <= loop and triggered is not None:
-            subject = (
-                ""
-                if claim.each is None
-                else f" in the case of {describe(getattr(claim.each[n], 'name', claim.each[n]))}"
-            )
+            subject = case_of(claim, n)
             moment = f"after step {triggered}" if triggered else "from the start"
             values = (f"owed{subject} {moment}, and never reached", *values_read(interpreter, states[-1], goal.test))
             taken = set(map(_who, steps[loop:]))
@@ -61,5 +58,7 @@ def lasso_witness(spec: Spec, steps: Sequence[Step], loop: int, claim: LeadsTo) 
 
 
 def _who(step: Step) -> str:
-    call = f" in the case of {describe(step.offer.pending.event)}" if step.offer.pending else ""
-    return f'{step.offer.instance}, row "{step.rows[0] if step.rows else step.offer.cause.value}"{call}'
+    offer = step.offer
+    rows = ", then ".join(f'"{row}"' for row in step.rows or [offer.cause.value])
+    call = "" if offer.cause is Cause.OWN else f" in the case of {describe((offer.pending or offer).event)}"
+    return f"{offer.instance}, row {rows}{call}"

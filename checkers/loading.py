@@ -12,7 +12,7 @@ from types import ModuleType
 from attrs import evolve
 
 import fsm
-from checkers.evidence import blame
+from checkers.evidence import FAILURES, blame
 from fsm import FencepostError, Spec, SpecError, System, Trace
 from fsm.errors import unknown
 from fsm.family import Size, as_spec, describe_sizes
@@ -40,6 +40,14 @@ def load_all(reference: str) -> list[Spec]:
     raise FencepostError(unknown("spec", reference, [*GROUPS, *(s.name for group in GROUPS for s in load_all(group))]))
 
 
+def siblings(spec: Spec) -> list[Spec]:
+    """The specs that a spec may share its tables with: its built-in group, or those in its file that share theirs."""
+    if spec.build.__module__.partition(".")[0] == "specs" and spec.name in _built_in_names():
+        return load_all(spec.name.partition(".")[0])
+    beside = [each for each in getattr(spec.build, "__globals__", {}).values() if isinstance(each, Spec)]
+    return [each for each in beside if built(each).system.shares_tables]
+
+
 def load_object(reference: str) -> tuple[ModuleType, str | None]:
     """The module of `file.py[:name]` or `package.module[:name]`, and the name, which is known to be in it."""
     place, colon, name = reference.rpartition(":")
@@ -52,11 +60,29 @@ def load_object(reference: str) -> tuple[ModuleType, str | None]:
     except SyntaxError as error:
         line = f":{error.lineno}" if error.lineno else ""
         raise FencepostError(f"{error.filename or place}{line}: syntax error: {error.msg}") from None
-    except (Exception, SystemExit) as error:
+    except FAILURES as error:
         raise FencepostError(f"cannot load {place}: {blame(error)}") from error
     if name and not hasattr(module, name):
         raise FencepostError(f"{place}: {unknown('name', name, (n for n in vars(module) if not n.startswith('_')))}")
     return module, name or None
+
+
+def require_writable(path: Path, *inputs: Path) -> None:
+    """Refuse to write where that would fail, or would destroy a source file or one of these inputs."""
+    try:
+        if not path.exists():
+            path.resolve().touch()
+            path.resolve().unlink()
+        elif path.is_file() or path.is_dir():
+            sources = [
+                vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType
+            ]
+            read = [*inputs, *(Path(file) for file in sources if isinstance(file, str))]
+            if path.resolve().suffix == ".py" or any(each.exists() and path.samefile(each) for each in read):
+                raise FencepostError(f"{path} is an input, and would be overwritten; name another file")
+            path.open("a").close()
+    except OSError as error:
+        raise FencepostError(f"cannot write {path}: {error.strerror}") from None
 
 
 def configure(
@@ -94,7 +120,7 @@ def built(spec: Spec) -> Spec:
         raise SpecError(f"{spec.name} ({sizes}): {error}" if sizes else str(error)) from error
     except FencepostError:
         raise
-    except Exception as error:
+    except FAILURES as error:
         raise FencepostError(f"cannot build {spec.name}: {blame(error)}") from error
     return spec
 

@@ -20,30 +20,33 @@ RANDOM, CLOCK, ENVIRONMENT = "a random number", "the clock", "the environment"
 _TIMERS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
 _FORMATTERS = {"localtime": 1, "gmtime": 1, "ctime": 1, "asctime": 1, "strftime": 2}  # with fewer arguments, of now
 # Functions written in C, by the module or class that they belong to.
-_SOURCES: dict[tuple[object, str], str] = {
-    (owner, name): what
-    for what, owners, names in [
-        (RANDOM, [os.name], ["urandom", "getrandom"]),
-        (RANDOM, ["_uuid"], ["generate_time_safe", "UuidCreate"]),
-        (RANDOM, [Random], ["random", "getrandbits", "getstate", "seed", "setstate"]),
-        (CLOCK, ["time"], [*_TIMERS, *(f"{name}_ns" for name in _TIMERS), *_FORMATTERS]),
-        (CLOCK, [date], ["now", "utcnow", "today"]),
-        (CLOCK, [os.name], ["times"]),
-        (ENVIRONMENT, [os.name], ["getcwd"]),
-        ("the process id", [os.name], ["getpid", "getppid"]),
-        ("a file", [os.name, "io", "_io"], ["open", "read", "stat", "lstat", "access", "listdir", "scandir"]),
-        ("a file", [io.TextIOWrapper, io.BufferedReader, io.FileIO], ["read", "readline", "readlines"]),
-        ("standard input", ["builtins"], ["input"]),
-    ]
-    for owner in owners
-    for name in names
-}
+_FUNCTIONS: list[tuple[str, list[object], list[str]]] = [
+    (RANDOM, [os.name], ["urandom", "getrandom"]),
+    (RANDOM, ["_uuid"], ["generate_time_safe", "UuidCreate"]),
+    (RANDOM, [Random], ["random", "getrandbits", "getstate", "seed", "setstate"]),
+    (CLOCK, ["time"], [*_TIMERS, *(f"{name}_ns" for name in _TIMERS), *_FORMATTERS]),
+    (CLOCK, [date], ["now", "utcnow", "today"]),
+    (CLOCK, [os.name], ["times"]),
+    (ENVIRONMENT, [os.name], ["getcwd"]),
+    ("the process id", [os.name], ["getpid", "getppid"]),
+    ("a file", [os.name, "io", "_io"], ["open", "read", "stat", "lstat", "access", "listdir", "scandir"]),
+    ("a file", [io.TextIOWrapper, io.BufferedReader, io.FileIO], ["read", "readline", "readlines"]),
+    ("standard input", ["builtins"], ["input"]),
+]
+_SOURCES = {(owner, name): what for what, owners, names in _FUNCTIONS for owner in owners for name in names}
 _NAMES = frozenset(name for _, name in _SOURCES)
 _ENVIRON = {getattr(type(os.environ), name).__code__ for name in ("__getitem__", "__iter__", "__len__")}
 _SEEDERS = {"default_rng", "Generator", "RandomState", "seed"}  # of NumPy
 
 _CALLERS = {"fsm", "checkers", "transitions"}  # these call the user's functions
-_SEALED = {"logging", "importlib", "warnings", "linecache"}  # nothing that runs below these counts
+_SEALED = {
+    "logging",
+    "loguru",
+    "structlog",
+    "importlib",
+    "warnings",
+    "linecache",
+}  # nothing that runs below these counts
 _SCHEDULERS = {"asyncio", "threading", "queue", "concurrent"}  # what these read for themselves does not count
 _LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
 
@@ -125,7 +128,7 @@ class _Watch:
     def _read(self, what: str, frame: FrameType) -> None:
         collectors = [getattr(callback, "__code__", None) for callback in gc.callbacks]
         for each in takewhile(lambda each: each not in self._around, _stack(frame)):
-            if each.f_code in collectors or (_package(each) in _SEALED and _is_library(each)):
+            if each.f_code in collectors or _package(each) in _SEALED:
                 return
         for each in takewhile(_is_library, _stack(frame)):
             if _package(each) in _SCHEDULERS and each.f_code.co_name != "time":

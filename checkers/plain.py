@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from checkers.evidence import SpecCrashed, witness
+from checkers.evidence import FAILURES, SpecCrashed, witness
 from checkers.result import Result
 from checkers.verdicts import conclude, fatal, settled, wanted
 from fsm import LeadsTo, Spec, System, Trace
@@ -19,7 +19,7 @@ State = tuple[Any, ...]
 def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, max_states: int | None = None) -> Result:
     """Check all but liveness, with no reduction. The search ends with the first level that shows a violation."""
     spec = as_spec(subject)
-    interpreter = Interpreter(spec.system)
+    interpreter = Interpreter(spec.system, strict=True)
     asked, stoppers = wanted(spec, only), fatal(spec.system)
     start = tuple(map(exact, interpreter.initial))
     parents: dict[Hashable, tuple[Hashable, int] | None] = {start: None}
@@ -52,7 +52,7 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
                 keys = [_key_after(key, step) for step in steps]
                 moving = any(k != key and not step.offer.cause.is_mishap for k, step in zip(keys, steps, strict=True))
                 stuck = not moving and not interpreter.finished(state)
-            except Exception as error:
+            except FAILURES as error:
                 raise SpecCrashed(spec, path(key), error) from error
             for name in [claim.name for claim in in_state] + [DEADLOCK] * stuck:
                 note(name, key)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from checkers.result import Outcome, Result
+from checkers.result import WARNING, Outcome, Result, dead_rows
 from fsm.family import describe_sizes
 from fsm.values import printable
 
@@ -25,26 +25,17 @@ def report(result: Result) -> str:
 
 
 def group_summary(results: Sequence[Result]) -> str:
-    by_verdict = {v: [r.spec for r in results if r.verdict == v] for v in ("violated", "inconclusive", "holds")}
-    lines = [
-        f"{verdict.upper()}: {', '.join(specs)}"
-        for verdict, specs in by_verdict.items()
-        if specs and verdict != "holds"
-    ]
-    if not lines:
-        dead = dead_rows(results)
+    lines = [f"{WARNING}{result.spec}: {line}" for result in results for line in result.warnings]
+    for verdict in ("violated", "inconclusive"):
+        specs = [result.spec for result in results if result.verdict == verdict]
+        lines += [f"{verdict.upper()}: {', '.join(specs)}"] * bool(specs)
+    if all(result.holds for result in results):
         gaps = {outcome.name for result in results for outcome in result.properties if outcome.verdict == "known-gap"}
-        lines = [f"warning: never fired: {row}" for row in dead]
-        facts = [f"{sum(result.states or 0 for result in results):,} states", *["every row fired"] * (not dead)]
+        facts = [f"{sum(result.states or 0 for result in results):,} states"]
+        facts += ["every row fired"] * (not dead_rows(results))
         facts += ["assuming symmetry"] * any(result.details.get("symmetry_assumed") for result in results)
         lines.append(f"All {len(results)} specs hold: {', '.join(facts + [f'{len(gaps)} known gaps'] * bool(gaps))}.")
     return "\n".join(map(printable, lines))
-
-
-def dead_rows(results: Sequence[Result]) -> list[str]:
-    """The rows that fired in none of these results."""
-    fired = {row for result in results for row in result.fired}
-    return list(dict.fromkeys(row for result in results for row in result.unfired if row not in fired))
 
 
 def summary(result: Result) -> str:
@@ -53,14 +44,19 @@ def summary(result: Result) -> str:
         return {"holds": f"no violation in {runs}", "violated": "VIOLATED"}.get(
             result.verdict, f"INCONCLUSIVE after {runs}"
         )
+    warned = ""
     status = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
     if result.exhaustive and result.holds and any(o.verdict == "not-checked" for o in result.properties):
         status = "proved in part"
     if result.holds and result.details.get("symmetry_assumed"):
         status += " assuming symmetry"
+    if result.details.get("strict"):
+        status = "FAILED, since a warning is an error under --strict"
+    elif result.holds and (count := len(result.warnings)):
+        warned = f", with {count} warning{'s' * (count != 1)}"
     if result.states is None:
-        return status
-    return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}"
+        return status + warned
+    return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}{warned}"
 
 
 def word(result: Result, outcome: Outcome) -> str:

@@ -1,8 +1,10 @@
 """Walking a spec by hand: one line of input in, the new position out."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from checkers.evidence import SpecCrashed, witness
+from checkers.evidence import FAILURES, SpecCrashed, witness
+from checkers.loading import require_writable
 from fsm import FencepostError, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
@@ -86,7 +88,7 @@ class Stepper:
             claims = [*interpreter.found_in_state(state)]
             in_step = [claim for step in self.walk.steps[-1:] for claim in interpreter.found_in_step(step)]
             stuck = interpreter.stuck(state, self.walk.enabled)
-        except Exception as error:
+        except FAILURES as error:
             raise SpecCrashed(self.walk.spec, self.walk.steps, error) from error
         sought = {claim.name: claim.sought for claim in claims} | {claim.name: claim.sought for claim in in_step}
         sought |= {DEADLOCK: False} if stuck else {}
@@ -138,6 +140,7 @@ class Stepper:
 
     def _save(self, path: str) -> list[str]:
         try:
+            require_writable(Path(path))
             self.trace().save(path)
         except (OSError, ValueError) as error:
             raise FencepostError(f"cannot save the walk: {error}") from None

@@ -3,12 +3,15 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from checkers.result import Outcome, PropertyVerdict, Result, Verdict
-from fsm import FencepostError, Spec, System, Trace
+from checkers.result import WARNING, Outcome, PropertyVerdict, Result, Verdict
+from fsm import AlwaysStep, FencepostError, LeadsTo, Spec, System, Trace
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
+from fsm.values import describe
 
 SMALL = 10_000
+
+Firing = tuple[str, str, type]  # a machine, its row, and the class of the event
 
 
 def wanted(spec: Spec, only: Iterable[str] | None) -> list[str]:
@@ -49,6 +52,37 @@ def row_names(system: System) -> list[str]:
     return [f"{table.name}: {row.name}" for table in system.tables for row in table.rows]
 
 
+def fired_rows(system: System, fired: Iterable[Firing]) -> set[str]:
+    instances = system.instances
+    return {f"{instances[name].table.name}: {row}" for name, row, _ in fired}
+
+
+def case_of(claim: LeadsTo, n: int) -> str:
+    return "" if claim.each is None else f" in the case of {describe(getattr(claim.each[n], 'name', claim.each[n]))}"
+
+
+def untested(
+    system: System, names: Collection[str], fired: Collection[Firing], untriggered: Iterable[tuple[LeadsTo, int]] = ()
+) -> list[str]:
+    """Those of the named claims that hold only because nothing put them to the test."""
+    lines = [
+        f"the trigger of {claim.name} never holds{case_of(claim, n)}, so it claims nothing{' there' * bool(claim.each)}"
+        for claim, n in untriggered
+    ]
+    return lines + [
+        f"the step property {claim.name} saw no move, so it claims nothing"
+        for claim in system.claims
+        if isinstance(claim, AlwaysStep)
+        and claim.name in names
+        and not any(claim.judges(instance, event) for instance, _, event in fired)
+    ]
+
+
+def warned(spec: Spec, *lines: str) -> list[str]:
+    """These warnings and the spec's own, as notes."""
+    return [f"{WARNING}{line}" for line in dict.fromkeys([*lines, *spec.system.doubts, *spec.caveats()])]
+
+
 def conclude(
     spec: Spec,
     found: Mapping[str, Trace],
@@ -86,7 +120,7 @@ def conclude(
         faults=spec.chosen_faults,
         fired=tuple(row for row in rows if row in fired),
         unfired=tuple(row for row in rows if row not in fired),
-        notes=(*notes, *(f"warning: the known gap {name} does not show at these sizes" for name in mended)),
+        notes=(*notes, *(f"{WARNING}the known gap {name} does not show at these sizes" for name in mended)),
         details={"shares_tables": system.shares_tables, **counts.pop("details", {})},
         **counts,
     )

@@ -1,6 +1,6 @@
 """State machines as tables: declare them, put them together, run them and trace them."""
 
-from fsm.edits import Fault, change, drop, insert
+from fsm.edits import Fault, Survivor, change, drop, insert
 from fsm.errors import FencepostError, NoRow, SpecError
 from fsm.events import Call, Crashed, Own, Reply, Timeout, To
 from fsm.family import Spec, spec
@@ -18,6 +18,7 @@ from fsm.world import World
 __all__ = [
     "ANY", "Always", "AlwaysStep", "Budget", "Call", "Cause", "Channel", "Crash", "Crashed", "Environment", "Fault",
     "FencepostError", "Gap", "Id", "Instance", "LeadsTo", "Link", "Machine", "Misfit", "Monitor", "Move", "NoRow",
-    "Own", "Reply", "Row", "Sometimes", "SometimesStep", "Spec", "SpecError", "State", "Strong", "System", "Table",
-    "Timeout", "To", "Trace", "View", "Walk", "Weak", "World", "change", "drop", "insert", "spec",
+    "Own", "Reply", "Row", "Sometimes", "SometimesStep", "Spec", "SpecError", "State", "Strong", "Survivor",
+    "System", "Table", "Timeout", "To", "Trace", "View", "Walk", "Weak", "World", "change", "drop", "insert",
+    "spec",
 ]  # fmt: skip

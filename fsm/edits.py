@@ -66,3 +66,17 @@ class Fault:
     def apply(self, table: Table[S]) -> Table[S]:
         """The table with this fault in it. A table that the fault does not touch comes back as it is."""
         return apply(self.edits, table)
+
+
+def _name_of(table: Table[Any] | str) -> str:
+    return table.name if isinstance(table, Table) else table
+
+
+@frozen
+class Survivor:
+    """Why no property need catch a mutant of a row. `change` is one or several, as `fencepost mutate` prints them."""
+
+    table: str = field(converter=_name_of)
+    row: str
+    change: tuple[str, ...] = field(converter=several)
+    reason: str

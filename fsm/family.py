@@ -7,10 +7,11 @@ from functools import cached_property
 
 from attrs import evolve, field, frozen
 
-from fsm.edits import Fault
+from fsm.edits import Fault, Survivor
 from fsm.errors import FencepostError, SpecError, refuse, unknown
 from fsm.properties import DEADLOCK
 from fsm.system import System
+from fsm.values import listed
 
 Size = bool | int | float | str
 
@@ -20,6 +21,7 @@ class Spec:
     """A family of systems, and the one chosen from it. `set`, `with_fault` and `with_fix` choose another.
 
     `reference` is how a saved trace finds the spec again: a built-in name, or `file.py:name`.
+    `caveats` gives, after a checker has run, the warnings that only the maker of the spec can know of.
     """
 
     name: str
@@ -30,6 +32,8 @@ class Spec:
     reference: str = field(default="", repr=False)
     chosen_faults: tuple[str, ...] = ()
     chosen_fixes: tuple[str, ...] = ()
+    survivors: tuple[Survivor, ...] = field(default=(), repr=False, kw_only=True)
+    caveats: Callable[[], Iterable[str]] = field(default=tuple, repr=False, kw_only=True)
 
     def set(self, /, **sizes: Size) -> "Spec":
         """The same spec at other sizes."""
@@ -78,11 +82,13 @@ class Spec:
         return system.edited([*(e for gap in closed for e in gap.fix), *(e for fault in faults for e in fault.edits)])
 
 
-def spec(name: str | None = None, *, faults: Iterable[Fault] = ()) -> Callable[[Callable[..., System]], Spec]:
+def spec(
+    name: str | None = None, *, faults: Iterable[Fault] = (), survivors: Iterable[Survivor] = ()
+) -> Callable[[Callable[..., System]], Spec]:
     """Decorates a function that returns a System. Its parameters, which all need defaults, are the sizes."""
     if callable(name):
         raise SpecError("write @spec() with its parentheses")
-    faults = tuple(faults)
+    faults, survivors = listed(faults), listed(survivors)
 
     def decorate(build: Callable[..., System]) -> Spec:
         sizes = {each.name: each.default for each in inspect.signature(build).parameters.values()}
@@ -92,10 +98,13 @@ def spec(name: str | None = None, *, faults: Iterable[Fault] = ()) -> Callable[[
             if not isinstance(v, Size)
         ]
         mistakes += [f"duplicate fault name {k!r}" for k, n in Counter(f.name for f in faults).items() if n > 1]
+        mistakes += [
+            f"the survivor of row {each.row!r} needs a reason" for each in survivors if not each.reason.strip()
+        ]
         refuse(f"spec {name or build.__name__!r}", mistakes)
         summary = " ".join((inspect.getdoc(build) or "").split("\n\n")[0].split())
         reference = f"{build.__code__.co_filename}:{build.__name__}"
-        return Spec(name or build.__name__, build, sizes, faults, summary, reference)
+        return Spec(name or build.__name__, build, sizes, faults, summary, reference, survivors=survivors)
 
     return decorate
 

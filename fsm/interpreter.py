@@ -1,19 +1,20 @@
 """The plain interpreter: from a state to its steps. This is what a system means; every checker must agree."""
 
+from bisect import bisect
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 from attrs import evolve
 
-from fsm.errors import SpecError, verdict_of
+from fsm.errors import NotTotal, SpecError, verdict_of
 from fsm.events import Call, Crashed, Reply, Timeout, To
 from fsm.layout import Layout
 from fsm.parts import Channel, Crash, Monitor, Pending, View
 from fsm.properties import Fairness, LeadsTo, StateProperty, StepProperty
 from fsm.steps import Cause, Offer, Step
 from fsm.system import System
-from fsm.table import Move
-from fsm.values import describe, exact
+from fsm.table import Move, Table
+from fsm.values import Bag, describe, exact, spliced
 from fsm.world import Cells
 
 MAX_MOVES = 1000  # in one step; more is taken for machines that answer each other without end
@@ -23,11 +24,14 @@ Job = tuple[str, Any, tuple[int, ...], Pending | None]
 
 
 class Interpreter(Layout):
-    """Runs a system. A state is a tuple with one value for each of `addresses`."""
+    """Runs a system. A state is a tuple with one value for each of `addresses`.
 
-    def __init__(self, system: System) -> None:
+    A fault may leave a request without a row. Only a `strict` interpreter holds an edited table to being total.
+    """
+
+    def __init__(self, system: System, strict: bool = False) -> None:
         super().__init__(system)
-        self.system = system
+        self.system, self.strict = system, strict
         self.instances = system.instances
         self.state_claims = [claim for claim in system.claims if isinstance(claim, StateProperty)]
         self.step_claims = [claim for claim in system.claims if isinstance(claim, StepProperty)]
@@ -52,10 +56,12 @@ class Interpreter(Layout):
                 continue
             name, event, _, pending = job = jobs[0]
             table, before = self.instances[name].table, step[self.where[name]]
-            moves = table.moves(before, event, name, pending and pending.event)
+            moves = self.moves(name, before, event, pending and pending.event)
             if not moves and (step.moves or offer.cause is Cause.TIMEOUT):
                 # Dropping the step would hide behaviour, and the search would pass without it.
                 raise SpecError(f"{table.no_row(before, event)}, and it cannot wait; add a row, if only to ignore it")
+            if table.total and (step.moves or offer.cause not in (Cause.OWN, Cause.WAKE)):
+                self._insist_on_a_row(table, before, event, moves)
             if len(step.moves) >= MAX_MOVES:
                 raise SpecError(f"one step made over {MAX_MOVES} moves: {name} is in a loop of direct links")
             for move in reversed(moves):
@@ -63,6 +69,9 @@ class Interpreter(Layout):
                 if (more := self._follow(branch, job, move)) is not None:
                     branches.append((branch, jobs[1:] + more))
         return steps
+
+    def moves(self, name: str, state: Any, event: object, call: object) -> list[Move[Any]]:
+        return self.instances[name].table.moves(state, event, name, call)
 
     def found_in_state(self, state: Cells) -> list[StateProperty]:
         """The state properties that this state breaks, and the goals that it reaches."""
@@ -99,17 +108,27 @@ class Interpreter(Layout):
         if offer.cause.is_mishap:
             return set()
         call = offer.pending and (offer.homes, offer.cause, exact(offer.pending.event))
-        return {
-            (fair, call)
-            for fair in claim.fair
-            for move in step.moves
-            if move.instance == fair.instance
-            and (move.row in fair.rows if fair.rows else offer.cause is not Cause.REQUEST)
-        }
+
+        def serves(fair: Fairness) -> bool:
+            if fair.rows:
+                return any(move.instance == fair.instance and move.row in fair.rows for move in step.moves)
+            # What it takes over a direct link is the sender's doing, and its own fairness cannot force the sender.
+            return offer.instance == fair.instance and offer.cause is not Cause.REQUEST
+
+        return {(fair, call) for fair in claim.fair if serves(fair)}
 
     def differs(self, before: Any, after: Any, attribute: str) -> bool:
         """Whether a move changed a field. The fast search overrides this, to tell without reading the field."""
         return bool(getattr(before, attribute) != getattr(after, attribute))
+
+    def _insist_on_a_row(self, table: Table[Any], state: Any, event: object, moves: list[Move[Any]]) -> None:
+        if moves and moves[-1].row not in table.uncertain:
+            return
+        if (self.strict or not table.edited) and table.must_take(state, event):
+            raise NotTotal(
+                f"table {table.name!r} is total, but no row {'is certain to take' if moves else 'takes'} "
+                f"{describe(event)} in {describe(state)}; add a row, if only to refuse it"
+            )
 
     def _begin(self, offer: Offer, step: Step) -> Iterator[tuple[Step, list[Job]]]:
         """Do what the network or the crash does, and say what the machines are left to take."""
@@ -125,15 +144,15 @@ class Interpreter(Layout):
             return
         (home,) = offer.homes
         link = self.links.get(home)
+        ordered = isinstance(link, Channel) and link.ordered
         if cause is Cause.DUPLICATE:
-            self._put(step, home, self._abandoned(home, pending))
+            self._put(step, home, evolve(self._abandoned(home, pending), straggling=ordered), offer.position + 1)
             yield step, []
             return
         if link is None:
             step.writes[home] = None
         elif not (cause is Cause.DELIVER and isinstance(link, Channel) and link.keep):
-            queue = step[home]
-            step.writes[home] = type(queue)(queue[: offer.position] + queue[offer.position + 1 :])
+            step.writes[home] = spliced(step[home], offer.position, offer.position + 1)
         if cause is Cause.LOSE:
             yield step, []
         elif cause is Cause.ANSWER:
@@ -146,6 +165,10 @@ class Interpreter(Layout):
                 yield slow, [(offer.instance, offer.event, (), None)]
             if not pending.waits:
                 yield step, [(offer.instance, offer.event, (), None)]
+        elif ordered and cause is Cause.DELIVER:
+            job = (offer.instance, offer.event, offer.homes, evolve(pending, straggling=False))
+            for queue in _next_in_line(step[home]):
+                yield Step(offer, step.before, step.writes | {home: queue}), [job]
         else:
             yield step, [(offer.instance, offer.event, offer.homes, pending)]
 
@@ -229,7 +252,9 @@ class Interpreter(Layout):
         queue, link = step[home], self.links[home]
         if not (isinstance(link, Channel) and link.keep and exact(pending) in map(exact, queue)):
             at = len(queue) if position is None else position
-            step.writes[home] = type(queue)((*queue[:at], pending, *queue[at:]))
+            if queue and type(queue) is Bag:
+                at = bisect(queue, describe(pending), key=describe)
+            step.writes[home] = spliced(queue, at, at, pending)
 
     def _abandoned(self, home: int, pending: Pending) -> Pending:
         link = self.links[home]
@@ -258,3 +283,13 @@ class Interpreter(Layout):
                     if not pending.answer or pending.awaited or pending.late:
                         left.append(pending)
                 step.writes[cell] = type(step[cell])(left)
+
+
+def _next_in_line(queue: tuple[Pending, ...]) -> Iterator[tuple[Pending, ...]]:
+    """After a delivery, a copy at the front may straggle on; or it is next, and holds the rest up until it is taken."""
+    for at, pending in enumerate(queue):
+        if pending.straggling:
+            yield evolve(pending, straggling=False), *spliced(queue, at, at + 1)
+        elif pending.in_flight:
+            break
+    yield queue

@@ -7,10 +7,10 @@ from typing import Any
 
 from fsm.errors import verdict_of
 from fsm.events import Crashed, Own, Timeout
-from fsm.parts import Budget, Channel, Crash, Environment, Link, Monitor
+from fsm.parts import Budget, Channel, Crash, Environment, Link, Monitor, Pending
 from fsm.steps import Cause, Offer
 from fsm.system import System
-from fsm.values import Bag
+from fsm.values import Bag, exact
 from fsm.world import Address, Cells, World
 
 Source = Callable[[Cells], Sequence[Offer]]
@@ -35,10 +35,14 @@ class Layout:
             self.where[link.source, link.target] = cell
             self.links[cell] = link
         twins: Counter[tuple[str, str]] = Counter()
-        for environment in dict.fromkeys(system.all(Environment)):
+        self._callers: list[tuple[Environment, tuple[int, ...]]] = []
+        for environment in system.all(Environment):
             twins[label := (environment.target, environment.name)] += 1
             callers = [("caller", *label, twins[label], k) for k in range(environment.waiting)]
-            self.where[environment] = tuple(self._add(address, None) for address in callers)
+            homes = tuple(self._add(address, None) for address in callers)
+            self._callers.append((environment, homes))
+            for key in (id(environment), environment):  # equal environments are separate callers all the same
+                self.where[key] = self.where.get(key, ()) + homes
         self.sources = list(self._sources(system))
 
     def world(self, cells: Cells) -> World:
@@ -54,8 +58,8 @@ class Layout:
             for row in instance.table.rows:
                 if Own in row.event:
                     yield partial(self._if_allowed, Offer(Cause.OWN, name, name, Own(row.name)), None)
-        for environment in system.all(Environment):
-            homes, budget, when = self.where[environment], self._cell_of(environment.budget), environment.when
+        for environment, homes in self._callers:
+            budget, when = self._cell_of(environment.budget), environment.when
             for event in environment.events:
                 offer = Offer(Cause.REQUEST, environment.name, environment.target, event, homes, budget=budget)
                 yield partial(self._if_allowed, offer, when and partial(_about, when, event))
@@ -85,14 +89,14 @@ class Layout:
 
     def _traffic(self, cell: int, link: Link, cells: Cells) -> Sequence[Offer]:
         offers, blocked = [], False
-        for at, pending in enumerate(cells[cell]):
+        for at, pending in _distinct(cells[cell]):
             if pending.answer:
                 offers.append(Offer(Cause.ANSWER, link.target, link.source, pending.answer, (cell,), pending, at))
             elif pending.waits:
                 offers += [Offer(Cause.WAKE, link.source, link.target, e, (cell,), pending, at) for e in pending.waits]
             elif not blocked:
                 offers.append(Offer(Cause.DELIVER, link.source, link.target, pending.event, (cell,), pending, at))
-                blocked = isinstance(link, Channel) and link.ordered
+                blocked = isinstance(link, Channel) and link.ordered and not pending.straggling
         return offers
 
     def _mishaps(self, cell: int, link: Channel, cells: Cells) -> Sequence[Offer]:
@@ -102,16 +106,23 @@ class Layout:
         may_lose, may_duplicate = affords(link.lose), affords(link.duplicate)
         lose, duplicate = self._cell_of(link.lose), self._cell_of(link.duplicate)
         offers = []
-        for at, pending in enumerate(cells[cell] if may_lose or may_duplicate else ()):
+        for at, pending in _distinct(cells[cell] if may_lose or may_duplicate else ()):
             offer = partial(Offer, homes=(cell,), pending=pending, position=at)
             if may_lose and pending.awaited:
                 timeout = Timeout(link.target, pending.event)
                 offers.append(offer(Cause.TIMEOUT, link.target, link.source, timeout, budget=lose))
             elif may_lose and not pending.waits:
                 offers.append(offer(Cause.LOSE, link.source, link.target, pending.event, budget=lose))
-            if may_duplicate and not pending.waits and not pending.answer:
+            if may_duplicate and pending.in_flight:
                 offers.append(offer(Cause.DUPLICATE, link.source, link.target, pending.event, budget=duplicate))
         return offers
+
+
+def _distinct(queue: tuple[Pending, ...]) -> Iterator[tuple[int, Pending]]:
+    """What is in a link, with its position. Of like messages in a bag one will do, since each leaves the same bag."""
+    for at, pending in enumerate(queue):
+        if not (at and type(queue) is Bag and pending == queue[at - 1] and exact(pending) == exact(queue[at - 1])):
+            yield at, pending
 
 
 def _about(when: Callable[[World, Any], bool], event: object, world: World) -> bool:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from typing import Generic
 
 import transitions
+from attrs import evolve
 
 from fsm.errors import NoRow
 from fsm.events import Own
@@ -64,18 +65,24 @@ class Machine(Generic[S]):
         return self._move
 
     def call(self, event: object) -> Move[S]:
-        """Send an event, then go on with its call as far as it can go now."""
-        return self.wake(self.send(event))
+        """Send an event, then go on with its call as far as it can go now. `sent` has all of its outputs."""
+        first = self.send(event)
+        last = self.wake(first)
+        return last if last is first else evolve(last, sent=first.sent + last.sent)
 
     def wake(self, move: Move[S]) -> Move[S]:
-        """Go on with a waiting call, by the first event of each wait, until it is answered or has to wait."""
-        seen = set()
+        """Go on with a waiting call, by the first event of each wait, until it is answered or has to wait.
+
+        This gives the last move, whose `sent` has the outputs of all the moves that were made here.
+        """
+        seen, sent = set(), tuple[object, ...]()
         while move.waits and (position := (self._state, move.waits)) not in seen:
             seen.add(position)
             try:
                 move = self.send(move.waits[0])
             except NoRow:
                 break
+            move = evolve(move, sent=(sent := sent + move.sent))
         return move
 
     def _allows(self, row: Row[S], event: object, chosen: str | None) -> bool:
@@ -87,5 +94,6 @@ class Machine(Generic[S]):
         return True
 
     def _fire(self, row: Row[S], event: object, chosen: str | None) -> None:
+        self.table.refuse_rivals(row, self._state, event)
         self._move = row.fire(self._state, event)
         self._state = self._move.after

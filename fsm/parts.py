@@ -32,10 +32,6 @@ def names_of(instances: Instance[Any] | str | Iterable[Instance[Any] | str]) -> 
     return tuple(map(name_of, several(instances)))
 
 
-def listed(items: object) -> tuple[Any, ...]:
-    return several(items)
-
-
 @frozen
 class Budget:
     """How often, in one run, the things that draw on it may happen. None is no limit."""
@@ -56,9 +52,10 @@ class Link:
 class Channel(Link):
     """A link that delays, and reorders unless it is `ordered`.
 
-    It may `lose` and `duplicate` as far as those budgets go. The caller of a lost Call gets a Timeout, and the
-    request may still arrive afterwards; its reply then does too, if there are `late_replies`. With `keep`, a
-    message stays deliverable for ever, which covers any loss and duplication at once.
+    It may `lose` and `duplicate` as far as those budgets go. A copy arrives at any time, or if the channel is ordered,
+    at any time after its original. The caller of a lost Call gets a Timeout, and the request may still arrive
+    afterwards; its reply then does too, if there are `late_replies`. With `keep`, a message stays deliverable for
+    ever, which covers any loss and duplication at once.
     """
 
     lose: Budget | None = field(default=None, kw_only=True)
@@ -73,7 +70,7 @@ class Environment:
     """Events that `target` may get at any time that a row takes them. At most `waiting` of them wait at once."""
 
     target: Id = field(converter=name_of)
-    events: tuple[Any, ...] = field(converter=listed)
+    events: tuple[Any, ...] = field(converter=several)
     name: str = field(default="environment", kw_only=True)
     waiting: int = field(default=1, kw_only=True)
     when: Callable[["World", Any], bool] | None = field(default=None, kw_only=True)
@@ -129,3 +126,8 @@ class Pending:
     answer: Reply | Timeout | None = None
     awaited: bool = False  # its caller expects an answer
     late: bool = False  # its caller has given up, but would still get the reply
+    straggling: bool = False  # a copy on an ordered channel, which what is behind it may overtake
+
+    @property
+    def in_flight(self) -> bool:
+        return not self.waits and not self.answer

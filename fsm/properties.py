@@ -7,9 +7,9 @@ from attrs import field, frozen
 
 from fsm.edits import Edit, edits_of
 from fsm.errors import verdict_of
-from fsm.parts import Instance, listed, name_of, names_of
+from fsm.parts import Instance, name_of, names_of
 from fsm.table import Move
-from fsm.values import Id
+from fsm.values import Id, listed, several
 from fsm.world import World
 
 
@@ -32,14 +32,17 @@ class StepProperty:
     sentence: str
     test: Callable[[Move[Any], World], bool]
     of: tuple[Id, ...] = field(default=(), converter=names_of, kw_only=True)
-    on: tuple[type, ...] = field(default=(), converter=listed, kw_only=True)
+    on: tuple[type, ...] = field(default=(), converter=several, kw_only=True)
     sought: ClassVar[bool]
 
     def found_in(self, move: Move[Any], world: World) -> bool:
         """Whether this move breaks the promise, or reaches the goal."""
-        if (self.of and move.instance not in self.of) or (self.on and type(move.event) not in self.on):
+        if not self.judges(move.instance, type(move.event)):
             return False
         return verdict_of(self.test(move, world), f"property {self.name!r}") is self.sought
+
+    def judges(self, instance: str, event: type) -> bool:
+        return (not self.on or event in self.on) and (not self.of or instance in self.of)
 
 
 class Always(StateProperty):
@@ -71,7 +74,8 @@ class Fairness:
     """An assumption that a machine does not put off a group of rows for ever.
 
     It holds apart for each waiting call and each message. With no rows named, it covers all that the machine
-    does except at the environment's request. A loss, a crash and a step that changes nothing satisfy no fairness.
+    begins itself: not a request of the environment, nor what reaches it over a direct link. A loss, a crash and a step
+    that changes nothing satisfy no fairness.
     """
 
     instance: Id
@@ -93,11 +97,11 @@ class Strong(Fairness):
 
 
 def _fairness(assumed: Fairness | Iterable[Fairness]) -> tuple[Fairness, ...]:
-    return listed(assumed)
+    return several(assumed)
 
 
 def _each(values: Iterable[Any] | None) -> tuple[Any, ...] | None:
-    return None if values is None else tuple(values)
+    return None if values is None else listed(values)
 
 
 @frozen

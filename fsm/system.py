@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from attrs import evolve, field, frozen
 
 from fsm.edits import Edit, apply
-from fsm.errors import SpecError, refuse, unknown
+from fsm.errors import SpecError, misfits, refuse, unknown
 from fsm.events import Crashed
 from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, Part, View, names_of
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, Gap, LeadsTo, Property, StateProperty, StepProperty
@@ -16,6 +16,7 @@ from fsm.values import Id, describe, exact, field_names, several
 from fsm.world import World
 
 T = TypeVar("T")
+_BUDGETED = ("budget", "lose", "duplicate")
 
 
 def _parts(parts: Iterable[Part]) -> tuple[Part, ...]:
@@ -53,6 +54,7 @@ class System:
     def __attrs_post_init__(self) -> None:
         refuse("the system", _strays(self))
         refuse("the system", [*_name_mistakes(self), *_part_mistakes(self), *_property_mistakes(self)])
+        refuse("the system", _function_mistakes(self))
 
     def all(self, kind: type[T]) -> list[T]:
         """The parts of one kind."""
@@ -68,8 +70,7 @@ class System:
 
     @property
     def budgets(self) -> list[Budget]:
-        drawn = [getattr(part, use, None) for part in self.parts for use in ("budget", "lose", "duplicate")]
-        return list(dict.fromkeys(budget for budget in drawn if budget is not None))
+        return list(dict.fromkeys(_drawn_on(self)))
 
     @property
     def claims(self) -> tuple[Property, ...]:
@@ -89,6 +90,22 @@ class System:
     def gap_names(self) -> list[str]:
         return [gap.property.name for gap in self.gaps]
 
+    @property
+    def doubts(self) -> list[str]:
+        """What is allowed, but leaves out behaviour that its author may well believe to be there."""
+        lines = [
+            f"the environment {part.name!r} of {part.target} has no events, so it does nothing"
+            for part in self.all(Environment)
+            if not part.events
+        ]
+        lines += ["a Crash has no targets, so it does nothing" for part in self.all(Crash) if not part.targets]
+        limited = {id(budget): budget.name for budget in _drawn_on(self) if budget.size}
+        return lines + [
+            f"{count} budgets are named {name!r}, so they are one; name them apart, or pass the one object around"
+            for name, count in Counter(limited.values()).items()
+            if count > 1
+        ]
+
     def edited(self, edits: Iterable[Edit]) -> "System":
         edits = list(edits)
         tables = {table: apply(edits, table) for table in self.tables}
@@ -96,6 +113,10 @@ class System:
             raise SpecError(f"an edit changes the table {min(missing)!r}, which this system does not use")
         parts = [evolve(p, table=tables[p.table]) if isinstance(p, Instance) else p for p in self.parts]
         return evolve(self, parts=parts)
+
+
+def _drawn_on(system: System) -> list[Budget]:
+    return [budget for part in system.parts for use in _BUDGETED if (budget := getattr(part, use, None))]
 
 
 def _strays(system: System) -> Iterator[str]:
@@ -110,6 +131,14 @@ def _strays(system: System) -> Iterator[str]:
             yield f"instance {instance.name!r} needs a Table, not {instance.table!r}"
     if not system.all(Instance):
         yield "it has no instance"
+    for part in system.parts:
+        for use in _BUDGETED:
+            budget = getattr(part, use, None)
+            if budget is not None and not isinstance(budget, Budget):
+                example = f'{use}=Budget("{use}", {budget if type(budget) is int else 1})'
+                yield f"`{use}` takes a Budget, not {budget!r}; write {example}, with the size None for no limit"
+            elif budget is not None and budget.size is not None and not isinstance(budget.size, int):
+                yield f"the size of budget {budget.name!r} is a whole number, or None for no limit, not {budget.size!r}"
 
 
 def _name_mistakes(system: System) -> Iterator[str]:
@@ -172,6 +201,32 @@ def _mutable(value: object, subject: str) -> Iterator[str]:
         exact(value)
     except SpecError as error:
         yield f"{subject}: {error}"
+
+
+def _function_mistakes(system: System) -> Iterator[str]:
+    if system.finished is not None:
+        yield from misfits("`finished`", system.finished, "world")
+    for part in system.parts:
+        if isinstance(part, Environment) and part.when is not None:
+            yield from misfits(f"`when` of the environment of {part.target}", part.when, "world", "event")
+        elif isinstance(part, Crash) and part.when is not None:
+            yield from misfits("`when` of a crash", part.when, "world")
+        elif isinstance(part, View):
+            states = [f"state{n}" for n, _ in enumerate(part.of, 1)]
+            for mistake in misfits(f"the summary of view {part.target}.{part.attribute}", part.summary, *states):
+                yield f"{mistake} or `lambda *states: ...`, since it gets one state for each machine in `of`"
+        elif isinstance(part, Monitor):
+            yield from misfits(f"`update` of monitor {part.name!r}", part.update, "value", "move")
+            if part.when is not None:
+                yield from misfits(f"`when` of monitor {part.name!r}", part.when, "move")
+    for claim in system.claims:
+        if isinstance(claim, LeadsTo):
+            parameters = ["world"] if claim.each is None else ["world", "case"]
+            yield from misfits(f"the trigger of {claim.name!r}", claim.trigger, *parameters)
+            yield from misfits(f"the goal of {claim.name!r}", claim.goal, *parameters)
+        else:
+            parameters = ["move", "world"] if isinstance(claim, StepProperty) else ["world"]
+            yield from misfits(f"the test of {claim.name!r}", claim.test, *parameters)
 
 
 def _property_mistakes(system: System) -> Iterator[str]:

@@ -8,9 +8,9 @@ from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
 import attrs
 from attrs import evolve, field, frozen
 
-from fsm.errors import NoRow, SpecError, refuse, unknown, verdict_of
+from fsm.errors import NoRow, SpecError, misfits, refuse, unknown, verdict_of
 from fsm.events import Own
-from fsm.values import class_of, describe, exact, field_names, is_frozen, several
+from fsm.values import describe, exact, field_names, is_frozen, items_of, listed, several
 
 
 class HasPhase(Protocol):
@@ -78,6 +78,8 @@ class Row(Generic[S]):
         maybe: bool = False,
         hidden: bool = False,
     ) -> None:
+        if isinstance(then, set | frozenset) and len(then) > 1:
+            raise SpecError(f"the effects of row {name!r} are applied in order, so give them as a tuple, not a set")
         behaviour = several(when), several(unless), several(then), reply, several(wait), several(send)
         self.__attrs_init__(name, several(event), several(source), to, *behaviour, maybe, hidden)
 
@@ -96,8 +98,8 @@ class Row(Generic[S]):
         after = state
         for effect in self.then:
             after = effect(after, event)
-            if type(after) is not type(state) and class_of(after) is not class_of(state):
-                wanted = f"it must return the new state, of the class {class_of(state).__name__} and no other"
+            if type(after) is not type(state):
+                wanted = f"it must return the new state, of the class {type(state).__name__} and no other"
                 raise SpecError(f"an effect of row {self.name!r} returned {after!r}; {wanted}")
         if after is not state and after.phase is not state.phase:
             raise SpecError(f"an effect of row {self.name!r} changed the phase; only the row's `to` may")
@@ -113,7 +115,7 @@ class Row(Generic[S]):
 
 
 def _produce(makers: tuple[Any, ...], state: object, event: object) -> tuple[Any, ...]:
-    return tuple(item for maker in makers for item in (several(maker(state, event)) if callable(maker) else (maker,)))
+    return tuple(item for maker in makers for item in (items_of(maker(state, event)) if callable(maker) else (maker,)))
 
 
 @frozen
@@ -138,6 +140,10 @@ class Table(Generic[S]):
 
     A machine may rest for good in a `final` phase. `durable` fields survive a crash. `commands` are the types
     of output that a shell carries out, which a system therefore need not deliver to anyone.
+
+    In a `total` table it is an error if no row takes a request, except while the table is `busy(state, event)`, as
+    when a lock is held. `total` is True, or the classes of event that count as requests. In an `exclusive` table it
+    is an error if two rows match, `maybe` rows aside.
     """
 
     name: str
@@ -146,7 +152,11 @@ class Table(Generic[S]):
     final: tuple[Enum, ...]
     durable: tuple[str, ...]
     commands: tuple[type, ...]
+    total: bool | tuple[type, ...]
+    busy: Guard[S] | None
+    exclusive: bool
     edited: bool
+    uncertain: set[str] = field(init=False, repr=False, factory=set)  # the names of the `maybe` rows
     _index: dict[tuple[object, str], list[Row[S]]] = field(init=False, repr=False, factory=dict)
 
     def __init__(
@@ -158,10 +168,18 @@ class Table(Generic[S]):
         final: Several[Enum] = (),
         durable: Several[str] = (),
         commands: Several[type] = (),
+        total: bool | Several[type] = False,
+        busy: Guard[S] | None = None,
+        exclusive: bool = False,
         edited: bool = False,
     ) -> None:
-        self.__attrs_init__(name, initial, tuple(rows), several(final), several(durable), several(commands), edited)
+        if isinstance(rows, set | frozenset):
+            raise SpecError(f"the rows of table {name!r} are tried in order, so give them as a list, not a set")
+        lists = listed(rows), several(final), several(durable), several(commands)
+        total = total if isinstance(total, bool) else several(total)
+        self.__attrs_init__(name, initial, *lists, total, busy, exclusive, edited)
         refuse(f"table {name!r}", _mistakes(self))
+        self.uncertain.update(row.name for row in self.rows if row.maybe)
         for row in self.rows:
             for kind in row.event:
                 for phase in self.expand(row.source):
@@ -188,27 +206,45 @@ class Table(Generic[S]):
     def moves(self, state: S, event: object, instance: str = "", call: object = None) -> list[Move[S]]:
         """Every outcome of an event: the `maybe` rows that match, up to and with the first certain one."""
         found = []
-        for row in self._candidates(state, event):
+        for row in self.candidates(state, event):
             if row.allows(state, event):
                 found.append(row.fire(state, event, instance, call))
                 if not row.maybe:
+                    self.refuse_rivals(row, state, event)
                     break
         return found
 
     def step(self, state: S, event: object, row: str | None = None) -> Move[S]:
         """The one outcome that a running program takes: the certain one, or the `maybe` row that it names."""
-        for each in self._candidates(state, event):
+        for each in self.candidates(state, event):
             if (not each.maybe or each.name == row) and each.allows(state, event):
                 if row in (None, each.name):
+                    self.refuse_rivals(each, state, event)
                     return each.fire(state, event)
                 break
         raise self.no_row(state, event, row)
+
+    def must_take(self, state: S, event: object) -> bool:
+        """Whether the table is declared to have a row for this, `maybe` rows aside."""
+        if self.total is False or (self.total is not True and type(event) not in self.total):
+            return False
+        return self.busy is None or not verdict_of(self.busy(state, event), f"`busy` of table {self.name!r}")
+
+    def refuse_rivals(self, row: Row[S], state: S, event: object) -> None:
+        """In an exclusive table, insist that no other row matches where this one does."""
+        for other in self.candidates(state, event) if self.exclusive and not row.maybe else ():
+            if other is not row and not other.maybe and other.allows(state, event):
+                raise SpecError(
+                    f"table {self.name!r} is exclusive, but rows {row.name!r} and {other.name!r} both take "
+                    f"{describe(event)} in {describe(state)}; narrow a guard"
+                )
 
     def no_row(self, state: S, event: object, row: str | None = None) -> NoRow:
         subject = f"row {row!r} of {self.name!r} does not take" if row else f"no row of {self.name!r} takes"
         return NoRow(f"{subject} {describe(event)} in phase {describe(state.phase)}")
 
-    def _candidates(self, state: S, event: object) -> Collection[Row[S]]:
+    def candidates(self, state: S, event: object) -> Collection[Row[S]]:
+        """The rows for this event and phase, in order, whatever their guards say."""
         return self._index.get((event.row if type(event) is Own else type(event), state.phase._name_), ())
 
 
@@ -236,6 +272,12 @@ def _mistakes(table: Table[Any]) -> Iterator[str]:
     fields = field_names(type(table.initial)) or ()
     yield from (unknown("durable field", name, fields) for name in table.durable if name not in fields)
     yield from (f"unknown final phase {p!r}" for p in table.final if p is not ANY and not isinstance(p, phases))
+    for kind in () if isinstance(table.total, bool) else table.total:
+        if not isinstance(kind, type):
+            yield f"`total` is True, or classes of event, not {kind!r}"
+    if table.busy is not None:
+        yield from misfits("`busy`", table.busy, "state", "event")
+        yield from ["`busy` is for a total table; add total=True"] * (not table.total)
     names = Counter(row.name for row in table.rows)
     yield from (f"duplicate row name {name!r}" for name, count in names.items() if count > 1)
     kinds = Counter(kind.__name__ for kind in table.events if isinstance(kind, type))
@@ -260,12 +302,13 @@ def _row_mistakes(row: Row[Any], phases: type[Enum]) -> Iterator[str]:
     for kind in row.event:
         if not isinstance(kind, type) or not is_frozen(kind):
             yield f"its event must be a frozen attrs class, not {kind!r}"
-    for function in row.when + row.unless + row.then:
-        if not callable(function):
-            yield f"{function!r} is not a function of (state, event)"
+    for subject, functions in {"a guard": row.when + row.unless, "an effect": row.then}.items():
+        yield from (mistake for function in functions for mistake in misfits(subject, function, "state", "event"))
     for output in (row.reply, *row.wait, *row.send):
         if isinstance(output, type):
             yield f"it gives the class {output.__name__}; write {output.__name__}(...), or a function of (state, event)"
+        elif callable(output):
+            yield from misfits("an output", output, "state", "event")
     if row.wait and row.reply is not None:
         yield "it both replies and waits"
     if Own in row.event and (row.wait or row.reply is not None):

@@ -144,6 +144,7 @@ def under_way(interpreter: Interpreter, state: tuple[Any, ...]) -> Iterator[str]
             yield f"{names[1]} -> {names[0]}: {describe(value.event)} waits for {describe(value.waits)}"
         for pending in value if kind == "link" else ():
             stage = f"waits for {describe(pending.waits)}" if pending.waits else "is in flight"
+            stage += ", and may be overtaken" * pending.straggling
             stage = f"has its answer {describe(pending.answer)} in flight" if pending.answer else stage
             yield f"{names[0]} -> {names[1]}: {describe(pending.event)} {stage}"
 

@@ -1,7 +1,9 @@
 """The immutable values that states and events are made of: comparing, renaming and printing them."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import inspect
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -16,9 +18,6 @@ import attrs
 from fsm.errors import SpecError
 
 T = TypeVar("T")
-
-# A checker may pass a subclass in place of a state. This attribute of the subclass names the real class.
-STANDS_FOR = "__stands_for__"
 
 
 class Id(str):
@@ -37,8 +36,9 @@ class Bag(tuple[Any, ...]):
         return super().__new__(cls, sorted(items, key=describe) if len(items) > 1 else items)
 
 
-def class_of(value: object) -> type:
-    return getattr(type(value), STANDS_FOR, type(value))
+def spliced(items: tuple[T, ...], start: int, stop: int, *new: T) -> tuple[T, ...]:
+    """A tuple or bag with a stretch replaced. It is not sorted again, so what is new must belong there."""
+    return tuple.__new__(type(items), (*items[:start], *new, *items[stop:]))
 
 
 def field_names(kind: type) -> tuple[str, ...] | None:
@@ -90,8 +90,7 @@ _OWN_KEYS = frozenset({int, str, bytes, type(None)})
 
 
 @cache
-def _keyer(kind: type) -> Callable[[Any], Hashable]:
-    kind = getattr(kind, STANDS_FOR, kind)
+def _keyer(kind: Any) -> Callable[[Any], Hashable]:
     if issubclass(kind, Enum):
         return lambda member: (kind, member._name_ or member._value_)
     if issubclass(kind, int | str | bytes | Fraction | UUID | PurePath | timedelta | type):
@@ -121,12 +120,23 @@ def rename(value: T, names: Mapping[str, str]) -> T:
     fields = field_names(kind)
     if isinstance(item, tuple | frozenset):
         items = [rename(each, names) for each in item]
-        item = kind(*items) if fields else kind(items)
+        item = kind(*items) if fields else tuple.__new__(Bag, items) if kind is Bag and names == {} else kind(items)
     elif isinstance(item, Mapping):
         item = kind(dict(rename(pair, names) for pair in item.items()))
     elif fields:
-        item = build(class_of(value), [(name, rename(getattr(value, name), names)) for name in fields])
+        item = build(kind, [(name, rename(getattr(value, name), names)) for name in fields])
     return item  # type: ignore[no-any-return]
+
+
+def parts_of(value: object) -> Iterator[tuple[object, int]]:
+    """A value and all that is inside it, each once and with its depth, however deep that goes."""
+    todo, seen = [(value, 0)], set[int]()
+    for part, depth in todo:
+        yield part, depth
+        names = field_names(type(part)) or ()
+        inside = part if isinstance(part, tuple | frozenset) else [getattr(part, name) for name in names]
+        todo += [(each, depth + 1) for each in inside if id(each) not in seen]
+        seen.update(map(id, inside))
 
 
 def describe(value: object) -> str:
@@ -160,9 +170,32 @@ def printable(text: str) -> str:
     return str(text) if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def several(value: Any) -> tuple[Any, ...]:
-    """Lets a declaration say one thing, or a collection of them."""
+def items_of(value: Any) -> tuple[Any, ...]:
+    """Nothing, one thing or a collection, as a tuple. A set is sorted, so that no run depends on its order."""
     if value is None:
         return ()
-    plural = type(value) in (tuple, list, set, frozenset) or isinstance(value, range) or hasattr(value, "__next__")
+    if type(value) in (set, frozenset):
+        return tuple(sorted(value, key=describe))
+    plural = type(value) in (tuple, list) or isinstance(value, range) or hasattr(value, "__next__")
     return tuple(value) if plural else (value,)
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """Lets a declaration say one thing, or a collection of them. An iterator can be given only once."""
+    if not hasattr(value, "__next__"):
+        return items_of(value)
+    closed = inspect.isgenerator(value) and inspect.getgeneratorstate(value) == inspect.GEN_CLOSED
+    items = tuple(value)
+    if not items and (closed or any(value is each for each in _SPENT)):
+        raise SpecError(f"this {type(value).__name__} has been used up, so it gives nothing; make it a list")
+    if items and not inspect.isgenerator(value):
+        _SPENT.append(value)
+    return items
+
+
+def listed(values: Iterable[T]) -> tuple[T, ...]:
+    """The same, where only a collection will do."""
+    return several(values if isinstance(values, Iterator | set | frozenset) else tuple(values))
+
+
+_SPENT: deque[object] = deque(maxlen=1024)  # only a generator can itself tell that it was used

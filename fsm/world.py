@@ -45,7 +45,7 @@ class World:
         if type(part) is Instance and (cell := self._where.get(part.name)) is not None:
             return self._cells[cell]  # by far the most common, so it goes first
         if isinstance(part, Environment):
-            return tuple(self._cells[cell] for cell in self._find(part))
+            return tuple(self._cells[cell] for cell in self._where.get(id(part)) or self._find(part))
         if isinstance(part, Link):
             return self._cells[self._find((part.source, part.target))]
         return self._cells[self._find(part if isinstance(part, str) else part.name)]

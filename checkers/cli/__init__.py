@@ -2,13 +2,16 @@
 
 import importlib
 import sys
+from collections.abc import Callable
+from functools import wraps
 
 import typer
 
 from checkers.cli.check import with_ray_address
+from checkers.cli.console import outlive_readers, reporting
 from checkers.cli.tuning import tune_process
 
-COMMANDS = ("list", "check", "explore", "replay", "show", "step", "serve", "conform", "validate")
+COMMANDS = ("list", "check", "mutate", "explore", "replay", "show", "step", "serve", "conform", "validate")
 
 app = typer.Typer(
     help="State machines as tables: check them, run them, and hold real code against them.\n\n"
@@ -18,17 +21,39 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """Only a command's verdict may set the exit status, so a user's code must not leave by itself."""
+
+    @wraps(command)
+    def run(**options: object) -> None:
+        try:
+            command(**options)
+        except (Exception, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            from checkers.evidence import blame
+            from fsm import FencepostError
+
+            raise FencepostError(blame(error)) from error
+
+    return run
+
+
 for _name in COMMANDS:
-    app.command(_name)(importlib.import_module(f"{__name__}.{_name}").command)
+    _command = importlib.import_module(f"{__name__}.{_name}").command
+    app.command(_name)(_guarded(_command if _name in ("step", "serve") else reporting()(_command)))
 
 
 def main() -> None:
     """Run the command line. Status 1 means a violation, so no error may leave by Python's default exit."""
     tune_process()
+    outlive_readers()
     try:
         app(with_ray_address(sys.argv[1:]))
     except SystemExit as stop:
-        # Typer leaves with 130 on Ctrl-C, and with 1 when the reader of its output has gone.
+        # Typer leaves with 130 on Ctrl-C, and with 1 on a broken pipe.
         sys.exit(3 if stop.code == 130 else 2 if isinstance(stop.__context__, BrokenPipeError) else stop.code)
     except Exception as error:
         import traceback

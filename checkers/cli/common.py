@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from checkers.cli.console import say
+
 if TYPE_CHECKING:
     from checkers.result import Result
     from fsm import Spec, Trace
@@ -35,13 +37,21 @@ def chosen_one(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None
     return configure([load(reference)], sizes or (), faults or (), fixes or ())[0]
 
 
+def writable(path: Path | None, *inputs: Path | None) -> None:
+    """Refuse a place for output now, and not after a long search."""
+    from checkers.loading import require_writable
+
+    if path:
+        require_writable(path, *filter(None, inputs))
+
+
 def finish(results: "Sequence[Result]", as_json: bool, trace_file: Path | None = None, group: bool = False) -> NoReturn:
     """Print the JSON, save the trace and exit. Text is printed by the command, as each result arrives."""
     from checkers.result import EXIT_STATUS
 
     if as_json:
         documents = [result.to_json() for result in results]
-        print(json.dumps(documents if group else documents[0], indent=1))
+        say(json.dumps(documents if group else documents[0], indent=1))
     if trace_file:
         traces = [result.trace for result in results if result.trace]
         traces += [o.trace for r in results for o in r.properties if o.trace and o.verdict == "known-gap"]

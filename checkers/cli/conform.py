@@ -1,13 +1,12 @@
 """`fencepost conform`."""
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Seed, Sizes, TraceFile, chosen_one, finish
+from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Seed, Sizes, TraceFile, chosen_one, finish, writable
+from checkers.cli.console import say
 
 Machine = Annotated[str | None, typer.Option(metavar="NAME", help="The machine of the spec that is implemented.")]
 Waive = Annotated[list[str] | None, typer.Option(metavar="ROW", help="Do not hold it to this row. Repeatable.")]
@@ -39,21 +38,20 @@ def command(
     """
     from checkers.conformance import conform, rerun
 
-    # What the implementation prints must not get into the report.
-    with redirect_stdout(sys.stderr):
-        if replay:
-            result = rerun(replay, target)
-        else:
-            result = conform(
-                target,
-                spec=chosen_one(reference, sizes, faults, fixes),
-                machine=machine,
-                seed=seed,
-                operations=operations,
-                waive=waive or (),
-                examples=examples,
-                seconds=seconds,
-            )
+    writable(trace_file, replay)
+    if replay:
+        result = rerun(replay, target)
+    else:
+        result = conform(
+            target,
+            spec=chosen_one(reference, sizes, faults, fixes),
+            machine=machine,
+            seed=seed,
+            operations=operations,
+            waive=waive or (),
+            examples=examples,
+            seconds=seconds,
+        )
     if not as_json:
-        print(result)
+        say(result)
     finish([result], as_json, trace_file)

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import Faults, Fixes, Json, Seed, Sizes, SpecArgument, TraceFile, chosen, finish
+from checkers.cli.common import Faults, Fixes, Json, Seed, Sizes, SpecArgument, TraceFile, chosen, finish, writable
+from checkers.cli.console import say
 
 
 def command(
@@ -25,13 +26,14 @@ def command(
     from checkers.exploration.harness import EXAMPLES, explore
 
     specs, results = chosen(reference, sizes, faults, fixes), []
+    writable(trace_file)
     with TemporaryDirectory() as home:
         set_hypothesis_home_dir(home)  # or it leaves a folder in the working directory
         try:
             for spec in specs:
                 results.append(explore(spec, seed=seed, examples=examples or EXAMPLES))
                 if not as_json:
-                    print(results[-1], flush=True)
+                    say(results[-1])
                 if results[-1].verdict == "inconclusive":
                     break
         finally:

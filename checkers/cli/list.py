@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from checkers.cli.common import SPEC_HELP, Faults, Json, Sizes
+from checkers.cli.console import say
 
 
 def command(
@@ -32,7 +33,7 @@ def command(
         for spec in specs
     ]
     if as_json:
-        print(json.dumps(entries, indent=1))
+        say(json.dumps(entries, indent=1))
         return
     for spec in specs:
         lines = [spec.name, f"  {spec.summary}"] if spec.summary else [spec.name]
@@ -40,4 +41,4 @@ def command(
         lines += [f"  property   {claim.name}" for claim in spec.system.properties]
         lines += [f"  known gap  {name}" for name in spec.system.gap_names]
         lines += [f"  fault      {fault.name} (breaks {fault.breaks})" for fault in spec.faults]
-        print("\n".join(map(printable, lines)), end="\n\n")
+        say("\n".join(map(printable, lines)), end="\n\n")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from checkers.cli.common import Faults, Json, Sizes, finish
+from checkers.cli.console import say
 
 
 def command(
@@ -33,5 +34,5 @@ def command(
         spec = spec_of(trace)
     result = replay(file, configure([spec], sizes or (), faults or ())[0])
     if not as_json:
-        print(result)
+        say(result)
     finish([result], as_json)

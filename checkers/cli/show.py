@@ -2,13 +2,13 @@
 
 import io
 import shutil
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Sizes, chosen
+from checkers.cli import console
+from checkers.cli.common import SPEC_HELP, Faults, Fixes, Sizes, chosen, writable
 
 if TYPE_CHECKING:
     from fsm import Trace
@@ -36,15 +36,17 @@ def command(
     from checkers.showing import show
 
     subject = saved_trace(reference, sizes, faults, fixes) or chosen(reference, sizes, faults, fixes)
-    width = shutil.get_terminal_size().columns if output is None and sys.stdout.isatty() else None
+    writable(output, Path(reference))
+    stream = console.output()
+    width = shutil.get_terminal_size().columns if output is None and stream.isatty() else None
     wanted: Any = form  # `show` checks it
     drawn = show(subject, wanted, table=table, event=event, phase=phase, max_states=max_states, width=width)
     if output:
         output.write_text(drawn, encoding="utf-8")
         return
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a redirected page must match the encoding that it declares
-    sys.stdout.write(drawn)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(encoding="utf-8")  # a redirected page must match the encoding that it declares
+    console.say(drawn, end="")
 
 
 def saved_trace(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes) -> "Trace | None":

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import Faults, Fixes, Json, Sizes, SpecArgument, TraceFile, chosen_one, finish
+from checkers.cli.common import Faults, Fixes, Json, Sizes, SpecArgument, TraceFile, chosen_one, finish, writable
 from checkers.cli.conform import Machine, Waive
+from checkers.cli.console import say
 
 
 def command(
@@ -24,7 +25,8 @@ def command(
     from checkers.conformance import PARTICIPANT, validate
 
     spec = chosen_one(PARTICIPANT if reference == "checkpoint" else reference, sizes, faults, fixes)
+    writable(trace_file, log)
     result = validate(spec, log, machine=machine, waive=waive or ())
     if not as_json:
-        print(result)
+        say(result)
     finish([result], as_json, trace_file)

@@ -1,6 +1,7 @@
 """What is possible in a state, worked out once for each combination of the fields that decide it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from attrs import define, field
@@ -83,7 +84,6 @@ class Lookahead:
         self.size = 0
         self._interpreter = WatchingInterpreter(system)
         self._slots = Slots(self._interpreter)
-        self._watched = Watched.of(self._slots, self._interpreter.initial)
         self._numbers: dict[Hashable, int] = {}
         self._sources = [(source, Memo[list[_Question]]()) for source in self._interpreter.sources]
         self._questions: dict[Hashable, _Question] = {}
@@ -93,15 +93,15 @@ class Lookahead:
         return tuple(map(self._number, self._slots.split(state)))
 
     def options(self, state: tuple[Any, ...], key: Key) -> list[Option]:
-        watched, found = self._watching(state), []
+        found = []
         for source, memo in self._sources:
             if (questions := memo.get(key)) is None:
-                watched.reads.clear()
-                questions = memo.put(key, watched, [self._question(offer) for offer in source(watched)])
+                with self._watching(state) as watched:
+                    questions = memo.put(key, watched, [self._question(offer) for offer in source(watched)])
             for question in questions:
                 if (options := question.options.get(key)) is None:
-                    watched.reads.clear()
-                    options = question.options.put(key, watched, self._learn(question.offer, watched))
+                    with self._watching(state) as watched:
+                        options = question.options.put(key, watched, self._learn(question.offer, watched))
                 found += options
         return found
 
@@ -110,14 +110,15 @@ class Lookahead:
         return [memo.get(key) or self._read(test, memo, state, key) for test, memo in self._claims]
 
     def _read(self, test: Callable[[Any], bool], memo: Memo[object], state: tuple[Any, ...], key: Key) -> object:
-        watched = self._watching(state)
-        test(self._interpreter.world(watched))
+        with self._watching(state) as watched:
+            test(self._interpreter.world(watched))
         return memo.put(key, watched, object())
 
-    def _watching(self, state: tuple[Any, ...]) -> Watched:
-        self._watched.values = [(value,) for value in self._slots.split(state)]
-        self._watched.reads.clear()
-        return self._watched
+    @contextmanager
+    def _watching(self, state: tuple[Any, ...]) -> Iterator[Watched]:
+        watched = Watched.of(self._slots, state)
+        with self._slots.watching():
+            yield watched
 
     def _question(self, offer: Offer) -> _Question:
         place = (offer.cause, offer.sender, offer.instance, offer.homes, offer.position, offer.budget, id(offer.crash))
@@ -128,7 +129,7 @@ class Lookahead:
         options = []
         for outcome, step in enumerate(self._interpreter.take(offer, state)):
             self._interpreter.found_in_step(step)  # for what it reads
-            writes = tuple((slot, self._number(value)) for slot, value in self._slots.written(step.writes))
+            writes = tuple((slot, self._number(value)) for slot, value in self._slots.written(step.writes, state))
             rows = (offer.cause.value, *((move.instance, move.row) for move in step.moves))
             options.append(Option(offer, outcome, self._numbers.setdefault(rows, len(self._numbers)), writes))
         return options

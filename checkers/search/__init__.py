@@ -1,20 +1,25 @@
 """The exhaustive search."""
 
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
+from itertools import chain
 from typing import Any
 
+from checkers.evidence import FAILURES, SpecCrashed
 from checkers.loading import built
-from checkers.result import Result
+from checkers.purity import Purity
+from checkers.result import Result, strictly
 from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
-from checkers.search.limits import CutShort, MemoryLimit
+from checkers.search.limits import CutShort, MemoryLimit, cores
 from checkers.search.seen import Seen, Store
 from checkers.search.symmetry import Symmetry
-from checkers.verdicts import conclude, fatal, wanted
+from checkers.verdicts import conclude, fatal, fired_rows, untested, wanted, warned
+from checkers.watch import WatchingInterpreter
 from fsm import Spec, System, Trace
+from fsm.errors import NotTotal
 from fsm.family import as_spec
 
 MAX_THREADS = 4  # between array operations a thread needs the interpreter lock, so more do not help
@@ -29,78 +34,105 @@ def check(
     reduce: bool = True,
     ray: str | None = None,
     progress: Progress | None = None,
+    strict: bool = False,
 ) -> Result:
     """Check the properties, or `only` those named, in every reachable state.
 
     A limit or Ctrl-C makes the result inconclusive. `max_memory` is in bytes. `reduce` uses the declared symmetry.
     `ray` is the address of a Ray cluster to hold the states, or "local". `progress` is called now and then
-    with the number of states and the depth.
+    with the number of states and the depth. If `strict`, a result with warnings is violated.
     """
     spec = built(as_spec(subject))
-    asked = wanted(spec, only)
-    expander, memory = Expander(spec.system, asked), MemoryLimit(max_memory)
+    run = partial(_check, spec, wanted(spec, only), max_states, max_memory, reduce, ray, progress)
+    try:
+        result = run(total=True)
+    except SpecCrashed as error:
+        # A fault may leave a request without a row. What that breaks says more than that the table is not total.
+        edited = any(table.edited for table in spec.system.tables)
+        if not (edited and isinstance(error.__cause__, NotTotal)) or (result := run(total=False)).verdict != "violated":
+            raise
+    return strictly(result) if strict else result
+
+
+def _check(
+    spec: Spec,
+    asked: list[str],
+    max_states: int | None,
+    max_memory: int | None,
+    reduce: bool,
+    ray: str | None,
+    progress: Progress | None,
+    total: bool,
+) -> Result:
     notes: list[str] = []
-    symmetry = None
-    if reduce and any(len(group) > 1 for group in spec.system.symmetric):
-        symmetry = None if expander.live else Symmetry(expander)
-        notes += [] if symmetry else ["symmetry is off, to check liveness"]
-    threads = min(
-        MAX_THREADS, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    details: dict[str, Any] = {"reduced": symmetry is not None}
+    details: dict[str, Any] = {}
+    found: dict[str, Trace] = {}
+    decided: list[str] = []
+    purity = Purity(spec.system)
     with ExitStack() as stack:
-        pool = stack.enter_context(ThreadPoolExecutor(threads))
+        pool = stack.enter_context(ThreadPoolExecutor(min(MAX_THREADS, cores())))
         store: Store = Seen(pool)
         if ray is not None:
             from checkers.search.cluster import cluster
 
             store = stack.enter_context(cluster(ray, notes, details))
-        search = Search(spec, expander, symmetry, store, pool)
-        found: dict[str, Trace] = {}
-        decided: list[str] = []
+        stack.enter_context(purity.enforced())
         try:
-            _settle(search, asked, found, decided, max_states, memory, progress or (lambda states, depth: None))
-        except Raised as raised:
-            raise search.crashed(raised) from raised.__cause__
-        except (CutShort, KeyboardInterrupt, MemoryError) as stop:
-            interrupted = details["interrupted"] = isinstance(stop, KeyboardInterrupt)
-            reason = (
-                "it was interrupted" if interrupted else str(stop) if isinstance(stop, CutShort) else "memory ran out"
-            )
-            notes.append(f"cut short: {reason}")
-            if not search.complete and not fatal(spec.system).isdisjoint(expander.found):
+            expander = Expander(WatchingInterpreter(spec.system, strict=total), asked)
+        except FAILURES as error:
+            raise SpecCrashed(spec, None, error) from error
+        symmetry = None
+        if reduce and any(len(group) > 1 for group in spec.system.symmetric):
+            symmetry = None if expander.live else Symmetry(expander)
+            notes += [] if symmetry else ["symmetry is off, to check liveness"]
+        search, memory = Search(spec, expander, symmetry, store, pool), MemoryLimit(max_memory)
+
+        def check_limits() -> None:
+            if max_states is not None and search.states > max_states:
+                raise CutShort(f"it passed the limit of {max_states:,} states")
+
+        def pause() -> None:
+            memory.check()
+            search.growth.watch(search.depth)
+            if progress:
+                progress(search.states, search.depth)
+
+        try:
+            # In such an order that stopping at any point claims nothing false.
+            search.run(check_limits, pause)
+            found |= search.traces(expander.found)
+            live = [claim.name for claim in expander.live]
+            decided += [name for name in asked if name not in live and search.complete]
+            for name, trace in search.liveness(memory):
+                found |= {name: trace} if trace else {}
+                decided.append(name)
+        except (Raised, CutShort, KeyboardInterrupt, MemoryError) as stop:
+            growing = [] if search.complete else search.growth.lines(search.depth)
+            if isinstance(stop, Raised) and not (growing and isinstance(stop.__cause__, RecursionError | MemoryError)):
+                raise search.crashed(stop) from stop.__cause__
+            details["interrupted"] = isinstance(stop, KeyboardInterrupt)
+            notes += [f"cut short: {_reason(stop.__cause__ if isinstance(stop, Raised) else stop)}", *growing]
+            if not search.complete and (broken := fatal(spec.system) & expander.found.keys()):
                 expander.forget()
                 with suppress(CutShort):  # the levels went with a lost worker
-                    found = search.traces()
-    assumed = details["symmetry_assumed"] = symmetry is not None and not symmetry.proved
+                    found = search.traces(broken if isinstance(stop, Raised) else expander.found)
+    assumed = symmetry is not None and not symmetry.proved
+    details |= {"reduced": symmetry is not None, "symmetry_assumed": assumed, "python_calls": expander.calls}
     if symmetry:
         basis = "; the symmetry was tested on a sample, and --no-reduce does without it" if assumed else ""
         notes.insert(0, f"one state stands for each symmetric class{basis}")
-    notes += [f"warning: the trigger of {name} never holds, so it claims nothing" for name in expander.untriggered]
-    fired = {f"{expander.interpreter.instances[name].table.name}: {row}" for name, row in expander.fired}
-    details["python_calls"] = expander.calls
+    doubts = purity.doubts(partial(chain.from_iterable, expander.codec.values))
+    notes += warned(spec, *untested(spec.system, decided, expander.fired, expander.untriggered), *doubts)
+    fired = fired_rows(spec.system, expander.fired)
     return conclude(
         spec, found, asked, decided, fired, notes, states=search.states, depth=search.depth, details=details
     )
 
 
-def _settle(
-    search: Search,
-    asked: list[str],
-    found: dict[str, Trace],
-    decided: list[str],
-    max_states: int | None,
-    memory: MemoryLimit,
-    progress: Progress,
-) -> None:
-    """Fill in `found` and `decided`, in such an order that stopping at any point claims nothing false."""
-    search.run(max_states, memory, progress)
-    found |= search.traces()
-    live = [claim.name for claim in search.expander.live]
-    decided += [name for name in asked if name not in live and search.complete]
-    if live and search.complete and fatal(search.spec.system).isdisjoint(found):
-        from checkers.search.liveness import check_liveness
-
-        for name, trace in check_liveness(search.spec, search.expander, search.all_states(), memory):
-            found |= {name: trace} if trace else {}
-            decided.append(name)
+def _reason(stop: BaseException | None) -> str:
+    reasons: dict[type, str] = {
+        KeyboardInterrupt: "it was interrupted",
+        RecursionError: "a value is nested too deeply",
+        CutShort: str(stop),
+    }
+    return reasons.get(type(stop), "memory ran out")

@@ -57,7 +57,7 @@ class Lookup:
         self._fresh.clear()
         if self._size * 4 > len(self._keys):
             used = self._keys != 0
-            keys, numbers = np.append(keys, self._keys[used]), np.append(numbers, self._numbers[used])
+            keys, numbers = np.append(self._keys[used], keys), np.append(self._numbers[used], numbers)  # the last wins
             self._allocate((self._size * 8).bit_length())
         at = self._home(keys)
         while keys.size:

@@ -1,7 +1,8 @@
 """Breadth-first search, a level at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from checkers.evidence import Impure, SpecCrashed, witness
 from checkers.search import keys as K
 from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
+from checkers.search.growth import Growth
 from checkers.search.keys import Keys
-from checkers.search.limits import CutShort, MemoryLimit
+from checkers.search.limits import MemoryLimit
 from checkers.search.outcomes import Edges
 from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
@@ -22,22 +24,44 @@ from fsm.properties import StepProperty
 from fsm.steps import Step
 
 BATCH = 1 << 16  # states expanded at a time
+PAUSES = 0.005  # seconds between looks at the limits
 NARROW = 48  # below this many pairs of a state and a source, NumPy costs more than it saves
 
 Progress = Callable[[int, int], None]  # of the states seen and the depth
 
 
 class Search:
-    def __init__(self, spec: Spec, expander: Expander, symmetry: Symmetry | None, store: Store, pool: Executor) -> None:
+    def __init__(
+        self, spec: Spec, expander: Expander, symmetry: Symmetry | None, store: Store, pool: Executor | None
+    ) -> None:
         self.spec, self.expander, self.symmetry, self.store = spec, expander, symmetry, store
         self._pool = pool
         self.states, self.depth, self.complete = 1, 0, False
         self.found_at: dict[str, int] = {}
+        self.growth = Growth(expander.codec)
         self._narrow_visits = 0
         self._early_visits: list[tuple[int, tuple[Any, ...], dict[int, Step]]] = []
 
-    def run(self, max_states: int | None, memory: MemoryLimit, progress: Progress) -> None:
-        """Search to the end, or through the first level that shows a violation. Raises CutShort at a limit."""
+    def run(self, check_limits: Callable[[], None], pause: Callable[[], None]) -> None:
+        """Search to the end, or through the first level that shows a violation.
+
+        `check_limits` is called before each level, and `pause` every few milliseconds. Either may raise CutShort.
+        """
+        due = 0.0
+
+        def pause_if_due() -> None:
+            nonlocal due
+            if monotonic() >= due:
+                pause()
+                due = monotonic() + PAUSES
+
+        self.expander.pause = pause_if_due
+        try:
+            self._run(check_limits, pause_if_due)
+        finally:
+            self.expander.pause = lambda: None
+
+    def _run(self, check_limits: Callable[[], None], pause: Callable[[], None]) -> None:
         expander, stoppers = self.expander, fatal(self.spec.system)
         widest = 0 if self.symmetry else NARROW // max(1, len(expander.interpreter.sources))
         # Freeing one large block tells the C allocator to keep such blocks, instead of faulting each array in anew.
@@ -45,16 +69,10 @@ class Search:
         self.store.close_narrow_level([0])
         size, narrow = 1, {0: expander.interpreter.initial}
 
-        def pause() -> None:
-            memory.check()
-            progress(self.states, self.depth)
-
         while True:
-            if max_states is not None and self.states > max_states:
-                raise CutShort(f"it passed the limit of {max_states:,} states")
+            check_limits()
             if size <= widest:
-                if self.depth % 1024 == 0:
-                    pause()
+                pause()
                 narrow = self._narrow_level(narrow or self._decode_level())
                 size = len(narrow)
             else:
@@ -72,15 +90,23 @@ class Search:
                 return
             self.depth += 1
 
-    def all_states(self) -> Keys:
-        return K.distinct(
-            K.seal(K.join([b for depth in range(self.depth + 1) for b in self.store.level(depth, 1 << 20)]))
-        )
+    def liveness(self, memory: MemoryLimit) -> Iterator[tuple[str, Trace | None]]:
+        """Each leads-to property with its counterexample, if the search came to its end with nothing broken."""
+        if self.expander.live and self.complete and fatal(self.spec.system).isdisjoint(self.expander.found):
+            from checkers.search.liveness import check_liveness
 
-    def traces(self) -> dict[str, Trace]:
-        """A shortest trace for each property that was broken or reached, replayed by the plain interpreter."""
-        found = self.expander.found
-        ends = {name: (self.found_at.get(name, self.depth), key) for name, key in found.items()}
+            yield from check_liveness(self.spec, self.expander, self.all_states(), memory)
+
+    def all_states(self) -> Keys:
+        return K.distinct(K.seal(K.join([*self.batches(1 << 20)])))
+
+    def batches(self, size: int) -> Iterator[Keys]:
+        """All the states so far."""
+        return (batch for depth in range(self.depth + 1) for batch in self.store.level(depth, size))
+
+    def traces(self, names: Iterable[str]) -> dict[str, Trace]:
+        """A shortest trace for each of these, which were broken or reached, replayed by the plain interpreter."""
+        ends = {name: (self.found_at.get(name, self.depth), self.expander.found[name]) for name in names}
         interpreter = Interpreter(self.spec.system)
         step_claims = {claim.name: claim for claim in interpreter.step_claims}
         try:

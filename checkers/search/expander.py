@@ -12,14 +12,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from checkers.evidence import Impure
+from checkers.evidence import FAILURES, Impure
+from checkers.purity.order import in_every_order
 from checkers.search import keys as K
 from checkers.search.codec import Codec
 from checkers.search.forest import Answer, Descent, Forest
 from checkers.search.keys import Ints, Keys
 from checkers.search.outcomes import Edges, Label, Outcomes, OutcomeTable
+from checkers.verdicts import Firing
 from checkers.watch import Slots, Watched, WatchingInterpreter
-from fsm import LeadsTo, System
+from fsm import LeadsTo
 from fsm.layout import Source
 from fsm.properties import DEADLOCK, StateProperty
 from fsm.steps import Offer, Step
@@ -40,20 +42,19 @@ class Raised(Exception):
 
 
 class Expander:
-    def __init__(self, system: System, asked: Collection[str]) -> None:
-        self.interpreter = interpreter = WatchingInterpreter(system)
+    def __init__(self, interpreter: WatchingInterpreter, asked: Collection[str]) -> None:
+        self.interpreter, system = interpreter, interpreter.system
         interpreter.state_claims = [claim for claim in interpreter.state_claims if claim.name in asked]
         interpreter.step_claims = [claim for claim in interpreter.step_claims if claim.name in asked]
         self.live = [claim for claim in system.claims if isinstance(claim, LeadsTo) and claim.name in asked]
         self.slots = Slots(interpreter)
         self.codec = Codec(self.slots, interpreter.initial)
         self.found: dict[str, int] = {}  # for each property broken or reached, the first key that showed it
-        self.fired: set[tuple[str, str]] = set()
+        self.fired: set[Firing] = set()
         self.outcomes = Outcomes(self.codec)
-        self.untriggered: list[str] = []  # leads-to properties that hold only because nothing is ever owed
+        self.untriggered: list[tuple[LeadsTo, int]] = []  # the cases that hold only because nothing is ever owed
         self.calls = 0
         self.taught: list[list[int]] | None = None  # if a list, it collects the states on which Python ran
-        self._watched = Watched(self.slots, self.codec.values)
         self._deadlocks = DEADLOCK in asked
         self._questions: list[Callable[[int, list[int]], Answer]] = []
         self._subjects: list[str] = []
@@ -63,7 +64,8 @@ class Expander:
             c.name: self._add(partial(self._judge, c), f"property {c.name!r}") for c in interpreter.state_claims
         }
         self._finished = self._add(self._finish, "`finished`")
-        self._forest = Forest(self.codec, self._oracle, lambda question: Impure(self._subjects[question]))
+        self.forest = Forest(self.codec, self._oracle, lambda question: Impure(self._subjects[question]))
+        self.pause: Callable[[], None] = lambda: None  # called now and then while Python runs
         self._opinions: list[tuple[int, int, list[int], Answer]] = []
 
     def visit(self, batches: Iterable[Keys], then: Callable[[Edges], T], pool: Executor | None = None) -> Iterator[T]:
@@ -82,15 +84,15 @@ class Expander:
 
         def settle(result: T, idle: Ints) -> T:
             if self._deadlocks and DEADLOCK not in self.found:
-                self._forest.ask(Descent(idle, [self._finished]))
+                self._ask(Descent(idle, [self._finished]))
             return result
 
         behind: deque[Future[tuple[T, Ints]]] = deque()
         for keys in batches:
-            if len(self._forest) > MAX_NODES:
+            if len(self.forest) > MAX_NODES:
                 self.forget()
             questions = [*self._sources, *(q for name, q in self._claims.items() if name not in self.found)]
-            self._forest.ask(descent := Descent(self.codec.columns(keys), questions))
+            self._ask(descent := Descent(self.codec.columns(keys), questions))
             if pool is None:
                 yield settle(*finish(keys, descent, self.outcomes.table()))
                 continue
@@ -107,7 +109,7 @@ class Expander:
         question = self._add(partial(self._test, test), f"property {test.name!r}")
 
         def holds(keys: Keys) -> Ints:
-            self._forest.ask(descent := Descent(self.codec.columns(keys), [question]))
+            self._ask(descent := Descent(self.codec.columns(keys), [question]))
             mask = np.zeros(keys.shape[1], bool)
             for states, _ in descent.reached:
                 mask[states] = True
@@ -117,38 +119,44 @@ class Expander:
 
     def visit_one(self, key: int, state: tuple[Any, ...]) -> dict[int, Step]:
         """The same for one state, with no cache: on a narrow level that is faster."""
-        interpreter, following, moving = self.interpreter, {}, False
-        try:
-            for claim in interpreter.found_in_state(state) if interpreter.state_claims else ():
-                self.found.setdefault(claim.name, key)
-            steps = interpreter.steps(state)
-            for step in steps:
-                for name in self._account(step):
-                    self.found.setdefault(name, key)
+        interpreter = self.interpreter
+
+        def look() -> tuple[dict[int, Step], list[str]]:
+            names = [claim.name for claim in interpreter.found_in_state(state)] if interpreter.state_claims else []
+            following, moving = {}, False
+            for step in interpreter.steps(state):
+                names += self._account(step)
                 if (target := self.codec.rewrite(key, self.slots.written(step.writes))) != key:
                     following[target] = step
                     moving = moving or not step.offer.cause.is_mishap
             if self._deadlocks and not moving and not interpreter.finished(state):
-                self.found.setdefault(DEADLOCK, key)
-        except (Exception, SystemExit) as error:
+                names.append(DEADLOCK)
+            return following, names
+
+        try:
+            following, names = in_every_order(look, lambda seen: [set(each) for each in seen])
+        except FAILURES as error:
             raise Raised(key) from error
+        for name in names:
+            self.found.setdefault(name, key)
         return following
 
     def confirm_purity(self) -> None:
         """Ask some old questions again, which shows up an answer that depends on time or on what ran since."""
-        for question, part, numbers, answer in self._opinions:
-            if self._questions[question](part, numbers) != answer:
-                raise Impure(self._subject(question, part, numbers))
+        with self.slots.watching():
+            for question, part, numbers, answer in self._opinions:
+                if self.answer(question, part, numbers) != answer:
+                    raise Impure(self._subject(question, part, numbers))
         # Then on real states, in case a function can tell them from the stand-ins.
         keys = list(dict.fromkeys(self._key(numbers) for _, _, numbers, _ in self._opinions))
         keys, known = keys[:: len(keys) // SECOND_OPINIONS + 1], len(self.found)
         plain = {(n, target) for n, key in enumerate(keys) for target in self.visit_one(key, self.codec.decode(key))}
         edges = self.edges(K.from_ints(keys))
         if plain != {*zip(edges.sources.tolist(), K.to_ints(edges.targets), strict=True)} or len(self.found) > known:
-            raise Impure("a function (perhaps one that tests a state with `is` or `type`)")
+            raise Impure("a function (perhaps one that tests a state with `is`)")
 
     def forget(self) -> None:
-        self._forest.clear()
+        self.forest.clear()
 
     def _add(self, question: Callable[[int, list[int]], Answer], subject: str) -> int:
         self._questions.append(question)
@@ -156,18 +164,27 @@ class Expander:
         self._asked.append(0)
         return len(self._questions) - 1
 
-    def _oracle(self, question: int, part: int, numbers: list[int]) -> Answer:
+    def _ask(self, descent: Descent) -> None:
+        if descent.columns.shape[1]:
+            with self.slots.watching():
+                self.forest.ask(descent)
+
+    def answer(self, question: int, part: int, numbers: list[int]) -> Answer:
+        try:
+            return self._questions[question](part, numbers)
+        except FAILURES as error:
+            raise Raised(self._key(numbers)) from error
+
+    def _oracle(self, branch: int, question: int, part: int, numbers: list[int]) -> Answer:
         self.calls += 1
         self._asked[question] = count = self._asked[question] + 1
         if self.taught is not None and question < len(self._sources):
             self.taught.append(numbers)
-        try:
-            answer = self._questions[question](part, numbers)
-            twice = count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0
-            again = self._questions[question](part, numbers) if twice else answer
-        except (Exception, SystemExit) as error:
-            raise Raised(self._key(numbers)) from error
-        if again is not answer and again != answer:
+        if self.calls % 64 == 0:
+            self.pause()
+        answer = self.answer(question, part, numbers)
+        twice = count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0
+        if twice and self.answer(question, part, numbers) != answer:
             raise Impure(self._subject(question, part, numbers))
         if count <= 8 or count.bit_count() <= 2:
             self._opinions.append((question, part, numbers, answer))
@@ -180,10 +197,7 @@ class Expander:
         return " or ".join(f"a row of {o.instance} for {describe(o.event)}" for o in offers) or "a `when`"
 
     def _watch(self, numbers: list[int]) -> Watched:
-        if self._watched.hashed:
-            self._watched = Watched(self.slots, self.codec.values)
-        self._watched.numbers, self._watched.reads = numbers, {}
-        return self._watched
+        return Watched(self.slots, self.codec.values, numbers)
 
     def _key(self, numbers: list[int]) -> int:
         return sum(codes[number] for codes, number in zip(self.codec.codes, numbers, strict=True))
@@ -194,7 +208,7 @@ class Expander:
 
     def _offers(self, source: Source, part: int, numbers: list[int]) -> Answer:
         state = self._watch(numbers)
-        offers = source(state)
+        offers = in_every_order(partial(source, state))
         reads = state.reads
         if part >= len(offers):
             return Answer([])
@@ -204,13 +218,21 @@ class Expander:
 
     def _take(self, offer: Offer, state: Watched, reads: dict[int, None], numbers: list[int]) -> Answer:
         state.reads = dict(reads)
-        codec, steps = self.codec, []
-        for step in self.interpreter.take(offer, state):
-            for name in self._account(step):
-                self._note(name, numbers)
-            steps.append((step, [(slot, codec.number(slot, value)) for slot, value in self.slots.written(step.writes)]))
+        number_of, written = self.codec.number, self.slots.written
+
+        def take() -> list[tuple[Step, list[str], list[tuple[int, int]]]]:
+            return [
+                (step, self._account(step), [(n, number_of(n, value)) for n, value in written(step.writes, state)])
+                for step in self.interpreter.take(offer, state)
+            ]
+
+        def gist(steps: list[tuple[Step, list[str], list[tuple[int, int]]]]) -> object:
+            return {frozenset([*names, *((n, k) for n, k in writes if k != numbers[n])]) for _, names, writes in steps}
+
         leaves = []
-        for step, writes in steps:
+        for step, names, writes in in_every_order(take, gist):
+            for name in names:
+                self._note(name, numbers)
             writes = [(slot, number) for slot, number in writes if slot not in state.reads or number != numbers[slot]]
             if writes:
                 leaves.append(self._outcome(step, writes))
@@ -218,7 +240,7 @@ class Expander:
 
     def _account(self, step: Step) -> list[str]:
         for move in step.moves:
-            self.fired.add((move.instance, move.row))
+            self.fired.add((move.instance, move.row, type(move.event)))
         return [claim.name for claim in self.interpreter.found_in_step(step)]
 
     def _outcome(self, step: Step, writes: list[tuple[int, int]]) -> int:
@@ -233,11 +255,11 @@ class Expander:
 
     def _test(self, claim: StateProperty, part: int, numbers: list[int]) -> Answer:
         state = self._watch(numbers)
-        found = claim.found_in(self.interpreter.world(state))
+        found = in_every_order(partial(claim.found_in, self.interpreter.world(state)))
         return Answer([*state.reads], [0] if found else [])
 
     def _finish(self, part: int, numbers: list[int]) -> Answer:
         state = self._watch(numbers)
-        if not self.interpreter.finished(state):
+        if not in_every_order(partial(self.interpreter.finished, state)):
             self._note(DEADLOCK, numbers)
         return Answer([*state.reads])

@@ -5,7 +5,8 @@ goes on into several subtrees at once, and a leaf is a number that means somethi
 tree has no branch yet, Python is run on one watched state, and what it read becomes the branch.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy, deepcopy
 
 import numpy as np
 from attrs import Factory, define
@@ -16,6 +17,7 @@ from checkers.search.keys import Ints
 
 MISSING, NOTHING = 0, 1  # nodes with a fixed meaning; leaf n is the node ~n
 FORK = -1  # in place of a slot
+ROOT = 0  # in place of a branch
 MAX_SHORTCUT_BITS = 18
 _MAX_AXES = 4
 
@@ -29,8 +31,8 @@ class Answer:
     parts: "Sequence[Answer]" = ()
 
 
-# (question, part or -1 for all, the numbers of a state's slots) -> its answer
-Oracle = Callable[[int, int, list[int]], Answer]
+# (the branch to be grown or ROOT, question, part or -1 for all, the numbers of a state's slots) -> its answer
+Oracle = Callable[[int, int, int, list[int]], Answer]
 
 
 @define(eq=False)
@@ -73,14 +75,27 @@ class Forest:
     def __len__(self) -> int:
         return self._slot.size
 
+    def without(self, branches: Iterable[tuple[int, int]]) -> "Forest":
+        """A copy that has yet to learn these branches, each given with its question."""
+        forest = copy(self)
+        for name in ("_slot", "_what", "_count", "_question", "_children", "_branches", "_roots", "_depths", "_grown"):
+            setattr(forest, name, deepcopy(getattr(self, name)))
+        forest._shortcuts = dict(self._shortcuts)
+        for question, branch in branches:
+            forest._shortcuts.pop(question, None)
+            if branch == ROOT:
+                forest._roots.pop(question, None)
+            else:
+                forest._branches[branch] = MISSING
+        forest._flush()
+        return forest
+
     def ask(self, descent: Descent) -> None:
         """Take a batch to its leaves."""
-        if not descent.columns.shape[1]:
-            return
         for question in descent.questions:
             if question not in self._roots:
                 numbers = descent.columns[:, 0].tolist()
-                self._roots[question] = self._grow(question, -1, self._oracle(question, -1, numbers), 0, numbers)
+                self._roots[question] = self._grow(question, -1, self._oracle(ROOT, question, -1, numbers), 0, numbers)
                 self._flush()
             self._refresh_shortcut(question, descent.columns.shape[1])
         states, nodes = self._descend(descent, *self._start(descent))
@@ -152,7 +167,7 @@ class Forest:
         witnesses = columns.T[states[first]]
         for branch, row, question, part, depth, slot in zip(branches.tolist(), witnesses, *facts, strict=True):
             numbers = row.tolist()
-            answer = self._oracle(question, part, numbers)
+            answer = self._oracle(branch, question, part, numbers)
             if answer.reads[depth : depth + 1] != [slot]:
                 raise self._impure(question)
             self._branches[branch] = self._grow(question, part, answer, depth + 1, numbers)

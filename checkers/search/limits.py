@@ -1,6 +1,8 @@
 """What ends a search early."""
 
+import os
 import re
+import sys
 from pathlib import Path
 
 import psutil
@@ -27,14 +29,31 @@ class MemoryLimit:
 
     def __init__(self, limit: int | None) -> None:
         self._process = psutil.Process()
-        self.limit = limit if limit is not None else self._process.memory_info().rss + _free_memory() * 3 // 4
+        self._used, self._peak, self._leap = self._process.memory_info().rss, _peak(), 0
+        self.limit = limit if limit is not None else self._used + _free_memory() * 3 // 4
 
     def check(self, about_to_use: int = 0) -> None:
-        if self._process.memory_info().rss + about_to_use > self.limit:
+        used, peak = self._process.memory_info().rss, _peak()
+        # Tables grow by doubling, so the next leap may be twice the largest so far. It may overshoot by a twentieth.
+        self._leap = max(self._leap, (peak if peak > self._peak else used) - self._used)
+        self._used, self._peak = used, peak
+        if used + max(about_to_use, 2 * self._leap - self.limit // 20) > self.limit:
             raise CutShort(f"it reached the memory limit of {self.limit / 2**20:,.0f} MiB")
+
+
+def _peak() -> int:
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _free_memory() -> int:
     container = Path("/sys/fs/cgroup/memory.max")
     limit = container.read_text().strip() if container.is_file() else ""
     return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 2**63)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -30,16 +30,15 @@ def check_liveness(
     for claim in expander.live:
         memory.check(_BYTES_PER_EDGE * len(labels))
         duties = _duties(expander, claim, labels)
-        trace, triggered = None, False
-        for case in claim.cases():
+        trace = None
+        for n, case in enumerate(claim.cases()):
             trigger, goal = (np.concatenate([*map(expander.tester(test), batches)]) for test in case)
-            triggered = triggered or bool(trigger.any())
+            if not trigger.any():
+                expander.untriggered.append((claim, n))
             if lasso := find_lasso(graph, trigger, goal, list(duties.values())):
                 path = [expander.codec.decode(key) for key in K.to_ints(K.unseal(states[:, lasso.states]))]
                 trace = _trace(spec, claim, lasso, path, list(duties))
                 break
-        if not triggered:
-            expander.untriggered.append(claim.name)
         yield claim.name, trace
 
 

@@ -44,7 +44,7 @@ from specs.checkpoint.tables.participant_state import (
     Job, Participant, activate, await_recovery, close, extend, fence_active, fence_requested, held_by, is_active,
     is_fenced, is_overdue, is_ready, is_recovering, job, job_is, lease_is_due, lock, lock_is_free, names_a_restart,
     note_restarts, nothing_to_clean, other_arguments, pin, ready_or_ended, recover, reopen, set_ready, stop_commit,
-    unlock,
+    unlock, waits_for_lock,
 )  # fmt: skip
 
 IDLE, PREPARING, PREPARED, COMMITTED, RESTORED = Phase
@@ -289,6 +289,8 @@ PARTICIPANT: Table[Participant] = Table(
     [*_UNLOCKED, *_SHARED_CHECKS, *_PREPARE, *_RENEW, *_COMMIT, *_RESTORE, *_RESUME, *_EXPIRY, *_RETIRE, *_LEFT_BEHIND],
     final=IDLE,
     commands=COMMANDS,
+    total=(Prepare, Renew, Commit, Restore, Resume, Retire, Forget, Release, Status, SetReady, LeaseExpired),
+    busy=waits_for_lock,
 )
 
 FAILURES = tuple(row.name for row in PARTICIPANT.rows if row.maybe)

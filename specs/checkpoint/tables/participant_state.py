@@ -14,6 +14,7 @@ from specs.checkpoint.tables.participant_events import (
     Request,
     Restore,
     SetReady,
+    Status,
 )
 from specs.checkpoint.tables.participant_replies import Phase
 
@@ -58,6 +59,10 @@ Effect: TypeAlias = Callable[[Participant, Any], Participant]
 
 def lock_is_free(p: Participant, _: object) -> bool:
     return p.holder is None
+
+
+def waits_for_lock(p: Participant, event: object) -> bool:
+    return not isinstance(event, Status | SetReady) and p.holder is not None
 
 
 def held_by(*kinds: type) -> Guard:

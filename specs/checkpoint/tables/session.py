@@ -122,5 +122,6 @@ SESSION: Table[Session] = Table("session", Session(), [
     Row("retired",                Stopped,        RETIRING,    ABSENT,      then=r.drop, send=Finish(error=STALE_ATTEMPT)),
     Row("ignore while retiring",  (*STEP_ENDED, Failed), RETIRING,          hidden=True),
     Row("nothing to do",          (WakeRun, WakeActivation, Stopped, Failed), ANY, hidden=True),
-], final=ABSENT, durable="skip_verification", commands=COMMANDS)
+], final=ABSENT, durable="skip_verification", commands=COMMANDS,
+    total=(Run, Invoke, *MODEL_ENDED, Export, Install, Retire))
 # fmt: on

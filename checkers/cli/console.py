@@ -1,0 +1,91 @@
+"""The process's streams and signals: what a command says is kept apart from what the user's code prints."""
+
+import io
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from typing import Any, TextIO
+
+_OUTPUT: list[TextIO] = []
+
+
+def say(text: object, end: str = "\n") -> None:
+    """Print to the command's own output."""
+    print(text, end=end, file=output(), flush=True)
+
+
+def output() -> TextIO:
+    return _OUTPUT[-1] if _OUTPUT else sys.stdout
+
+
+def outlive_readers() -> None:
+    """From now on, output that nobody reads is dropped. The exit status is the verdict, whoever listens."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__") and not stream.isatty():
+            setattr(sys, name, _forgiving(stream, stream.fileno()))
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Within this, only `say` reaches standard output, and SIGTERM acts as Ctrl-C does."""
+    with ExitStack() as stack:
+        own = sys.stdout
+        if isinstance(getattr(getattr(own, "buffer", None), "raw", None), _Pipe):
+            # For good, since a child process, C code or an exit handler may write to the descriptor itself.
+            own = _forgiving(own, os.dup(1))
+            os.dup2(2, 1)
+        _OUTPUT.append(own)
+        stack.callback(_OUTPUT.pop)
+        stack.enter_context(redirect_stdout(sys.stderr))
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
+        yield
+
+
+@contextmanager
+def progress_line(name: str, template: str) -> Iterator[Callable[[int, int], None]]:
+    """On standard error, once a run is long: a live line on a terminal, or else a line now and then."""
+    started = time.monotonic()
+    live = sys.stderr.isatty()
+    due, status = started + (1 if live else 10), None
+
+    def show(*counts: int) -> None:
+        nonlocal due, status
+        if (now := time.monotonic()) < due:
+            return
+        due, line = now + (0.2 if live else 10), f"{name}: {template.format(*counts)}, {now - started:.0f} s"
+        if not live:
+            print(line, file=sys.stderr, flush=True)
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
+
+        # With no thread of its own, which a forked worker could find holding a lock.
+        status = status or stack.enter_context(Live(console=Console(stderr=True), auto_refresh=False, transient=True))
+        status.update(Text(line), refresh=True)
+
+    with ExitStack() as stack:
+        yield show
+
+
+def _interrupt(number: int, frame: Any) -> None:
+    handler = signal.getsignal(signal.SIGINT)  # asyncio's, while it runs; a background job ignores the signal
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+
+class _Pipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _forgiving(like: TextIO, descriptor: int) -> TextIO:
+    pipe = io.BufferedWriter(_Pipe(descriptor, "w", closefd=False))
+    return io.TextIOWrapper(pipe, like.encoding, like.errors, line_buffering=True)

@@ -1,0 +1,159 @@
+"""Would the properties notice a wrong table?"""
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+
+from checkers.loading import built, siblings
+from checkers.mutation.bench import Bench, Fate
+from checkers.mutation.mutants import DELETION, Mutant, mutants_of
+from checkers.mutation.score import Score, Tally, Uncaught
+from checkers.search.limits import cores
+from fsm import FencepostError, Spec, System
+from fsm.errors import refuse, unknown
+from fsm.family import as_spec
+from fsm.values import several
+
+Key = tuple[str, str, str]  # a table, a row and a change
+
+
+def mutate(
+    subject: Spec | System | Sequence[Spec],
+    *,
+    tables: Iterable[str] = (),
+    rows: Iterable[str] = (),
+    deletions: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Score:
+    """Make each row of a spec or a group wrong in several ways, and see whether a check then fails.
+
+    A spec that shares its tables is helped by the rest of its group. Name `tables` or `rows` to mutate only those,
+    or ask for `deletions` alone. `progress` is called with the number of mutants that are done, and of all.
+    """
+    named = [built(as_spec(each)) for each in several(subject)]
+    names = {table.name for spec in named for table in spec.system.tables}
+    others = [other for spec in named if spec.system.shares_tables for other in siblings(spec)]
+    specs = [*named, *{s.name: built(s) for s in others if all(s.name != spec.name for spec in named)}.values()]
+    everything = mutants_of([table for spec in specs for table in spec.system.tables])
+    reasons = _reasons(specs, everything)
+    mutants = [each for each in everything if each.table in names and (each.change == DELETION or not deletions)]
+    for kind, wanted in (("table", several(tables)), ("row", several(rows))):
+        known = {getattr(each, kind) for each in mutants}
+        if missing := [name for name in wanted if name not in known]:
+            raise FencepostError(unknown(kind, missing[0], known))
+        mutants = [each for each in mutants if not wanted or getattr(each, kind) in wanted]
+    if not mutants:
+        raise FencepostError("there is no row to mutate")
+    specs = [spec for spec in specs if any(each.fits(table) for table in spec.system.tables for each in mutants)]
+    fates: dict[Mutant, Fate] = {}
+    with suppress(KeyboardInterrupt):
+        report = progress or (lambda done, total: None)
+        benches = []
+        for spec in specs:
+            report(0, len(mutants))
+            benches.append(Bench(spec))
+        for mutant, fate in _fates(_Trials(benches, mutants)):
+            fates[mutant] = fate
+            report(len(fates), len(mutants))
+    caught = [_key(each) for each in mutants if fates.get(each) is Fate.CAUGHT]
+    refuse(
+        "a survivor", ("{}, row {!r}: {!r} is caught, so remove its reason".format(*k) for k in caught if k in reasons)
+    )
+    return _score(specs, mutants, fates, reasons)
+
+
+def _key(mutant: Mutant) -> Key:
+    return mutant.table, mutant.row, mutant.change
+
+
+def _reasons(specs: Sequence[Spec], mutants: Sequence[Mutant]) -> dict[Key, str]:
+    reasons = {(s.table, s.row, change): s.reason for spec in specs for s in spec.survivors for change in s.change}
+
+    def mistake(key: Key) -> Iterator[str]:
+        for n, kind in enumerate(("table", "row", f"change of row {key[1]!r},")):
+            if key[n] not in (known := {other[n] for other in keys if other[:n] == key[:n]}):
+                yield unknown(kind, key[n], known)
+                return
+
+    keys = set(map(_key, mutants))
+    refuse("a survivor", (line for key in reasons for line in mistake(key)))
+    return reasons
+
+
+def _score(
+    specs: Sequence[Spec], mutants: Sequence[Mutant], fates: dict[Mutant, Fate], reasons: dict[Key, str]
+) -> Score:
+    tried = [each for each in mutants if each in fates]
+    counted = [each for each in tried if fates[each] is not Fate.UNCHANGED or each.change == DELETION]
+
+    def tally(table: str) -> Tally:
+        own = [(fates[each] is Fate.CAUGHT, each.change == DELETION) for each in counted if each.table == table]
+        deleted = [caught for caught, deletion in own if deletion]
+        return Tally(table, len(own), sum(caught for caught, _ in own), len(deleted), sum(deleted))
+
+    def uncaught(mutant: Mutant) -> Uncaught:
+        return Uncaught(*_key(mutant), reasons.get(_key(mutant)), fates[mutant] is Fate.CUT_SHORT)
+
+    return Score(
+        tuple(spec.name for spec in specs),
+        tuple(map(tally, dict.fromkeys(each.table for each in counted))),
+        tuple(uncaught(each) for each in counted if fates[each] is not Fate.CAUGHT),
+        tuple(uncaught(each) for each in tried if each not in counted),
+        len(mutants) - len(tried),
+    )
+
+
+class _Trials:
+    def __init__(self, benches: Sequence[Bench], mutants: Sequence[Mutant]) -> None:
+        self.mutants, self._benches = mutants, sorted(benches, key=lambda bench: bench.cost)
+        self._catcher: Bench | None = None
+
+    def fate(self, number: int) -> Fate:
+        """First the spec that caught the last mutant, since this one is its neighbour; then the cheapest."""
+        fates = []
+        for bench in sorted(self._benches, key=lambda bench: bench is not self._catcher):
+            fates.append(bench.fate(self.mutants[number]))
+            if fates[-1] is Fate.CAUGHT:
+                self._catcher = bench
+                break
+        return max(fates, key=lambda fate: fate.value)
+
+
+def _fates(trials: _Trials) -> Iterator[tuple[Mutant, Fate]]:
+    """Workers are forked, since a spec cannot be pickled and they should inherit what the benches have learnt."""
+    workers = min(cores(), len(trials.mutants))
+    if workers < 2 or "fork" not in multiprocessing.get_all_start_methods():
+        yield from ((mutant, trials.fate(n)) for n, mutant in enumerate(trials.mutants))
+        return
+    others = set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (trials,))
+    try:
+        futures = {pool.submit(_work, n): mutant for n, mutant in enumerate(trials.mutants)}
+        yield from ((futures[future], future.result()) for future in as_completed(futures))
+    except BrokenProcessPool:
+        raise FencepostError("a worker died, perhaps for want of memory, so nothing is decided") from None
+    except BaseException:
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+_WORKER: list[_Trials] = []
+
+
+def _start_worker(trials: _Trials) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)  # the parent stops them
+    _WORKER.append(trials)
+
+
+def _work(number: int) -> Fate:
+    try:
+        return _WORKER[0].fate(number)
+    except FencepostError as error:
+        raise FencepostError(str(error)) from None  # its subclasses do not survive pickling

@@ -1,0 +1,211 @@
+"""One spec, made ready to search many mutants.
+
+Most of a search's time goes on asking Python. The answers that never came near the mutated row hold for the mutant
+too, so its search starts from the spec's own decision trees, less the branches that the row had a part in.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from enum import Enum, auto
+from typing import Any
+
+from attrs import evolve, frozen
+
+from checkers.evidence import FAILURES
+from checkers.mutation.mutants import DELETION, Mutant
+from checkers.purity import Purity
+from checkers.search import check
+from checkers.search.engine import BATCH, Search
+from checkers.search.expander import Expander, Raised
+from checkers.search.forest import Answer
+from checkers.search.limits import CutShort, MemoryLimit
+from checkers.search.seen import Seen
+from checkers.verdicts import fatal
+from checkers.watch import WatchingInterpreter
+from fsm import FencepostError, Instance, Move, Spec, Table
+from fsm.values import field_names
+
+# A mutant's search is given up past this many times the spec's own states or depth, and a little more.
+SLACK, MORE_STATES, MORE_DEPTH = 10, 50_000, 100
+
+_FOUND = "found"  # marks an answer that reached a goal, which a mutant must reach anew
+
+
+class Fate(Enum):
+    """What became of a mutant in one spec. Of several specs, the last in this order counts."""
+
+    UNCHANGED = auto()
+    SURVIVED = auto()
+    CUT_SHORT = auto()
+    CAUGHT = auto()
+
+
+class _Spy(WatchingInterpreter):
+    """It notes the `parts` that rows have in an answer; or else whether the mutated `row` has `changed` a move."""
+
+    parts: set[Hashable] | None = None
+    originals: Mapping[str, Table[Any]] = {}  # of the mutated machines
+    row, changed = "", False
+
+    def moves(self, name: str, state: Any, event: object, call: object) -> list[Move[Any]]:
+        table, original = self.instances[name].table, self.originals.get(name)
+        if original and any(row.name == self.row for row in original.candidates(state, event)):
+            return self._compared(original, table, (state, event, name, call))
+        moves = table.moves(state, event, name, call)
+        if self.parts is not None:
+            fired = [move.row for move in moves]
+            self.parts.update((table.name, row, False) for row in fired)
+            for row in table.candidates(state, event):
+                self.parts.add((table.name, row.name, True))
+                if row.name in fired and not row.maybe and not table.exclusive:
+                    break
+        return moves
+
+    def _compared(self, original: Table[Any], mutated: Table[Any], case: tuple[Any, ...]) -> list[Move[Any]]:
+        try:
+            old = original.moves(*case)  # first, so that fields are read in the order that the trees have
+        except FAILURES:
+            self.changed = True
+            return mutated.moves(*case)
+        new = mutated.moves(*case)
+        if any(move.row == self.row for move in (*old, *new)):
+            self.changed |= len(old) != len(new) or any(
+                (a.row in original.uncertain) != (b.row in mutated.uncertain) or self._unlike(a, b)
+                for a, b in zip(old, new, strict=True)
+            )
+        return new
+
+    def _unlike(self, a: Move[Any], b: Move[Any]) -> bool:
+        outputs = [(move.reply, move.waits, move.sent) for move in (a, b)]
+        fields = field_names(type(a.after)) or ()
+        return outputs[0] != outputs[1] or any(self.differs(a.after, b.after, name) for name in fields)
+
+
+@frozen
+class _Lesson:
+    """One answer of Python, and the branch that it became."""
+
+    branch: int
+    question: int
+    part: int
+    numbers: list[int]
+    reads: set[int]
+
+
+class _Pupil(Expander):
+    interpreter: _Spy
+
+    def __init__(self, spec: Spec) -> None:
+        system = spec.system
+        super().__init__(_Spy(system, strict=True), [name for name in system.sentences if name not in system.gap_names])
+        self.lessons: dict[Hashable, list[_Lesson]] = defaultdict(list)
+        self.forgot = False  # then the lessons do not cover every state
+        self.interpreter.parts = set()
+
+    def _oracle(self, branch: int, question: int, part: int, numbers: list[int]) -> Answer:
+        if (parts := self.interpreter.parts) is None:
+            return self.answer(question, part, numbers)
+        parts.clear()
+        answer = super()._oracle(branch, question, part, numbers)
+        lesson = _Lesson(branch, question, part, numbers, _reads(answer))
+        for each in parts:
+            self.lessons[each].append(lesson)
+        return answer
+
+    def _note(self, name: str, numbers: list[int]) -> None:
+        if self.interpreter.parts is not None:
+            self.interpreter.parts.add(_FOUND)
+        super()._note(name, numbers)
+
+    def forget(self) -> None:
+        if self.interpreter.parts is not None:
+            self.lessons.clear()
+            self.forgot = True
+        super().forget()
+
+    def confirm_purity(self) -> None:
+        if self.interpreter.parts is not None:
+            super().confirm_purity()
+
+
+class Bench:
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self._pupil, self._limits = spec, _Pupil(spec), None
+        pupil = self._pupil
+        with Purity(spec.system).enforced():
+            try:
+                fate, search = self._search(spec)
+            except CutShort as stop:
+                raise FencepostError(f"{spec.name} is too large to mutate, since {stop}; try smaller sizes") from None
+        if fate is Fate.CAUGHT:
+            raise FencepostError(f"a spec must hold before it is mutated\n\n{check(spec, reduce=False)}")
+        # Narrow levels were searched without the trees.
+        for _ in pupil.visit(search.batches(BATCH), lambda edges: None):
+            pass
+        self.cost = search.states + 200 * pupil.calls
+        self._limits = SLACK * search.states + MORE_STATES, SLACK * search.depth + MORE_DEPTH
+        self._forest, pupil.interpreter.parts = pupil.forest, None
+
+    def fate(self, mutant: Mutant) -> Fate:
+        pupil, system = self._pupil, self.spec.system
+        lessons = pupil.lessons.get((mutant.table, mutant.row, mutant.widens), [])
+        if not (lessons or pupil.forgot) or not any(map(mutant.fits, system.tables)):
+            return Fate.UNCHANGED
+        tables, spy = {table: mutant.apply(table) for table in system.tables}, pupil.interpreter
+        parts = [evolve(p, table=tables[p.table]) if isinstance(p, Instance) else p for p in system.parts]
+        spy.instances, spy.changed = {p.name: p for p in parts if isinstance(p, Instance)}, mutant.change == DELETION
+        spy.row = mutant.row
+        spy.originals = {name: p.table for name, p in system.instances.items() if tables[p.table] is not p.table}
+        try:
+            with pupil.slots.watching():
+                # Reading no more than the row did, the mutant does alike wherever those fields are alike.
+                alike = not (spy.changed or pupil.forgot) and all(
+                    _reads(pupil.answer(each.question, each.part, each.numbers)) <= each.reads and not spy.changed
+                    for each in lessons
+                )
+        except Raised:
+            return Fate.CAUGHT
+        if alike:
+            return Fate.UNCHANGED
+        pupil.forest = self._forest.without(
+            [(each.question, each.branch) for each in (*lessons, *pupil.lessons[_FOUND])]
+        )
+        pupil.found = {}
+        try:
+            fate = self._search(Spec(self.spec.name, lambda: evolve(system, parts=parts)))[0]
+        except CutShort:
+            return Fate.CUT_SHORT
+        return fate if spy.changed or fate is Fate.CAUGHT else Fate.UNCHANGED
+
+    def _search(self, spec: Spec) -> tuple[Fate, Search]:
+        pupil, memory, system = self._pupil, MemoryLimit(None), spec.system
+        search = Search(spec, pupil, None, Seen(), None)
+
+        def check_limits() -> None:
+            if self._limits and (search.states > self._limits[0] or search.depth > self._limits[1]):
+                raise CutShort
+
+        def pause() -> None:
+            memory.check()
+            if not self._limits:
+                search.growth.watch(search.depth)
+
+        try:
+            search.run(check_limits, pause)
+        except Raised as raised:
+            if isinstance(raised.__cause__, RecursionError):
+                raise CutShort("a value is nested too deeply") from None
+            return Fate.CAUGHT, search
+        except CutShort:
+            if fatal(system).isdisjoint(pupil.found):
+                raise
+        broken = not fatal(system).isdisjoint(pupil.found) or not pupil.found.keys() >= {*system.goal_names}
+        try:
+            broken = broken or any(trace for _, trace in search.liveness(memory))
+        except Raised:
+            broken = True
+        return Fate.CAUGHT if broken else Fate.SURVIVED, search
+
+
+def _reads(answer: Answer) -> set[int]:
+    return {*answer.reads}.union(*map(_reads, answer.parts))

@@ -1,0 +1,50 @@
+"""Holding a spec's functions to depend on nothing but the state."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+
+from checkers.outside import noticing
+from checkers.purity.order import hooked
+from checkers.purity.reach import Reach
+from fsm import SpecError, System
+from fsm.values import parts_of
+
+
+class Purity:
+    """The guard on one system's functions."""
+
+    def __init__(self, system: System) -> None:
+        self._reach = Reach(system)
+        self._unread: list[str] = []
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Within this, a function that reads something outside the state raises, and sets can be reordered."""
+        with ExitStack() as stack:
+            self._unread = [function.__qualname__ for function in stack.enter_context(hooked(self._reach.functions))]
+            if self._reach.leaks:  # looking at every call is slow, and most specs can be seen not to need it
+                stack.enter_context(noticing(_refuse))
+            yield
+
+    def doubts(self, values: Callable[[], Iterable[object]]) -> list[str]:
+        """What may have swayed the answers so far, on states that are made of these values."""
+        lines = [
+            f"a function changed {name}, which is outside the state; the verdict is void if any answer depends on it"
+            for name in self._reach.changed()
+        ]
+        parts = (part for value in values() for part, _ in parts_of(value)) if self._unread else ()
+        if any(isinstance(part, frozenset) and len(part) > 1 for part in parts):
+            lines.append(f"{self._unread[0]} has no source to read, so it was not tried with sets in other orders")
+        return lines
+
+
+def _refuse(what: str, frame: FrameType) -> None:
+    caller: FrameType | None = frame
+    while caller and (package := str(caller.f_globals.get("__name__")).partition(".")[0]) not in ("fsm", "checkers"):
+        caller = caller.f_back
+    if caller and package == "fsm":  # the checkers read clocks themselves, but only `fsm` calls a spec's functions
+        raise SpecError(
+            f"a function reads {what}, so it is not pure. Keep that in the state, or bring it in with an event; "
+            "for a free choice, write a `maybe` row"
+        )
