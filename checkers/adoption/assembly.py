@@ -6,9 +6,12 @@ from typing import Any
 import transitions
 
 from checkers.adoption.chart import Chart
+from checkers.adoption.fields import Fields, Tests
 from checkers.adoption.members import Member, Triggers, calls_of
+from checkers.adoption.names import Lookup
+from checkers.adoption.running import Runner
 from checkers.adoption.survey import custom_routing
-from checkers.adoption.systems import RunSystem, Tests, read_system
+from checkers.adoption.systems import RunSystem, read_system
 from fsm import FencepostError, Spec
 from fsm.errors import refuse, unknown
 from fsm.values import several
@@ -29,9 +32,10 @@ def adopt(
     """A spec of a machine, or of several by name; then each option but `properties` is given by name too.
 
     By default no callback runs, and each condition may go either way. Name the model's `attributes` that make up
-    its state, and the real ones run; they may change nothing else, except what you `ignore`. `properties` are
-    functions of the models that must always be true. `triggers` are those that may come from outside, or maps each
-    to the arguments to try. `final` states are those, besides the machine's own, in which it may rest for good.
+    its state, and the real ones run; they may change nothing else, except what you `ignore`. Both also take the name
+    that an error gives for data elsewhere, such as a global. `properties` are functions of the models that must
+    always be true. `triggers` are those that may come from outside, or maps each to the arguments to try. `final`
+    states are those, besides the machine's own, in which it may rest for good.
     """
     options: dict[str, Any] = {"attributes": attributes, "triggers": triggers, "ignore": ignore, "final": final}
     if isinstance(machine, Mapping):
@@ -51,15 +55,22 @@ def adopt(
         return [f"{member.name}: {line}" if len(members) > 1 else line for line in lines]
 
     mistakes = [line for member in members for line in about(member, _mistakes(member, runs))]
+    firsts = {member.chart: member for member in reversed(members)}
+    lookups = {member: Lookup(member.chart) for member in members if firsts[member.chart] is member}
+    mistakes += [line for member, lookup in lookups.items() for line in about(member, lookup.mistakes())]
+    fields = Fields(members, tests)
+    mistakes += [line for member in members for line in about(member, fields.mistakes(member))]
     flaws = [line for m in members if m.is_readable and not runs for line in about(m, m.survey.flaws())]
     refuse(f"machine {name!r}", mistakes and mistakes + flaws)
     if runs and len({(id(m.model), m.chart.machine.model_attribute) for m in members}) < len(members):
         raise FencepostError("one machine is given twice; make one for each name")
-    system = RunSystem(name, members).system(tests) if runs else read_system(members, tests)
+    runner = Runner(fields) if runs else None
+    system = RunSystem(name, runner).system(tests) if runner else read_system(members, tests)
+    doubts = [line for member, lookup in lookups.items() for line in about(member, lookup.doubts(member.triggers))]
     summary = "The real conditions and callbacks run." if runs else "Each condition may go either way."
     # A dead end stops the search, so its trace names whatever else is wrong.
     summary += f" In all: {'; '.join(flaws)}." if len(flaws) > 1 else ""
-    return Spec(name, lambda: system, summary=summary)
+    return Spec(name, lambda: system, summary=summary, caveats=lambda: [*doubts, *(runner.doubts if runner else ())])
 
 
 def _by_name(option: str, value: Any, machines: Mapping[str, object]) -> Mapping[str, Any]:

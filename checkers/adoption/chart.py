@@ -1,15 +1,20 @@
 """Reading a machine without running it: its states, and which transitions can fire in each."""
 
+import sys
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 from attrs import frozen
+from transitions.core import listify
 
 from fsm.errors import unknown
 
 Path = tuple[str, ...]
 Fact = tuple[int, bool]  # a condition, by its number, and the answer that it gives
+
+GENERAL = ("prepare_event", "before_state_change", "after_state_change", "finalize_event", "on_exception", "on_final")
 
 
 @frozen(eq=False)
@@ -43,6 +48,26 @@ class Chart:
         for scope, holder in [((), machine), *((self.paths[name], state) for name, state in self.states.items())]:
             for trigger, event in getattr(holder, "events", {}).items():
                 self._read_event(scope, trigger, event)
+
+    @cached_property
+    def callbacks(self) -> list[tuple[str, Any]]:
+        """Each condition and callback as it was given, with where it was given."""
+        holders = [("the machine", self.machine, GENERAL)]
+        holders += [(f"state {name!r}", state, state.dynamic_methods) for name, state in self.states.items()]
+        holders += [(repr(edge.label), edge.transition, edge.transition.dynamic_methods) for edge in self.edges]
+        return [
+            *((f"a condition of {e.label!r}", each.func) for e in self.edges for each in e.transition.conditions),
+            *(
+                (f"`{kind}` of {where}", each)
+                for where, holder, kinds in holders
+                for kind in kinds
+                for each in listify(getattr(holder, kind, None))
+            ),
+        ]
+
+    def callables(self) -> list[Any]:
+        """The callbacks that are no attributes of a model: functions, and the modules of those given by path."""
+        return [sys.modules.get(c.rpartition(".")[0]) if isinstance(c, str) else c for _, c in self.callbacks]
 
     def value(self, name: str) -> Any:
         """What a model's state attribute holds in this state."""

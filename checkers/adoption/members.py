@@ -60,12 +60,14 @@ class Member:
         for state in self.final:
             if chart.name(state) is None:
                 yield unknown("final state", state.name if isinstance(state, Enum) else str(state), chart.states)
-        for path in (*self.attributes, *self.ignored) if self.model is not None else ():
-            try:
-                reduce(getattr, path.split("."), self.model)
-            except AttributeError:
-                data = [name for name, value in getattr(self.model, "__dict__", {}).items() if not callable(value)]
-                yield unknown("attribute", path, data)
+
+    def has(self, path: str) -> bool:
+        """Whether this path leads from the model to an attribute."""
+        try:
+            reduce(getattr, path.split("."), self.model)
+        except AttributeError:
+            return False
+        return True
 
 
 def calls_of(triggers: Triggers | None) -> dict[str, list[tuple[tuple[Any, ...], dict[str, Any]]]] | None:

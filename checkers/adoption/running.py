@@ -2,47 +2,26 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from copy import copy
-from functools import partial, reduce
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from attrs import frozen
 from transitions import MachineError
 
 from checkers.adoption.chart import Edge
+from checkers.adoption.fields import Fields, Values
+from checkers.adoption.flow import Risk
 from checkers.adoption.members import Member
-from checkers.adoption.values import containers, fingerprint, freeze, thaw
+from checkers.adoption.reads import Read, Reads
+from checkers.adoption.values import thaw
 from fsm import SpecError
 from fsm.values import exact
 
 MAX_SECONDS = 5  # for one trigger of an async machine
 MAX_REMEMBERED = 4096
-
-Values = tuple[Any, ...]  # one for each of the runner's `fields`
-
-
-@frozen
-class Field:
-    """An attribute that is part of the state. `path` leads to it from the model of `member`."""
-
-    member: Member
-    path: str
-
-    @property
-    def spot(self) -> tuple[Any, str]:
-        *owners, name = self.path.split(".")
-        return reduce(getattr, owners, self.member.model), name
-
-    def read(self) -> Any:
-        return getattr(*self.spot)
-
-    def frozen(self) -> Any:
-        try:
-            return freeze(self.read())
-        except SpecError as error:
-            raise SpecError(f"attribute {self.path!r}: {error}, or name its own attributes: '{self.path}.x'") from None
+REPEATS = 20  # of a trigger that read something which may decide the state
 
 
 @frozen
@@ -53,87 +32,97 @@ class Effect:
     first: Edge | None
     entered: frozenset[tuple[str, str]]
 
+    @property
+    def key(self) -> Hashable:
+        return exact(self.after), self.first, self.entered
+
 
 class Runner:
     """It uses the real models, since callbacks may hold references to them, and puts them back as they were."""
 
-    def __init__(self, members: Sequence[Member]) -> None:
-        self.members = members
-        fields = [Field(m, path) for m in members for path in (m.chart.machine.model_attribute, *m.attributes)]
-        spots: dict[tuple[int, str], Field] = {}
-        for field in fields:
-            spots.setdefault((id(field.spot[0]), field.spot[1]), field)
-        self.fields = list(spots.values())
-        self._ignored = [Field(member, path) for member in members for path in member.ignored]
-        self._skipped = {*spots, *((id(field.spot[0]), field.spot[1]) for field in self._ignored)}
+    def __init__(self, fields: Fields) -> None:
+        self.members, self.fields, self.start = fields.members, fields, fields.read()
+        self.doubts: dict[str, None] = {}  # the warnings so far, in order
+        self._reads = Reads(fields)
         self._effects: dict[Hashable, Effect] = {}
-        self.start = self._read()
-
-    @contextmanager
-    def holding(self, values: Values) -> Iterator[None]:
-        """Within this, the models are in the given state."""
-        kept = [(field.spot, field.read()) for field in (*self.fields, *self._ignored)]
-        try:
-            for field, value in zip(self.fields, values, strict=True):
-                setattr(*field.spot, thaw(value))
-            for field in self._ignored:
-                if isinstance(value := field.read(), list | dict | set):
-                    setattr(*field.spot, copy(value))
-            yield
-        finally:
-            for spot, value in kept:
-                setattr(*spot, value)
 
     def effect(self, values: Values, member: Member, trigger: str, arguments: tuple[Any, ...]) -> Effect:
         key = (exact(values), member.name, trigger, exact(arguments))
         if key not in self._effects:
             if len(self._effects) >= MAX_REMEMBERED:
                 self._effects.clear()
-            self._effects[key] = self._run(values, member, trigger, arguments)
+            self._effects[key] = self._settled(partial(self._run, values, member, trigger, arguments), trigger)
         return self._effects[key]
 
-    def _run(self, values: Values, member: Member, trigger: str, arguments: tuple[Any, ...]) -> Effect:
-        machine = member.chart.machine
-        with self.holding(values):
-            edges = member.chart.candidates(member.state).get(trigger, [])
-            if not (edges or machine.finalize_event or machine.on_exception):
-                return Effect(values, None, frozenset())
-            with (
-                self._confined(f"trigger {trigger!r}"),
-                self._spying() as (fired, entered),
-                suppress(*[] if edges else [MachineError]),
-            ):
-                fire = getattr(machine, "trigger_event", None) or machine._get_trigger
-                args, kwargs = thaw(arguments)
-                if inspect.isawaitable(answer := fire(member.model, trigger, *args, **kwargs)):
-                    asyncio.run(_finish(answer, trigger))
-            effect = Effect(self._read(), next((edge for edge in fired if edge in edges), None), frozenset(entered))
-        if not effect.first and exact(effect.after) != exact(values) and not member.chart.has_bare_callbacks(edges):
-            raise SpecError(f"a condition of trigger {trigger!r} changed the model; do that in a `prepare` callback")
+    def judge(self, values: Values, test: Callable[..., bool]) -> bool:
+        with self.fields.holding(values, "a property"), _no_exit("a property"), self._reads.noting() as reads:
+            answer = test(*(member.model for member in self.members))
+            if reads:
+                raise SpecError(next(iter(reads)).refusal("a property"))
+        return answer
+
+    def _settled(self, run: Callable[[], tuple[Effect, list[Read]]], trigger: str) -> Effect:
+        """The effect of a run, unless what it read outside the state can be shown to decide it."""
+        effect, doubtful = run()
+        for _ in range(REPEATS if doubtful else 0):
+            if run()[0].key != effect.key:
+                raise SpecError(doubtful[0].refusal(f"trigger {trigger!r}"))
+        self.doubts |= dict.fromkeys(read.warning() for read in doubtful)
         return effect
 
-    @contextmanager
-    def _confined(self, subject: str) -> Iterator[None]:
-        """Anything else that is changed, a cached property for one, would leak from one state into the next."""
-        roots = {member.name: member.model for member in self.members}
-        before = fingerprint(roots, self._skipped)
-        yield
-        if (now := fingerprint(roots, self._skipped)) != before:
-            path = next(path for path in (*now, *before) if now.get(path, self) != before.get(path, self))
-            raise SpecError(
-                f"{subject} changed {path}, which is not part of the state. "
-                "Name it in `attributes`, or in `ignore` if nothing depends on it"
-            )
+    def _run(self, values: Values, member: Member, trigger: str, arguments: Any) -> tuple[Effect, list[Read]]:
+        machine, subject = member.chart.machine, f"trigger {trigger!r}"
+        edges = member.chart.candidates(self.fields.state(member, values)).get(trigger, [])
+        if not (edges or machine.finalize_event or machine.on_exception):
+            return Effect(values, None, frozenset()), []
+        fire = getattr(machine, "trigger_event", None) or machine._get_trigger
+        args, kwargs = thaw(arguments)
+        with self.fields.holding(values, subject):
+            with (
+                _no_exit(subject),
+                self._spying() as (fired, entered),
+                self._unswallowing(),
+                suppress(*[] if edges else [MachineError]),
+                self._reads.noting() as reads,
+            ):
+                if inspect.isawaitable(answer := fire(member.model, trigger, *args, **kwargs)):
+                    asyncio.run(_finish(answer, trigger))
+            for read in reads:
+                if self._reads.risk(read) is Risk.DECIDES:
+                    raise SpecError(read.refusal(f"a condition of {subject}" if read.in_condition else subject))
+            first = next((edge for edge in fired if edge in edges), None)
+            effect = Effect(self.fields.read(), first, frozenset(entered))
+        if not effect.first and exact(effect.after) != exact(values) and not member.chart.has_bare_callbacks(edges):
+            raise SpecError(f"a condition of {subject} changed the model; do that in a `prepare` callback")
+        self.doubts |= dict.fromkeys(self.fields.aliases(values, effect.after))
+        return effect, [read for read in reads if self._reads.risk(read)]
 
-    def _read(self) -> Values:
-        values = tuple(field.frozen() for field in self.fields)
-        held: set[int] = set()
-        for field in self.fields:
-            for container in containers(field.read()):
-                if container in held:
-                    raise SpecError(f"attribute {field.path!r} shares a list, dict or set, which cannot be modelled")
-                held.add(container)
-        return values
+    @contextmanager
+    def _unswallowing(self) -> Iterator[None]:
+        """With `on_exception` or `finalize_event`, a machine swallows even `sys.exit` and Ctrl-C."""
+        stops: list[BaseException] = []
+
+        def call(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
+            try:
+                return function(*args, **kwargs)
+            except (SystemExit, KeyboardInterrupt) as stop:
+                stops.append(stop)
+                raise
+
+        def resolve(original: Callable[..., Any], *args: object) -> Any:
+            return partial(call, call(original, *args))
+
+        with ExitStack() as stack:
+            for machine in {id(member.chart): member.chart.machine for member in self.members}.values():
+                if machine.on_exception or machine.finalize_event:
+                    held, name = vars(machine), "resolve_callable"
+                    stack.callback(
+                        partial(held.update, {name: held[name]}) if name in held else partial(held.pop, name)
+                    )
+                    held[name] = partial(resolve, machine.resolve_callable)
+            yield
+        if stops:
+            raise stops[0]
 
     @contextmanager
     def _spying(self) -> Iterator[tuple[list[Edge], set[tuple[str, str]]]]:
@@ -154,11 +143,17 @@ class Runner:
             note(None)
         finally:
             for transition, before in kept:
-                transition.before = before
+                # What a callback added stays, to be found as a change.
+                transition.before = before if transition.before[1:] == list(before) else transition.before
 
-    def judge(self, values: Values, test: Callable[..., bool]) -> bool:
-        with self.holding(values), self._confined("a property"):
-            return test(*(member.model for member in self.members))
+
+@contextmanager
+def _no_exit(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as stop:
+        error = SpecError(f"{subject} called sys.exit({stop.code!r}); to end the machine, enter a final state")
+        raise error.with_traceback(stop.__traceback__) from None
 
 
 async def _finish(answer: Awaitable[object], trigger: str) -> None:

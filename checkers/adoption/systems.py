@@ -2,7 +2,7 @@
 
 import keyword
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from functools import partial
 from types import SimpleNamespace
@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 
 from checkers.adoption.chart import Edge
+from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
 from checkers.adoption.running import Effect, Runner
 from checkers.adoption.values import freeze
@@ -18,8 +19,6 @@ from fsm import Always, Environment, Instance, Row, Sometimes, SometimesStep, St
 from fsm.parts import Part
 from fsm.properties import Property
 from fsm.values import exact
-
-Tests = Mapping[str, Callable[..., bool]]
 
 
 def read_system(members: Sequence[Member], tests: Tests) -> System:
@@ -87,11 +86,12 @@ class Running(Enum):
 class RunSystem:
     """One instance holds the state of all the machines, since a callback of one may read or trigger another."""
 
-    def __init__(self, name: str, members: Sequence[Member]) -> None:
-        self._name, self._members, self._runner = name, members, Runner(members)
+    def __init__(self, name: str, runner: Runner) -> None:
+        members = runner.members
+        self._name, self._members, self._runner = name, members, runner
         self._fields: list[str] = []
         self._state_field: dict[Member, str] = {}
-        for field in self._runner.fields:
+        for field in runner.fields.state_fields:
             self._fields.append(_identifier(_qualified(field.member, members, field.path, "{}.{}"), self._fields))
             if field.path == field.member.chart.machine.model_attribute:
                 self._state_field[field.member] = self._fields[-1]

@@ -25,7 +25,9 @@ def violated(spec):
 
 
 def ring(*more, states=("a", "b"), kind=Machine, **options):
-    return kind(states=list(states), initial="a", transitions=[["go", "a", "b"], ["go", "b", "a"], *more], **options)
+    machine = kind(states=list(states), initial="a", transitions=[["go", "a", "b"], ["go", "b", "a"], *more], **options)
+    machine.p = machine.q = machine.retry = never
+    return machine
 
 
 def never(*_):
