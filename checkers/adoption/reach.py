@@ -1,6 +1,7 @@
 """All that the callbacks can reach, with a name for each place in it."""
 
 import gc
+import os
 import site
 import sys
 import sysconfig
@@ -15,6 +16,7 @@ from types import (
     CellType,
     CodeType,
     FunctionType,
+    GeneratorType,
     MappingProxyType,
     MemberDescriptorType,
     MethodType,
@@ -147,6 +149,8 @@ class Reach:
             items += [(f".keys[{number}]", key) for number, key in enumerate(value) if type(key) not in _ATOMS]
         elif issubclass(kind, list | tuple | deque | set | frozenset):
             items = [(f"[{number}]", item) for number, item in enumerate(value)]
+        elif kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__") and kind is not GeneratorType:
+            items = [("", source) for source in gc.get_referents(value)]
         else:
             items = []
         self._size += len(items)
@@ -208,10 +212,12 @@ class Reach:
         for name in (name for code in codes for name in code.co_names):
             self._variable(scope, name, name, node)
             self._unnamed(node, sys.modules.get(name))  # it may be imported within the function
+            if name == "environ":
+                self._add(Node(os.environ, "os.environ", None, node.ignored))
 
     def _scope(self, variables: dict[str, Any], node: Node) -> _Scope:
         scope = self._scopes.setdefault(id(variables), _Scope(variables))
-        self.nodes.setdefault(id(scope), Node(scope, str(variables.get("__name__")), None, node.ignored))
+        self.nodes.setdefault(id(scope), Node(scope, "", None, node.ignored))
         return scope
 
     def _variable(self, owner: object, key: str, name: str, node: Node) -> None:
@@ -285,7 +291,7 @@ def slots(kind: type) -> dict[str, Any]:
 
 def is_special(name: object) -> bool:
     """Python and `enum` keep their own records under such names."""
-    return not isinstance(name, str) or (name.startswith("_") and name.endswith("_"))
+    return not isinstance(name, str) or name[:2] == "__" == name[-2:] or name == "_value2member_map_"
 
 
 def _is_inert(kind: type) -> bool:

@@ -31,11 +31,9 @@ class Read:
         packages = [str(each.f_globals.get("__name__")).partition(".")[0] for each in frames]
         callback = frames[: next((n for n, name in enumerate(packages) if name in ("transitions", "checkers")), 0)]
         theirs = [each for each in callback if each.f_code.co_filename in own]
-        shown = (theirs or frames)[0]
-        file, number = shown.f_code.co_filename, shown.f_lineno
         return cls(
             what,
-            f"{file}:{number}, in {shown.f_code.co_name}: {linecache.getline(file, number).strip()}",
+            _line(theirs[0] if theirs else frame) if callback else "a callback that is a library's own function",
             tuple((each.f_code, each.f_lasti) for each in theirs),
             any(f.f_code.co_name == "check" and isinstance(f.f_locals.get("self"), Condition) for f in frames),
         )
@@ -80,6 +78,11 @@ class Reads:
             triggers={"trigger", "dispatch", "set_state", *(edge.trigger for edge in edges)},
             deciders=set(map(_last_name, deciders)),
         )
+
+
+def _line(frame: FrameType) -> str:
+    file, number = frame.f_code.co_filename, frame.f_lineno
+    return f"{file}:{number}, in {frame.f_code.co_name}: {linecache.getline(file, number).strip()}"
 
 
 def _last_name(named: object) -> str:

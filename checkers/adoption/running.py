@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from attrs import frozen
@@ -81,7 +81,7 @@ class Runner:
             with (
                 _no_exit(subject),
                 self._spying() as (fired, entered),
-                self._unswallowing(),
+                self._intercepting(),
                 suppress(*[] if edges else [MachineError]),
                 self._reads.noting() as reads,
             ):
@@ -98,11 +98,13 @@ class Runner:
         return effect, [read for read in reads if self._reads.risk(read)]
 
     @contextmanager
-    def _unswallowing(self) -> Iterator[None]:
-        """With `on_exception` or `finalize_event`, a machine swallows even `sys.exit` and Ctrl-C."""
+    def _intercepting(self) -> Iterator[None]:
+        """Call each callback ourselves: `on_exception` and `finalize_event` swallow even `sys.exit` and Ctrl-C."""
         stops: list[BaseException] = []
 
         def call(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
+            if type(function) is partial:  # it would hide a call of a clock, or of anything else written in C
+                return call(function.func, *function.args, *args, **function.keywords | kwargs)
             try:
                 return function(*args, **kwargs)
             except (SystemExit, KeyboardInterrupt) as stop:
@@ -110,16 +112,15 @@ class Runner:
                 raise
 
         def resolve(original: Callable[..., Any], *args: object) -> Any:
-            return partial(call, call(original, *args))
+            # A subclass may inspect what it resolves. A coroutine needs no help, since its task lets these through.
+            function = call(original, *args)
+            return function if inspect.iscoroutinefunction(function) else wraps(function)(partial(call, function))
 
         with ExitStack() as stack:
             for machine in {id(member.chart): member.chart.machine for member in self.members}.values():
-                if machine.on_exception or machine.finalize_event:
-                    held, name = vars(machine), "resolve_callable"
-                    stack.callback(
-                        partial(held.update, {name: held[name]}) if name in held else partial(held.pop, name)
-                    )
-                    held[name] = partial(resolve, machine.resolve_callable)
+                held, name = vars(machine), "resolve_callable"
+                stack.callback(partial(held.update, {name: held[name]}) if name in held else partial(held.pop, name))
+                held[name] = partial(resolve, machine.resolve_callable)
             yield
         if stops:
             raise stops[0]

@@ -5,6 +5,7 @@ from array import array
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from itertools import chain, count
 from operator import is_
 from threading import Lock
@@ -65,7 +66,7 @@ class Snapshot:
             for name in copy.rebound():
                 old, new, spot = copy.attributes.get(name, _ABSENT), now.get(name, _ABSENT), (id(node.value), name)
                 if spot not in self.reach.free and not self._same(old, new):
-                    path = self.reach.paths.get(spot, f"{node.path}.{name}")
+                    path = self.reach.paths.get(spot, f"{node.path}.{name}".removeprefix("."))
                     return Change(path, path, spot not in self.reach.paths)
             if not self._same_items(copy.items, _items(node.value)):
                 return Change(node.path, node.place, False)
@@ -152,13 +153,17 @@ def _items(value: Any) -> Any:
         return bytes(value)
     if kind in (io.StringIO, io.BytesIO):
         return (value.getvalue(), value.tell()) if not value.closed else ()
+    if kind is ContextVar:
+        with suppress(LookupError):
+            return [value.get()]
+        return []
     if kind is _LOCK:
         return value.locked()
     if kind is GeneratorType:
         return (frame := value.gi_frame) and (frame.f_lasti, [*map(id, frame.f_locals.values())])
     if kind is count:
         return repr(value)
-    if kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__"):
+    if kind.__module__ == "builtins" and hasattr(kind, "__next__"):
         with suppress(TypeError):
             return tuple(value.__reduce__()[2:])  # its position
     return None
@@ -182,6 +187,8 @@ def _refill(value: Any, items: Any) -> None:
         value.truncate()
         value.write(items[0])
         value.seek(items[1])
+    elif type(value) is ContextVar and items:
+        value.set(*items)
     elif type(value) is _LOCK:
         value.acquire(blocking=False) if items else value.release()
     elif items and hasattr(value, "__setstate__"):

@@ -1,13 +1,16 @@
 """Callbacks that change what is not in the state, or that try to stop the program."""
 
+import inspect
 import ipaddress
 import itertools
 import logging
+import os
 import queue
 import re
 import sys
 import threading
 from collections import Counter
+from contextvars import ContextVar
 from functools import partial
 from types import ModuleType, SimpleNamespace
 from unittest.mock import Mock
@@ -126,6 +129,7 @@ def method_of(make, method, arguments, read):
 NAMEABLE = [owner, owner_with_a_default, closure, module_global, other_module, class_attribute, function_attribute]
 OTHERS = [
     default_argument,
+    method_of(lambda: ContextVar("starts", default=0), "set", [1], ContextVar.get),
     method_of(list, "append", [1], len),
     method_of(set, "add", [1], len),
     method_of(Counter, "update", ["a"], len),
@@ -167,7 +171,7 @@ def test_the_name_in_the_message_can_be_ignored_and_is_still_put_back(case):
     assert read() == 0
 
 
-@pytest.mark.parametrize("make", [itertools.count, lambda: (n for n in range(9))])
+@pytest.mark.parametrize("make", [itertools.count, lambda: (n for n in range(9)), lambda: itertools.cycle([1, 2])])
 def test_taking_from_an_iterator_is_a_change(make):
     tickets = make()
     assert "changed tickets" in complaint(adopt(pump(lambda: next(tickets)), attributes=[]))
@@ -215,6 +219,11 @@ def test_everything_is_put_back_after_an_error_or_an_interrupt(error):
     assert (read(), vars(model), model.stats.seen) == (0, before, [])
 
 
+def test_setting_an_environment_variable_is_a_change():
+    assert "os.environ" in complaint(adopt(pump(lambda: os.environ.update(PUMP_STARTED="1")), attributes=[]))
+    assert "PUMP_STARTED" not in os.environ
+
+
 def test_what_is_no_change():
     def work():
         logger.warning("started")
@@ -255,3 +264,12 @@ def test_sys_exit_is_an_error_even_if_the_machine_would_swallow_it(run, kind, pl
     with pytest.raises(SpecError, match=r"(?s)called sys.exit\(0\).*in leave"):
         run(adopt(machine, attributes=[], properties={"p": leave} if place == "property" else {}))
     assert machine.state == "off" and "resolve_callable" not in vars(machine)
+
+
+def test_a_subclass_still_sees_the_signature_of_a_callback():
+    class Injecting(Machine):
+        def callback(self, func, event_data):
+            function = self.resolve_callable(func, event_data)
+            function(*[event_data.model] * len(inspect.signature(function).parameters))
+
+    assert check(adopt(pump(lambda model: None, kind=Injecting), attributes=[])).holds

@@ -8,6 +8,7 @@ import time
 import uuid
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import pytest
@@ -54,9 +55,10 @@ def test_a_condition_or_a_property_may_read_nothing(kind, test, what):
         checked(kind=kind, properties={"p": test})
 
 
-def test_a_python_property_as_a_condition():
+@pytest.mark.parametrize("test", [property(lambda self: time.time() > 0), time.time, staticmethod(partial(time.time))])
+def test_a_condition_that_is_no_python_function(test):
     with pytest.raises(SpecError, match="a condition of trigger 'light' depends on the clock"):
-        checked(conditions=[property(lambda self: time.time() > 0)])
+        checked(conditions=[test])
 
 
 @dataclass
