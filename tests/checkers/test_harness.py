@@ -69,6 +69,7 @@ def test_each_time_that_it_is_run_it_explores_further(seed):
     assert second.details["steps"] >= first.details["steps"] + 3 * 20
 
 
+@pytest.mark.slow
 def test_a_later_time_finds_what_the_first_was_too_short_for_and_then_it_keeps_failing():
     machine = state_machine(counter(limit=25), seed=0, examples=3)
     passed(machine, settings(max_examples=1, stateful_step_count=1))

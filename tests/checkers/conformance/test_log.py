@@ -160,6 +160,7 @@ def test_what_was_not_compared_before_a_restart_is_said(judge):
     assert "leases were not compared" in str(judge(GOOD, [HEADER], GOOD, header=None))
 
 
+@pytest.mark.slow
 def test_a_line_may_be_cut_off_anywhere(tmp_path):
     path = write(tmp_path / "log", [HEADER], GOOD)
     before = path.read_bytes()
