@@ -117,7 +117,8 @@ def built(spec: Spec) -> Spec:
             spec.system  # noqa: B018
     except SpecError as error:
         sizes = describe_sizes(spec.sizes)
-        raise SpecError(f"{spec.name} ({sizes}): {error}" if sizes else str(error)) from error
+        message = str(error) if "\n" in str(error) else blame(error)  # a list of mistakes names its own places
+        raise SpecError(f"{spec.name} ({sizes}): {message}" if sizes else message) from error
     except FencepostError:
         raise
     except FAILURES as error:

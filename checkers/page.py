@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from checkers.report import summary, word
-from checkers.result import Outcome, Result
+from checkers.result import WARNING, Outcome, Result
 from fsm import Row, Spec, Table
 from fsm.draw import grids, html
 from fsm.draw.escape import Html, tag
@@ -30,7 +30,8 @@ def _spec(spec: Spec, result: Result, number: int) -> Iterator[Html]:
     yield from (tag("p", tag("b", f"Fault {name}: "), spec.fault(name).sentence) for name in spec.chosen_faults)
     yield from (tag("p", tag("b", "With the remedy for "), name) for name in spec.chosen_fixes)
     yield tag("p", tag("span", summary(result), class_=f"verdict {result.verdict}"), f" — {_bounds(spec)}")
-    yield from (tag("p", note) for note in result.notes)
+    yield from (tag("p", note) for note in result.notes if not note.startswith(WARNING))
+    yield from (tag("p", tag("span", WARNING, class_="verdict inconclusive"), line) for line in result.warnings)
     yield tag("h2", "Verdicts")
     yield html.table_of(("Verdict", "Property", "Says", "Trace"), _verdicts(spec, result, anchors))
     if result.unfired:

@@ -6,6 +6,7 @@ gives an ordinary test function, which runs even where plugins are not loaded: a
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from os import PathLike
@@ -28,16 +29,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("fencepost")
     group.addoption("--fencepost-traces", metavar="DIR", help="save the trace of each failure in this folder")
     group.addoption("--fencepost-seed", metavar="N", type=int, help="seed of exploration and conformance runs")
+    group.addoption("--fencepost-strict", action="store_true", help="fail on a warning, such as an untested claim")
 
 
-def spec_tests(subject: "Spec | System | str", **limits: Any) -> Test:
-    """A test of each property, fault, known gap and fix. `limits` are passed on to `check`."""
+def spec_tests(subject: "Spec | System | str", *, strict: bool = False, **limits: Any) -> Test:
+    """A test of each property, fault, known gap and fix. `limits` are passed on to `check`.
+
+    A warning goes with the test of the property that it names, or else with that of `no-deadlock`. If `strict`, it
+    fails that test.
+    """
     if "only" in limits:
         raise TypeError("spec_tests has a test for every property; choose among them with pytest's -k")
     specs, cases = _specs(subject), dict[str, Case]()
-    for spec in specs:
+    group = [_Searches(spec, limits, strict) for spec in specs]
+    for spec, searches in zip(specs, group, strict=True):
+        searches.group = group
         prefix = f"{spec.name}:" if len(specs) > 1 else ""
-        cases |= {prefix + name: case for name, case in _Searches(spec, limits).cases()}
+        cases |= {prefix + name: case for name, case in searches.cases()}
     return _test(cases)
 
 
@@ -84,8 +92,9 @@ def regression_tests(folder: str | PathLike[str], target: object) -> Test:
 class _Searches:
     """The tests of one spec. Its properties share a search."""
 
-    def __init__(self, spec: "Spec", limits: Mapping[str, Any]) -> None:
-        self._spec, self._limits = spec, limits
+    def __init__(self, spec: "Spec", limits: Mapping[str, Any], strict: bool) -> None:
+        self._spec, self._limits, self._strict = spec, limits, strict
+        self.group = [self]
         self._results: dict[str, Result] = {}
         self._error: Exception | None = None
 
@@ -106,6 +115,22 @@ class _Searches:
             _fail(request, str(outcome.trace or f"{name} is never reached. {outcome.sentence}"), outcome.trace)
         if outcome.verdict != "holds":
             _fail(request, f"{name} is inconclusive, which is not a pass\n\n{result}")
+        _warn(request, result.spec, self._warnings(name), self._strict)
+
+    def _warnings(self, name: str) -> list[str]:
+        from checkers.result import as_group
+        from fsm.properties import DEADLOCK
+
+        def subjects(line: str) -> list[str]:
+            named = [each for each in self._names if re.search(rf"(of|property) {re.escape(each)} (never|saw)", line)]
+            return named or [DEADLOCK]
+
+        lines = [line for line in self._result_for(name).warnings if name in subjects(line)]
+        if name == DEADLOCK and self is self.group[-1] and len(self.group) > 1:  # then all have been searched
+            results = [each._result_for(name) for each in self.group]
+            for alone, together in zip(results, as_group(results), strict=True):
+                lines += [line for line in together.warnings if line not in (*alone.warnings, *lines)]
+        return lines
 
     def _gap(self, name: str, request: pytest.FixtureRequest) -> None:
         result = self._result_for(name)
@@ -115,7 +140,8 @@ class _Searches:
             _fail(request, f"the known gap {name} is inconclusive, which is not a pass\n\n{result}")
 
     def _fix(self, name: str, request: pytest.FixtureRequest) -> None:
-        _require(request, self._check(self._spec.with_fix(name)))
+        if not (result := self._check(self._spec.with_fix(name))).holds:
+            _fail(request, str(result), result.trace)
 
     def _fault(self, name: str, request: pytest.FixtureRequest) -> None:
         breaks = self._spec.fault(name).breaks
@@ -175,6 +201,15 @@ def _seed(request: pytest.FixtureRequest, default: int) -> int:
 def _require(request: pytest.FixtureRequest, result: "Result") -> None:
     if not result.holds:
         _fail(request, str(result), result.trace)
+    _warn(request, result.spec, result.warnings)
+
+
+def _warn(request: pytest.FixtureRequest, spec: str, lines: Iterable[str], strict: bool = False) -> None:
+    lines = [f"{spec}: {line}" for line in lines]
+    if lines and (strict or request.config.getoption("fencepost_strict", False)):
+        _fail(request, "\n".join(["a warning is an error in strict mode:", *lines]))
+    for line in lines:
+        warnings.warn(line, stacklevel=1)
 
 
 def _fail(request: pytest.FixtureRequest, message: str, trace: "Trace | None" = None) -> NoReturn:

@@ -1,16 +1,18 @@
 """Running a saved trace again, through the plain interpreter."""
 
 import json
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
-from checkers.evidence import SpecCrashed, witness
+from checkers.evidence import FAILURES, SpecCrashed, witness
 from checkers.lasso import lasso_witness
 from checkers.loading import built, spec_of
 from checkers.result import Outcome, PropertyVerdict, Result
 from fsm import Cause, FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
+from fsm.steps import Step
 
 
 def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:
@@ -33,11 +35,11 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
     if finding and finding.property not in sentences:
         raise Misfit(f"the trace no longer fits: {unknown('property', finding.property, sentences)}")
     try:
-        walk.follow(trace)
+        walk.follow(trace, partial(_lasso, spec, trace))
         found = _findings(walk, trace)
     except FencepostError:
         raise
-    except Exception as error:
+    except FAILURES as error:
         raise SpecCrashed(spec, walk.steps, error) from error
     claims = {claim.name: claim for claim in spec.system.claims}
     goals, gaps = spec.system.goal_names, spec.system.gap_names
@@ -74,12 +76,16 @@ def _findings(walk: Walk, trace: Trace) -> dict[str, Trace]:
     if interpreter.stuck(walk.state, walk.enabled):
         lengths[DEADLOCK] = len(steps)
     found = {name: witness(walk.spec, steps[:length], name) for name, length in lengths.items()}
-    if (finding := trace.finding) and finding.loop is not None:
-        for claim in walk.spec.system.claims:
-            if (
-                isinstance(claim, LeadsTo)
-                and claim.name == finding.property
-                and (lasso := lasso_witness(walk.spec, steps, finding.loop, claim))
-            ):
-                found[claim.name] = lasso
+    if lasso := _lasso(walk.spec, trace, steps):
+        assert lasso.finding
+        found[lasso.finding.property] = lasso
     return found
+
+
+def _lasso(spec: Spec, trace: Trace, steps: list[Step]) -> Trace | None:
+    """The trace's endless run, if these steps are one."""
+    if (finding := trace.finding) and finding.loop is not None:
+        for claim in spec.system.claims:
+            if isinstance(claim, LeadsTo) and claim.name == finding.property:
+                return lasso_witness(spec, steps, finding.loop, claim)
+    return None

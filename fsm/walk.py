@@ -1,15 +1,17 @@
 """Walking a spec one chosen step at a time: for scenario tests, and for people."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fsm.errors import FencepostError
 from fsm.family import Spec, as_spec
+from fsm.fitting import Fit, fits, shows
 from fsm.interpreter import Interpreter
 from fsm.parts import Instance, name_of
 from fsm.steps import Cause, Step
 from fsm.story import headline
 from fsm.system import System
-from fsm.trace import Trace, TraceStep, record, record_step
+from fsm.trace import Trace, record, record_step
 from fsm.values import exact
 from fsm.world import World
 
@@ -58,7 +60,7 @@ class Walk:
     ) -> Step:
         """Take the one enabled step that fits all that is given. `event` and `call` may be values or classes."""
 
-        def fits(wanted: object, value: object) -> bool:
+        def suits(wanted: object, value: object) -> bool:
             return wanted is None or wanted == value or wanted is type(value)
 
         enabled = self.enabled
@@ -66,8 +68,8 @@ class Walk:
             (exact(step.after), step.rows, exact(step.reply)): step
             for step in reversed(enabled)
             if (row is None or row in step.rows)
-            and fits(event, step.offer.event)
-            and fits(call, step.offer.pending.event if step.offer.pending else step.offer.event)
+            and suits(event, step.offer.event)
+            and suits(call, step.offer.pending.event if step.offer.pending else step.offer.event)
             and (by is None or name_of(by) == step.offer.instance)
             and cause in (None, step.offer.cause)
         }
@@ -78,17 +80,22 @@ class Walk:
         self.steps += matches.values()
         return self.steps[-1]
 
-    def follow(self, trace: Trace) -> None:
-        """Take the steps of a trace. Each must have the same cause and event, and fire the same rows."""
-        for told in trace.steps:
-            candidates = [
-                (record_step(self.interpreter, s), s) for s in self.enabled if s.offer.cause.value == told.cause
-            ]
-            matches = [(seen, step) for seen, step in candidates if _identity(seen) == _identity(told)]
-            if not matches:
-                rows = ", ".join(repr(move.row) for move in told.moves)
-                raise Misfit(f"the trace no longer fits at step {len(self.steps) + 1}: {headline(told)} (row {rows})")
-            self.steps.append(max(matches, key=lambda m: (m[0] == told, m[0].under_way == told.under_way))[1])
+    def follow(self, trace: Trace, prefer: Callable[[list[Step]], object] | None = None) -> None:
+        """Take the steps of a trace. Each must have the same cause and event, and fire the same rows.
+
+        If several runs fit, it takes the closest that shows the trace's finding, or that `prefer` accepts.
+        """
+        interpreter, runs, count = self.interpreter, [Fit(self.state)], 0
+        try:
+            for runs in fits(interpreter, self.state, trace):  # noqa: B007
+                count += 1
+            if len(runs) > 1 and count == len(trace.steps):
+                runs.sort(key=lambda run: not (shows(interpreter, run, trace) or (prefer and prefer(run.steps))))
+        finally:
+            self.steps += runs[0].steps
+        for told in trace.steps[count:]:
+            rows = ", ".join(repr(move.row) for move in told.moves)
+            raise Misfit(f"the trace no longer fits at step {len(self.steps) + 1}: {headline(told)} (row {rows})")
 
     def back(self) -> None:
         del self.steps[-1:]
@@ -98,13 +105,3 @@ class Walk:
 
     def _label(self, step: Step) -> str:
         return f"{headline(record_step(self.interpreter, step))}  {list(step.rows)}"
-
-
-def _identity(step: TraceStep) -> object:
-    return (
-        step.sender,
-        step.instance,
-        step.event,
-        [(move.instance, move.row, move.call) for move in step.moves[:1]],
-        [move.row for move in step.moves],
-    )

@@ -1,19 +1,23 @@
 """Runs through a spec, and all that they have found so far."""
 
 from collections.abc import Callable
+from functools import partial
 from random import Random
 
-from checkers.evidence import Impure, SpecCrashed, witness
+from checkers.evidence import FAILURES, Impure, SpecCrashed, witness
 from checkers.exploration.lookahead import Key, Lookahead, Option
 from checkers.exploration.novelty import Novelty, Place
 from checkers.exploration.shrinking import shrink
 from checkers.exploration.twins import Twins
+from checkers.purity import Purity
+from checkers.purity.order import in_every_order
 from checkers.result import Outcome, PropertyVerdict, Result, Verdict
-from checkers.verdicts import fatal, row_names
+from checkers.verdicts import Firing, fatal, fired_rows, row_names, untested, warned
 from fsm import LeadsTo, Spec, Trace
 from fsm.interpreter import Interpreter
 from fsm.properties import DEADLOCK
 from fsm.steps import Step
+from fsm.values import exact
 
 PATIENCE = 8  # steps that show nothing new, after which a run goes back to a rarer state
 MAX_REMEMBERED = 400_000  # states and answers; past this the steering starts afresh, so memory stays bounded
@@ -40,11 +44,13 @@ class Explorer:
         self.failure: Exception | None = None
         self._fatal = fatal(spec.system)
         self._goals = spec.system.goal_names
-        self._fired: set[tuple[str, str]] = set()
+        self._fired: set[Firing] = set()
+        self._purity = Purity(spec.system)
         try:
-            self._interpreter = Interpreter(spec.system)
-        except Exception as error:
-            raise SpecCrashed(spec, [], error) from error
+            with self._purity.enforced():
+                self._interpreter = Interpreter(spec.system)
+        except FAILURES as error:
+            raise SpecCrashed(spec, None, error) from error
         self._machines = [self._interpreter.where[name] for name in spec.system.instances]
         self._twins = Twins(spec.system)
         self._forget()
@@ -82,10 +88,11 @@ class Explorer:
     def _attempt(self, action: Callable[[Random], None], random: Random) -> None:
         try:
             if self.failure is None:
-                action(random)
+                with self._purity.enforced():
+                    action(random)
         except (Violation, Impure) as error:
             self.failure = error
-        except Exception as error:
+        except FAILURES as error:
             self.failure = SpecCrashed(self.spec, self._place.path, error)
             self.failure.__cause__ = error
 
@@ -96,7 +103,7 @@ class Explorer:
     def _arrive(self, place: Place) -> None:
         """Judge a state and every step that is possible in it, also those that change nothing."""
         self._place, state, interpreter = place, place.state, self._interpreter
-        for claim in interpreter.found_in_state(state):
+        for claim in in_every_order(partial(interpreter.found_in_state, state)):
             self._note(claim.name)
         options = self._lookahead.options(state, place.key)
         for option in options:
@@ -119,13 +126,13 @@ class Explorer:
 
     def _try(self, option: Option) -> Step:
         """Take a step in the plain interpreter and on `transitions`, and judge it."""
-        steps = self._interpreter.take(option.offer, self._place.state)
+        steps = in_every_order(partial(self._interpreter.take, option.offer, self._place.state), _ends)
         if option.outcome >= len(steps):
             raise Impure(f"a row of {option.offer.instance}")
         step, option.tried = steps[option.outcome], True
         self._twins.follow(step)
-        self._fired.update((move.instance, move.row) for move in step.moves)
-        for claim in self._interpreter.found_in_step(step):
+        self._fired.update((move.instance, move.row, type(move.event)) for move in step.moves)
+        for claim in in_every_order(partial(self._interpreter.found_in_step, step)):
             self._note(claim.name, step)
         return step
 
@@ -139,8 +146,7 @@ class Explorer:
 
     @property
     def fired(self) -> set[str]:
-        instances = self._interpreter.instances
-        return {f"{instances[instance].table.name}: {row}" for instance, row in self._fired}
+        return fired_rows(self.spec.system, self._fired)
 
     def result(self, finished: bool = True) -> Result:
         """What the runs so far have shown. They are a sample, so what they did not find is not checked."""
@@ -158,6 +164,7 @@ class Explorer:
         missed = [name for name in sentences if name not in found and name not in self._fatal and name not in live]
         notes = [f"not reached: {'goal' if name in self._goals else 'known gap'} {name}" for name in missed]
         notes += [f"liveness needs `check`: {', '.join(live)}"] if live else []
+        notes += warned(self.spec, *untested(system, self._fatal, self._fired), *self._purity.doubts(self._place.state))
         rows, fired = row_names(system), self.fired
         return Result(
             spec=self.spec.name,
@@ -172,3 +179,7 @@ class Explorer:
             notes=() if verdict == "violated" else tuple(notes),
             details={"steps": self.steps},
         )
+
+
+def _ends(steps: list[Step]) -> object:
+    return {exact(step.after) for step in steps}

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from attrs import define, field
 
+from checkers.purity.order import in_every_order
 from checkers.watch import Slots, Watched, WatchingInterpreter
 from fsm import System
 from fsm.steps import Offer
@@ -97,7 +99,7 @@ class Lookahead:
         for source, memo in self._sources:
             if (questions := memo.get(key)) is None:
                 with self._watching(state) as watched:
-                    questions = memo.put(key, watched, [self._question(offer) for offer in source(watched)])
+                    questions = memo.put(key, watched, [*map(self._question, in_every_order(partial(source, watched)))])
             for question in questions:
                 if (options := question.options.get(key)) is None:
                     with self._watching(state) as watched:

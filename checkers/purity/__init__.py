@@ -1,11 +1,11 @@
 """Holding a spec's functions to depend on nothing but the state."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 
 from checkers.outside import noticing
-from checkers.purity.order import hooked
+from checkers.purity.order import Hooks
 from checkers.purity.reach import Reach
 from fsm import SpecError, System
 from fsm.values import parts_of
@@ -16,26 +16,25 @@ class Purity:
 
     def __init__(self, system: System) -> None:
         self._reach = Reach(system)
-        self._unread: list[str] = []
+        self._hooks = Hooks(self._reach.functions)
 
     @contextmanager
     def enforced(self) -> Iterator[None]:
         """Within this, a function that reads something outside the state raises, and sets can be reordered."""
-        with ExitStack() as stack:
-            self._unread = [function.__qualname__ for function in stack.enter_context(hooked(self._reach.functions))]
-            if self._reach.leaks:  # looking at every call is slow, and most specs can be seen not to need it
-                stack.enter_context(noticing(_refuse))
+        # Looking at every call is slow, and most specs can be seen not to need it.
+        with self._hooks.in_place(), noticing(_refuse) if self._reach.leaks else nullcontext():
             yield
 
-    def doubts(self, values: Callable[[], Iterable[object]]) -> list[str]:
+    def doubts(self, values: Iterable[object]) -> list[str]:
         """What may have swayed the answers so far, on states that are made of these values."""
         lines = [
             f"a function changed {name}, which is outside the state; the verdict is void if any answer depends on it"
             for name in self._reach.changed()
         ]
-        parts = (part for value in values() for part, _ in parts_of(value)) if self._unread else ()
+        unread = [function.__qualname__ for function in self._hooks.unread]
+        parts = (part for value in values for part, _ in parts_of(value)) if unread else ()
         if any(isinstance(part, frozenset) and len(part) > 1 for part in parts):
-            lines.append(f"{self._unread[0]} has no source to read, so it was not tried with sets in other orders")
+            lines.append(f"{unread[0]} has no source to read, so it was not tried with sets in other orders")
         return lines
 
 

@@ -13,7 +13,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType
 from typing import Any, TypeVar
 
@@ -56,21 +56,28 @@ def in_every_order(ask: Callable[[], T], gist: Callable[[T], object] = lambda an
         _HOOK.order, _HOOK.met = outer
 
 
-@contextmanager
-def hooked(functions: Iterable[FunctionType]) -> Iterator[list[FunctionType]]:
-    """Within this, `in_every_order` sees into these functions. It gives those whose source cannot be found."""
-    originals = {function: function.__code__ for function in functions if _may_go_through_a_set(function.__code__)}
-    files = {code.co_filename: function.__globals__ for function, code in originals.items()}
-    for file in files:
-        linecache.checkcache(file)
-    twins = {file: _twins(file, "".join(linecache.getlines(file, space))) for file, space in files.items()}
-    try:
-        for function, code in originals.items():
-            function.__code__ = twins[code.co_filename].get(code, code)
-        yield [function for function, code in originals.items() if function.__code__ is code]
-    finally:
-        for function, code in originals.items():
-            function.__code__ = code
+class Hooks:
+    """What lets `in_every_order` see into some functions. The source of the `unread` ones cannot be found."""
+
+    def __init__(self, functions: Iterable[FunctionType]) -> None:
+        codes = {function: function.__code__ for function in functions if _may_go_through_a_set(function.__code__)}
+        files = {code.co_filename: function.__globals__ for function, code in codes.items()}
+        for file in files:
+            linecache.checkcache(file)
+        twins = {file: _twins(file, "".join(linecache.getlines(file, space))) for file, space in files.items()}
+        found = [(function, code, twins[code.co_filename].get(code)) for function, code in codes.items()]
+        self._swaps = [(function, code, twin) for function, code, twin in found if twin]
+        self.unread = [function for function, _, twin in found if not twin]
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        try:
+            for function, _, twin in self._swaps:
+                function.__code__ = twin
+            yield
+        finally:
+            for function, code, _ in self._swaps:
+                function.__code__ = code
 
 
 class _Reordered(frozenset[Any]):
@@ -101,18 +108,15 @@ class _Hook(threading.local):
         reordered.members, reordered.kind = members[::-1] if backwards else members, type(value)
         return reordered
 
-    def callee(self, function: Any) -> Any:
-        if isinstance(function, FunctionType | MethodType) and function.__module__ != "heapq":
-            return function  # it is hooked itself, and may want to change the set
-
-        def call(*arguments: Any, **options: Any) -> Any:
-            owner = getattr(function, "__self__", None)
-            if isinstance(owner, set) and owner and function.__name__ == "pop":
-                owner.remove(member := next(iter(self.members(owner, 2))))
-                return member
-            return function(*map(self.members, arguments, itertools.repeat(2)), **options)
-
-        return call
+    def call(self, function: Any, /, *arguments: Any, **options: Any) -> Callable[[], Any]:
+        """The call, still to be made, so that no frame of ours comes between the user's."""
+        if isinstance(owner := getattr(function, "__self__", None), set) and owner and function.__name__ == "pop":
+            owner.remove(member := next(iter(self.members(owner, 2))))
+            return lambda: member
+        # A function in Python is hooked itself, and may want to change the set.
+        if not isinstance(function, FunctionType | MethodType) or function.__module__ == "heapq":
+            arguments = tuple(map(self.members, arguments, itertools.repeat(2)))
+        return partial(function, *arguments, **options)
 
     def builtin(self, function: Any) -> Any:
         return function if self.met is None else _hash if function is hash else self._id if function is id else function
@@ -160,13 +164,15 @@ class _Hooker(ast.NodeTransformer):
             case ast.Assign(targets=[ast.Tuple() | ast.List()]):
                 node.value = _through("members", node.value)
             case ast.Call() if name in _CONSUMERS and not free:
-                node.func = _through("callee", node.func)
+                prepared = _through("call", node.func)
+                prepared.args, prepared.keywords = [node.func, *node.args], node.keywords
+                return ast.copy_location(ast.Call(ast.copy_location(prepared, node), [], []), node)
             case ast.Name(id="hash" | "id", ctx=ast.Load()):
                 return _through("builtin", node)
         return node
 
 
-def _through(method: str, node: ast.expr) -> ast.expr:
+def _through(method: str, node: ast.expr) -> ast.Call:
     call = ast.Call(ast.Attribute(ast.Constant(_PLACEHOLDER), method, ast.Load()), [node], [])
     return ast.fix_missing_locations(ast.copy_location(call, node))
 

@@ -121,7 +121,7 @@ def _check(
     if symmetry:
         basis = "; the symmetry was tested on a sample, and --no-reduce does without it" if assumed else ""
         notes.insert(0, f"one state stands for each symmetric class{basis}")
-    doubts = purity.doubts(partial(chain.from_iterable, expander.codec.values))
+    doubts = purity.doubts(chain.from_iterable(expander.codec.values))
     notes += warned(spec, *untested(spec.system, decided, expander.fired, expander.untriggered), *doubts)
     fired = fired_rows(spec.system, expander.fired)
     return conclude(

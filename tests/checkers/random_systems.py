@@ -1,5 +1,6 @@
 """Small random systems that use every kind of part, for holding one checker against another."""
 
+import copy
 from enum import Enum, auto
 from random import Random
 
@@ -13,9 +14,11 @@ from fsm import (
     Call,
     Channel,
     Crash,
+    Crashed,
     Environment,
     Id,
     Instance,
+    LeadsTo,
     Link,
     Monitor,
     Own,
@@ -23,11 +26,13 @@ from fsm import (
     Row,
     Sometimes,
     SometimesStep,
+    Strong,
     System,
     Table,
     Timeout,
     To,
     View,
+    Weak,
 )
 
 
@@ -121,6 +126,97 @@ def random_system(seed, ballast=0):
         SometimesStep("step goal", "", lambda m, w: m.after.phase is other and m.after.y == 1),
     ]
     return System([p, q, link, woken, *(part for part in optional if random.random() < 0.5)], properties)
+
+
+def widened_system(seed):
+    """Three machines, with every option of every part, table and property, and functions that look hard at a state."""
+    random = Random(seed)
+
+    def chance(odds=0.5):
+        return random.random() < odds
+
+    def some(values):
+        return [value for value in values if chance()]
+
+    kind = make_class("Data", ["phase", "x", "y", "credit", "seen"], frozen=True, slots=chance(0.8), order=True)
+    shared = Budget("mishaps", random.randint(1, 2))
+    budgets = [None, shared, shared, Budget("spare", 1), Budget("nothing", 0)]
+    prying = [
+        lambda s, e: type(s) is kind and s.y == 0,
+        lambda s, e: copy.copy(s).y == 1,
+        lambda s, e: s >= evolve(s, y=1),
+        lambda s, e: min({s.y, s.credit}) == 0,
+    ]
+
+    def link(source, target):
+        lose = random.choice([*budgets, Budget("endless", None)])
+        options = {"lose": lose, "duplicate": random.choice(budgets), "ordered": chance(0.7), "late_replies": chance()}
+        return random.choice(
+            [Link(source, target), Channel(source, target, keep=True), *[Channel(source, target, **options)] * 3]
+        )
+
+    def machine(name, links):
+        outputs = [Poke(0), Poke(1), *(To(each.target, Poke(0)) for each in links)] if links else []
+        if not any(getattr(each, "keep", False) for each in links):
+            outputs += [Call(each.target, Poke(1)) for each in links]
+        sent = outputs and [random.choice(outputs) for _ in range(random.randint(1, 2))]
+        rows = random_rows(random, 0, sent and (lambda s, e: sent[s.credit % 2 :] or sent))
+        lively = {"send": 0.9, "wait": 0.5, "wake": 0.7, "maybe": 0.3}
+        rows = [evolve(row, source=ANY) if chance(lively.get(row.name, 0.2)) else row for row in rows]
+        rows = [row for row in rows if row.name not in ("own 1", "own 2") or chance(0.3)]
+        if chance():
+            rows[0] = evolve(rows[0], unless=random.choice(prying))
+        if chance(0.3) and all(isinstance(each, Channel) for each in incoming[name]):
+            rows[-1:] = [Row("late", (Reply, Timeout)), evolve(rows[-1], event=Poke, source=random.sample(PHASES, 2))]
+        options = {"final": random.choice([ANY, ANY, PHASES[:2]]), "durable": ["credit", *some(["x", "phase"])]}
+        if chance(0.3):
+            options |= {"total": random.choice([True, Poke]), "busy": random.choice([None, lambda s, e: s.y == 0])}
+        credit = random.randint(1, 2) if name == "p" else 1
+        return Instance(name, Table(name, kind(Phase.A, 0, 0, credit, 0), rows, exclusive=chance(0.03), **options))
+
+    links = [link("p", "q"), *([link(random.choice("pq"), "r")] if chance(0.3) else [])]
+    incoming = {name: [each for each in links if each.target == name] for name in "pqr"}
+    machines = [machine(name, [each for each in links if each.source == name]) for name in "pqr"[: len(links) + 1]]
+    (p, q, *_), (phase, other) = machines, random.sample(PHASES, 2)
+    events, when = some([Poke(0), Poke(1), Poke(1)]), random.choice([None, lambda w, e: w[q].phase is not phase])
+    callers = Environment(p, events, waiting=random.randint(1, 2), when=when, budget=random.choice(budgets))
+    crash = Crash([p, *some(machines[1:])][-random.randint(1, 3) :], budget=shared, flush=chance())
+    optional = [
+        callers,
+        evolve(callers),
+        evolve(crash, when=random.choice([None, lambda w: w[p].y == 0])),
+        View(q, "seen", p, lambda state: state.y),
+        View(p, "seen", machines[1:], lambda *states: int(any(each.phase is phase for each in states))),
+    ]
+    answers = Monitor(
+        "answers", 0, lambda n, move: min(n + 1, 2), of=some(machines), when=lambda m: m.reply is not None
+    )
+
+    def fairness():
+        kinds = [random.choice([Weak, Strong]) for _ in range(random.randint(1, 4))]
+        chosen = [random.choice(machines) for _ in kinds]
+        names = [[row.name for row in each.table.rows] * chance(0.4) for each in chosen]
+        return [fair(each, *some(rows)) for fair, each, rows in zip(kinds, chosen, names, strict=True)]
+
+    on = random.choice([(), Poke, Wake, Crashed, (Reply, Timeout)])
+    properties = [
+        Always("state", "", lambda w: not (w[p].credit == 0 and w[q].y == 1 and w[answers] > 0)),
+        AlwaysStep("step", "", lambda m, w: m.after.phase is not other or w[q].y == 0, of=some(machines), on=on),
+        Sometimes("goal", "", lambda w: w[q].phase is phase and w[p].credit == 0),
+        SometimesStep("step goal", "", lambda m, w: m.reply is True or (m.call == Poke(1) and m.before.y == 1), of=q),
+        LeadsTo("sent", "", lambda w: True, lambda w: w[p].credit == 0 or w[p].phase is other, fair=fairness()),
+        LeadsTo(
+            "moves on",
+            "",
+            lambda w, at: w[q].phase is at and w[p].credit == 0,
+            lambda w, at: w[q].phase is not at or w[answers] > 1,
+            fair=fairness(),
+            each=[Phase.A, *some(PHASES[1:2])],
+        ),
+    ]
+    finished = random.choice([None, None, lambda w: w[p].credit == 0 or w[q].phase is not phase])
+    parts = [*machines, *links, answers, *(part for part in optional if chance(0.35))]
+    return System(parts, properties, finished=finished)
 
 
 @frozen
