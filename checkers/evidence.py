@@ -57,7 +57,7 @@ def blame(error: BaseException) -> str:
     theirs = [f for f in frames if not f.filename.startswith(ours) or "/specs/" in f.filename]
     message = str(error) if isinstance(error, FencepostError) else f"{type(error).__name__}: {error}"
     if isinstance(error, SystemExit):
-        message = f"it called sys.exit({'' if error.code is None else repr(error.code)}), so nothing was decided"
+        message = f"SystemExit: it called sys.exit({'' if error.code is None else repr(error.code)})"
     if not theirs or (isinstance(error, FencepostError) and theirs[-1] is frames[0] and len(frames) < 2):
         return message
     return f"{message}\n  at {theirs[-1].filename}:{theirs[-1].lineno}, in {theirs[-1].name}\n    {theirs[-1].line}"

@@ -142,7 +142,7 @@ class Stepper:
         try:
             require_writable(Path(path))
             self.trace().save(path)
-        except (OSError, ValueError) as error:
+        except (FencepostError, OSError, ValueError) as error:
             raise FencepostError(f"cannot save the walk: {error}") from None
         return [f"Saved the trace to {path}"]
 

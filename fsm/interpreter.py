@@ -35,6 +35,7 @@ class Interpreter(Layout):
         self.instances = system.instances
         self.state_claims = [claim for claim in system.claims if isinstance(claim, StateProperty)]
         self.step_claims = [claim for claim in system.claims if isinstance(claim, StepProperty)]
+        self._judges: dict[tuple[str, type], list[StepProperty]] = {}
         self._monitors = system.all(Monitor)
         self._views = system.all(View)
         start = Step(Offer(Cause.OWN, "", "", None), tuple(self.start), {})
@@ -82,8 +83,12 @@ class Interpreter(Layout):
         """The step properties that this step breaks, and the goals that it reaches."""
         if not self.step_claims:
             return []
-        world = self.world(step.before)
-        return [claim for claim in self.step_claims if any(claim.found_in(move, world) for move in step.moves)]
+        world, found = self.world(step.before), list[StepProperty]()
+        for move in step.moves:
+            if (claims := self._judges.get(key := (move.instance, type(move.event)))) is None:
+                claims = self._judges[key] = [claim for claim in self.step_claims if claim.judges(*key)]
+            found += [claim for claim in claims if claim.found_in(move, world) and claim not in found]
+        return found
 
     def changes_state(self, step: Step) -> bool:
         return any(exact(value) != exact(step.before[cell]) for cell, value in step.writes.items())
@@ -119,7 +124,7 @@ class Interpreter(Layout):
 
     def differs(self, before: Any, after: Any, attribute: str) -> bool:
         """Whether a move changed a field. The fast search overrides this, to tell without reading the field."""
-        return bool(getattr(before, attribute) != getattr(after, attribute))
+        return exact(getattr(before, attribute)) != exact(getattr(after, attribute))
 
     def _insist_on_a_row(self, table: Table[Any], state: Any, event: object, moves: list[Move[Any]]) -> None:
         if moves and moves[-1].row not in table.uncertain:

@@ -10,9 +10,9 @@ from transitions import Event, Machine, State, Transition
 
 from checkers.adoption.chart import GENERAL
 from checkers.adoption.members import Member
-from checkers.adoption.reach import Reach, Spot
-from checkers.adoption.snapshot import Change, Snapshot
 from checkers.adoption.values import containers, freeze, thaw
+from checkers.purity.reach import Reach, Spot
+from checkers.purity.snapshot import Change, Snapshot
 from fsm import SpecError
 from fsm.errors import unknown
 from fsm.values import exact

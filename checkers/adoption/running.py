@@ -16,6 +16,7 @@ from checkers.adoption.flow import Risk
 from checkers.adoption.members import Member
 from checkers.adoption.reads import Read, Reads
 from checkers.adoption.values import thaw
+from checkers.purity.order import in_every_order
 from fsm import SpecError
 from fsm.values import exact
 
@@ -51,7 +52,8 @@ class Runner:
         if key not in self._effects:
             if len(self._effects) >= MAX_REMEMBERED:
                 self._effects.clear()
-            self._effects[key] = self._settled(partial(self._run, values, member, trigger, arguments), trigger)
+            run = partial(self._settled, partial(self._run, values, member, trigger, arguments), trigger)
+            self._effects[key] = in_every_order(run, lambda effect: effect.key)
         return self._effects[key]
 
     def judge(self, values: Values, test: Callable[..., bool]) -> bool:

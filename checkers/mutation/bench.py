@@ -76,7 +76,7 @@ class _Spy(WatchingInterpreter):
         return new
 
     def _unlike(self, a: Move[Any], b: Move[Any]) -> bool:
-        outputs = [(move.reply, move.waits, move.sent) for move in (a, b)]
+        outputs = [repr((move.reply, move.waits, move.sent)) for move in (a, b)]
         fields = field_names(type(a.after)) or ()
         return outputs[0] != outputs[1] or any(self.differs(a.after, b.after, name) for name in fields)
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from types import FrameType
 
-from checkers.outside import noticing
+from checkers.purity.callables import Callables
 from checkers.purity.order import Hooks
+from checkers.purity.outside import noticing
 from checkers.purity.reach import Reach
+from checkers.purity.snapshot import Snapshot
 from fsm import SpecError, System
 from fsm.values import parts_of
 
@@ -15,22 +17,27 @@ class Purity:
     """The guard on one system's functions."""
 
     def __init__(self, system: System) -> None:
-        self._reach = Reach(system)
-        self._hooks = Hooks(self._reach.functions)
+        callables = Callables(system)
+        self._leaks, self._hooks = callables.leaks, Hooks(callables.functions)
+        try:
+            self._snapshot: Snapshot | None = Snapshot(Reach({}, callables.declared))
+        except SpecError:
+            self._snapshot = None
 
     @contextmanager
     def enforced(self) -> Iterator[None]:
         """Within this, a function that reads something outside the state raises, and sets can be reordered."""
         # Looking at every call is slow, and most specs can be seen not to need it.
-        with self._hooks.in_place(), noticing(_refuse) if self._reach.leaks else nullcontext():
+        with self._hooks.in_place(), noticing(_refuse) if self._leaks else nullcontext():
             yield
 
     def doubts(self, values: Iterable[object]) -> list[str]:
         """What may have swayed the answers so far, on states that are made of these values."""
-        lines = [
-            f"a function changed {name}, which is outside the state; the verdict is void if any answer depends on it"
-            for name in self._reach.changed()
-        ]
+        lines = []
+        if self._snapshot is None:
+            lines.append("the functions can reach too much data to tell whether they change any of it")
+        elif change := self._snapshot.change():
+            lines.append(f"a function changed {change.path}, outside the state; no answer may depend on that")
         unread = [function.__qualname__ for function in self._hooks.unread]
         parts = (part for value in values for part, _ in parts_of(value)) if unread else ()
         if any(isinstance(part, frozenset) and len(part) > 1 for part in parts):

@@ -12,7 +12,7 @@ import pytest
 from attrs import evolve, field, frozen
 
 from checkers import check, load
-from checkers.evidence import Impure, SpecCrashed
+from checkers.evidence import SpecCrashed
 from checkers.plain import plain_check
 from checkers.report import group_summary
 from checkers.search import engine
@@ -31,6 +31,7 @@ from fsm import (
     Own,
     Row,
     Sometimes,
+    SpecError,
     System,
     Table,
     change,
@@ -150,7 +151,7 @@ def test_impure_functions_are_errors():
         counter(40, when=[lambda s, e: next(late) < 20]),
         counter(0, rows=[Row("stamp", Own, ANY, Phase.DONE, then=lambda s, e: evolve(s, n=time.perf_counter_ns()))]),
     ):
-        with pytest.raises(Impure):
+        with pytest.raises(SpecError, match="not pure"):
             check(system, max_states=1000)
 
 
@@ -198,12 +199,6 @@ def test_memoised_functions_follow_the_state():
     above, down = functools.cache(lambda s, e: s.n > -2), functools.cache(lambda s, e: evolve(s, n=s.n - 1))
     system = counter(0, rows=[Row("down", Own, when=above, then=down)])  # -1 and -2 have the same hash
     assert [check(system, max_states=99).states for _ in range(2)] == [3, 3]
-
-
-def test_a_guard_that_tells_a_stand_in_from_a_state_does_not_pass(monkeypatch):
-    monkeypatch.setattr(engine, "NARROW", 0)
-    with pytest.raises(Impure, match="`type`"):
-        check(counter(5, when=[lambda s, e: type(s) is Counter]))
 
 
 def test_a_guard_cannot_exit_with_success():

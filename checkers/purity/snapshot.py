@@ -1,4 +1,4 @@
-"""What is within reach of the callbacks, as it was: to tell what they changed, and to put it back."""
+"""What is within reach of some functions, as it was: to tell what they changed, and to put it back."""
 
 import io
 from array import array
@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from checkers.adoption.reach import Node, Reach, attributes, is_special, namespace, slots
+from checkers.purity.reach import Node, Reach, attributes, is_special, namespace, slots
 from fsm import SpecError
 from fsm.values import exact
 
