@@ -1,0 +1,1 @@
+"""Mutants that no property catches, each with its reason."""
