@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
-from itertools import repeat
 from threading import Lock
 from types import MemberDescriptorType
 from typing import Any
@@ -46,7 +45,7 @@ class Slots:
             for first, kind in self.cells
         )
 
-    def written(self, writes: dict[int, Any], state: object = None) -> Iterator[tuple[int, Any]]:
+    def written(self, writes: dict[int, Any], state: "Watched | None" = None) -> Iterator[tuple[int, Any]]:
         """The slots that a step from this state sets, without reading the others."""
         for cell, value in writes.items():
             first, kind = self.cells[cell]
@@ -56,7 +55,7 @@ class Slots:
             for slot, (name, held_by) in enumerate(_fields(kind).items(), first):
                 if type(item := held_by(value)) is not _Unread:
                     yield slot, item
-                elif item.state is not state or item.first != first:
+                elif state is None or item.reads is not state.reads or item.first != first:
                     yield slot, getattr(value, name)
 
     @contextmanager
@@ -97,10 +96,15 @@ class Watched:
         if (stand_in := self._stand_ins.get(cell)) is not None:
             return stand_in
         slot, kind = self._cells[cell]
-        if kind is not None:
-            return self._stand_ins.setdefault(cell, build(kind, zip(_fields(kind), repeat(_Unread(self, slot)))))
-        self.reads[slot] = None
-        return self.values[slot][self.numbers[slot]]
+        if kind is None:
+            self.reads[slot] = None
+            return self.values[slot][self.numbers[slot]]
+        # Made anew for each state, since a function may keep one, say as the key of a cache.
+        stand_in = self._stand_ins[cell] = object.__new__(kind)
+        unread = _Unread(self.values, self.numbers, self.reads, slot)
+        for put in _setters(kind):
+            put(stand_in, unread)
+        return stand_in
 
 
 class WatchingInterpreter(Interpreter):
@@ -124,11 +128,16 @@ def slot_name(slots: Slots, slot: int) -> str:
     return f"{owner or names[0]}{'.' + field if field else ''}"
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, repr=False)
 class _Unread:
-    """In a field: the value that it has in `state`, where its machine's slots start at `first`."""
+    """In a field: the value that it has in a `Watched`, where its machine's slots start at `first`.
 
-    state: Watched = attrs.field(repr=False)
+    It holds the parts of that and not the whole, which would make a cycle for the garbage collector to find.
+    """
+
+    values: Sequence[Sequence[Any]]
+    numbers: Sequence[int]
+    reads: dict[int, None]
     first: int
 
 
@@ -152,6 +161,11 @@ def _fields(kind: type) -> dict[str, Callable[[Any], Any]]:
 
 
 @cache
+def _setters(kind: type) -> list[Callable[[Any, Any], None]]:
+    return [_member(kind, name).__set__ for name in _fields(kind)]
+
+
+@cache
 def _readers(kind: type) -> dict[str, _Reader]:
     def reader(offset: int, member: Any) -> _Reader:
         held_by = member.__get__
@@ -160,9 +174,9 @@ def _readers(kind: type) -> dict[str, _Reader]:
             value = held_by(self)
             if type(value) is not _Unread or _caller(1).f_code is _EVOLVE:
                 return value
-            state, slot = value.state, value.first + offset
-            state.reads[slot] = None
-            return state.values[slot][state.numbers[slot]]
+            slot = value.first + offset
+            value.reads[slot] = None
+            return value.values[slot][value.numbers[slot]]
 
         made = _Reader(read, member.__set__)
         made.member = member

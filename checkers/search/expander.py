@@ -209,7 +209,7 @@ class Expander:
     def _offers(self, source: Source, part: int, numbers: list[int]) -> Answer:
         state = self._watch(numbers)
         offers = in_every_order(partial(source, state))
-        reads = state.reads
+        reads = dict(state.reads)
         if part >= len(offers):
             return Answer([])
         if part >= 0:
@@ -217,7 +217,8 @@ class Expander:
         return Answer([*reads], parts=[self._take(offer, state, reads, numbers) for offer in offers])
 
     def _take(self, offer: Offer, state: Watched, reads: dict[int, None], numbers: list[int]) -> Answer:
-        state.reads = dict(reads)
+        state.reads.clear()
+        state.reads.update(reads)
         number_of, written = self.codec.number, self.slots.written
 
         def take() -> list[tuple[Step, list[str], list[tuple[int, int]]]]:
