@@ -4,7 +4,7 @@ import fsm
 from fsm import Budget, Channel, Instance, System
 from specs.checkpoint.faults.controller import FAULTS
 from specs.checkpoint.properties.controller import goals, names_right_attempts, promises, witness
-from specs.checkpoint.tables.controller import HOLDING, PREPARED, QUIET, UNCOMMITTED, UNPREPARED
+from specs.checkpoint.tables.controller import COMMITTED, HOLDING, OPEN, PREPARED, QUIET, UNCOMMITTED, UNPREPARED
 from specs.checkpoint.tables.controller_peers import ERRATIC, Peer, controller_of, kinds
 from specs.checkpoint.tables.controller_state import GoQuiet, Publish
 from specs.checkpoint.tables.controller_trainer import Trainer, checkpoint_ids
@@ -54,13 +54,13 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1) -> System:
             ),
             trainer.asks(commit, [PREPARED]),
             trainer.asks(Resume, HOLDING),
-            trainer.tells(Publish()),
+            trainer.tells(Publish(), [COMMITTED]),
             trainer.asks(Prepare, [UNPREPARED], budget),
             trainer.asks(commit, [UNCOMMITTED], budget),
             trainer.asks(Renew, HOLDING, budget),
             trainer.asks(Resume, [QUIET]),
-            trainer.tells(GoQuiet(), budget),
+            trainer.tells(GoQuiet(), OPEN, budget),
         ],
-        [*promises(controller, peers), names_right_attempts(controller, SAVED), *goals(controller)],
+        [*promises(controller, peers), names_right_attempts(controller, SAVED), *goals(controller, peers)],
         shares_tables=True,
     )

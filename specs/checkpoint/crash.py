@@ -5,7 +5,7 @@ from fsm import Budget, Channel, Crash, Instance, System
 from specs.checkpoint.faults.crash import FAULTS
 from specs.checkpoint.gaps.crash import unchecked_source
 from specs.checkpoint.properties import crash
-from specs.checkpoint.tables.controller import HOLDING, PREPARED
+from specs.checkpoint.tables.controller import COMMITTED, HOLDING, PREPARED
 from specs.checkpoint.tables.controller_peers import DISK, controller_of, kinds
 from specs.checkpoint.tables.controller_state import Publish, Recover
 from specs.checkpoint.tables.controller_trainer import Trainer, checkpoint_ids
@@ -24,20 +24,22 @@ def spec(participants: int = 2, ids: int = 3, crashes: int = 1, mishaps: int = 0
     peers = [Instance(name, DISK) for name in kinds(participants)]
     controller = controller_of(peers)
     trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
+    published = crash.last_published(controller)
     return System(
         [
             controller,
             *peers,
             *(Channel(controller, peer, lose=budget) for peer in peers),
             *(crash.has_read(controller, peer) for peer in peers),
-            crash.last_published(controller),
+            published,
             crash.is_recovering(controller),
             trainer.used,
-            trainer.begins(Prepare, Recover, lambda each: Restore(each, SHARED, SCOPE)),
+            trainer.begins(Prepare, lambda each: Restore(each, SHARED, SCOPE)),
+            trainer.begins(Recover, once=published),
             trainer.asks(lambda each: Commit(each, f"only-{each}", SCOPE), [PREPARED]),
             trainer.asks(lambda each: Commit(each, SHARED, SCOPE), [PREPARED]),
             trainer.asks(Resume, HOLDING),
-            trainer.tells(Publish()),
+            trainer.tells(Publish(), [COMMITTED]),
             Crash([controller, *peers], budget=Budget("crashes", crashes), flush=True),
         ],
         [

@@ -12,7 +12,7 @@ from specs.checkpoint.properties.participant import (
     prepare_wakes_under_another,
 )  # fmt: skip
 from specs.checkpoint.properties.session import LATE_REPLY_PARKED, LATE_REPLY_WAITS, STAYS_PARKED
-from specs.checkpoint.tables.controller import COMMITTED, PREPARED, PUBLISHED, UNCOMMITTED, UNPREPARED
+from specs.checkpoint.tables.controller import COMMITTED, OPEN, PREPARED, PUBLISHED, UNCOMMITTED, UNPREPARED
 from specs.checkpoint.tables.controller_peers import controller_of, kinds
 from specs.checkpoint.tables.controller_state import GoQuiet, Publish
 from specs.checkpoint.tables.controller_trainer import Trainer, checkpoint_ids
@@ -58,12 +58,12 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1, failures: int = 
             trainer.used,
             trainer.begins(Prepare),
             trainer.asks(Commit, [PREPARED]),
-            trainer.tells(Publish()),
+            trainer.tells(Publish(), [COMMITTED]),
             trainer.asks(Resume, [UNPREPARED, UNCOMMITTED, PUBLISHED]),
             trainer.asks(Resume, [PREPARED, COMMITTED], budget),
             trainer.asks(Prepare, [UNPREPARED], budget),
             trainer.asks(Commit, [UNCOMMITTED], budget),
-            trainer.tells(GoQuiet(), budget),
+            trainer.tells(GoQuiet(), OPEN, budget),
         ],
         [
             prepare_reports_own_phase(*members),
@@ -71,7 +71,7 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1, failures: int = 
             published_is_committed(controller, members),
             STAYS_PARKED,
             LATE_REPLY_WAITS,
-            can_publish(controller),
+            can_publish(controller, members),
             prepare_wakes_under_another(*members),
             LATE_REPLY_PARKED,
         ],

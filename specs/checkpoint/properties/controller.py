@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from fsm import AlwaysStep, Call, Id, Instance, Monitor, Move, Own, Reply, Sometimes, SometimesStep, Timeout, World
+from fsm import AlwaysStep, Call, Id, Instance, Monitor, Move, Own, Reply, SometimesStep, Timeout, World
 from fsm.properties import Property
 from specs.checkpoint.tables.controller import FREE
 from specs.checkpoint.tables.controller_state import (
@@ -35,7 +35,7 @@ CALLERS_OF = {"agent": ["environment"], "model": ["environment", "agent"], "reso
 
 @frozen
 class Witness:
-    """What happened at one participant under the controller's current id."""
+    """What happened at one participant under the id that the trainer gave last."""
 
     checkpoint_id: str | None = None
     did: frozenset[type] = frozenset()  # the requests that it carried out
@@ -65,7 +65,8 @@ def witness(controller: Instance[Controller], peer: Instance[Any]) -> Monitor[Wi
         if not is_answer(move):
             # Whatever came before a resume has been judged by the time that it begins.
             kept = seen.did & {Restore} if move.after.phase is Phase.RESUMING else frozenset()
-            return Witness(move.after.checkpoint_id, kept)
+            given = getattr(move.event, "checkpoint_id", seen.checkpoint_id)
+            return Witness(None if move.after.phase in FREE else given, kept)
         if move.event.call.checkpoint_id != seen.checkpoint_id:
             return seen
         if isinstance(move.event.call, Resume):
@@ -102,18 +103,24 @@ def _promise(
     return AlwaysStep(name, sentence, test, of=of, on=on)
 
 
-def published_is_committed(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
-    def test(move: Step, world: World) -> bool:
-        published = move.after.published
-        seen = (_seen(world, peer.name) for peer in peers)
-        return published is None or all(s.checkpoint_id == published.checkpoint_id and Commit in s.did for s in seen)
+def _all_committed(world: World, peers: Peers) -> bool:
+    return all(Commit in _seen(world, peer.name).did for peer in peers)
 
-    sentence = "Nothing is published unless every participant has committed it."
+
+def published_is_committed(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
+    """To the trainer, a checkpoint is published once the controller takes its `Publish`."""
+
+    def test(move: Step, world: World) -> bool:
+        named = move.after.published and move.after.published.checkpoint_id
+        return _all_committed(world, peers) and named == _seen(world, peers[0].name).checkpoint_id
+
+    sentence = "What is published is the checkpoint that the trainer began last, and every participant has committed it."
     return _promise("published-is-committed", sentence, test, controller, Publish)
 
 
-def can_publish(controller: Instance[Controller]) -> Sometimes:
-    return Sometimes("can-publish", "A checkpoint is published.", lambda world: world[controller].published is not None)
+def can_publish(controller: Instance[Controller], peers: Peers) -> SometimesStep:
+    sentence = "The trainer publishes a checkpoint that every participant has committed."
+    return SometimesStep("can-publish", sentence, lambda _, w: _all_committed(w, peers), of=controller, on=Publish)
 
 
 def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
@@ -230,7 +237,7 @@ def dispatches(kind: type, name: str, sentence: str, controller: Instance[Contro
     return SometimesStep(name, sentence, lambda move, _: kind in map(type, move.sent), of=controller, on=Own)
 
 
-def goals(controller: Instance[Controller]) -> list[Property]:
+def goals(controller: Instance[Controller], peers: Peers) -> list[Property]:
     def is_from_before(move: Step, _: World) -> bool:
         return move.before.checkpoint_id not in (None, move.event.call.checkpoint_id)
 
@@ -238,7 +245,7 @@ def goals(controller: Instance[Controller]) -> list[Property]:
         return move.before.phase is Phase.QUIET
 
     return [
-        can_publish(controller),
+        can_publish(controller, peers),
         dispatches(Continue, "can-continue", "Replacements are dispatched after a restore.", controller),
         dispatches(StartOver, "can-start-over", "Episodes start over after a failed restore.", controller),
         SometimesStep("reply-comes-late", "A reply arrives under a later id.", is_from_before, of=controller, on=Reply),

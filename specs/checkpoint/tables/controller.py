@@ -3,7 +3,8 @@
 The trainer gives it the same requests that a participant takes. It passes each one on in a *round*: stage by stage,
 in the order that the row names, and a stage ends only when each of its calls has been answered or has timed out.
 It never repeats a round by itself. A shell sends the `Call`s, brings back a `Reply` or a `Timeout` for each, fires
-the `Own` row that matches until none does, and keeps `now` true.
+the `Own` row that matches until none does, and keeps `now` true. No row takes a request that is out of turn: that is
+the trainer's mistake, and an error.
 """
 
 # ruff: noqa: I001
@@ -15,7 +16,9 @@ from specs.checkpoint.tables.controller_state import (
     note_source, pass_on_restarts, publish, resume_all, retire_replacements, says_prepared, start, take,
     take_published, tick_off, will_continue, will_start_over,
 )  # fmt: skip
-from specs.checkpoint.tables.participant_events import Commit, Forget, Prepare, Release, Renew, Restore, Resume, Retire
+from specs.checkpoint.tables.participant_events import (
+    Commit, Forget, Prepare, Release, Renew, Request, Restore, Resume, Retire,
+)  # fmt: skip
 
 (
     IDLE, PREPARING, UNPREPARED, PREPARED, COMMITTING, UNCOMMITTED, COMMITTED, PUBLISHED, RESTORING, RESTORED, UNDOING,
@@ -24,9 +27,15 @@ from specs.checkpoint.tables.participant_events import Commit, Forget, Prepare, 
 FREE = (IDLE, QUIET)
 UNPUBLISHED = (UNPREPARED, PREPARED, UNCOMMITTED, COMMITTED)
 HOLDING = (*UNPUBLISHED, PUBLISHED, RESTORED)  # participants may be closed, and the next move is the trainer's
+OPEN = tuple(phase for phase in Phase if phase not in FREE)
 
 SAME_ID = (answered, is_current)
 RESUME = (drop_results, start(RESUME_ORDER))
+
+
+def waits_for_round(c: Controller, event: object) -> bool:
+    return isinstance(event, Request | Publish) and (bool(c.awaiting) or c.phase not in (*FREE, *HOLDING))
+
 
 # fmt: off
 CONTROLLER: Table[Controller] = Table("controller", Controller(), [
@@ -88,5 +97,5 @@ CONTROLLER: Table[Controller] = Table("controller", Controller(), [
         then=end),
 
     Row("go quiet",             GoQuiet, ANY,         QUIET,       then=end),
-], final=FREE, durable="published", commands=(Continue, StartOver))
+], final=FREE, durable="published", commands=(Continue, StartOver), total=True, busy=waits_for_round)
 # fmt: on

@@ -24,7 +24,7 @@ def takes_new_id(move: Move[Controller]) -> bool:
 
 @frozen
 class Trainer:
-    """It uses each of `ids` once, in order. `used` counts them, and no crash resets that."""
+    """It never speaks out of turn, and uses each of `ids` once, in order. `used` counts them, even across a crash."""
 
     controller: Instance[Controller]
     ids: list[Id]
@@ -33,11 +33,11 @@ class Trainer:
     def used(self) -> Monitor[int]:
         return Monitor("ids used", 0, lambda used, _: used + 1, of=self.controller, when=takes_new_id)
 
-    def begins(self, *requests: Callable[[Id], Any]) -> Environment:
-        """Make any of these requests under the next id."""
+    def begins(self, *requests: Callable[[Id], Any], once: Monitor[Any] | None = None) -> Environment:
+        """Make any of these requests under the next id, `once` that monitor has seen something."""
 
         def is_next(world: World, request: Request) -> bool:
-            free = world[self.controller].phase in FREE
+            free = world[self.controller].phase in FREE and (once is None or bool(world[once]))
             return free and world["ids used"] == self.ids.index(Id(request.checkpoint_id))
 
         events = [request(each) for each in self.ids for request in requests]
@@ -53,10 +53,11 @@ class Trainer:
 
         return Environment(self.controller, map(request, self.ids), name="trainer", when=is_due, budget=budget)
 
-    def tells(self, event: object, budget: Budget | None = None) -> Environment:
-        """Send an event at any time that the controller has an id open."""
+    def tells(self, event: object, phases: Iterable[Phase], budget: Budget | None = None) -> Environment:
+        """In these phases, send an event that names no id."""
+        phases = tuple(phases)
 
-        def is_busy(world: World, _: object) -> bool:
-            return world[self.controller].phase not in FREE
+        def is_due(world: World, _: object) -> bool:
+            return world[self.controller].phase in phases
 
-        return Environment(self.controller, event, name="trainer", when=is_busy, budget=budget)
+        return Environment(self.controller, event, name="trainer", when=is_due, budget=budget)
