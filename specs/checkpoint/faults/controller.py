@@ -5,7 +5,7 @@ from attrs import evolve
 from fsm import Fault, Reply, Row, Timeout, change, drop, insert
 from fsm.properties import DEADLOCK
 from specs.checkpoint.tables import controller_state as c
-from specs.checkpoint.tables.controller import COMMITTED, CONTROLLER, RESUME, RESUMING
+from specs.checkpoint.tables.controller import COMMITTED, COMMITTING, CONTROLLER, RESUME, RESUMING, UNPUBLISHED
 from specs.checkpoint.tables.participant_events import Restore
 from specs.checkpoint.tables.participant_replies import Phase
 
@@ -120,5 +120,29 @@ FAULTS = [
         "The callees are retired although their caller was not (R12).",
         change(CONTROLLER, "retire next stage", unless=()),
         breaks="callers-retire-first",
+    ),
+]
+
+# Only a trainer that speaks out of turn brings these out.
+OUT_OF_TURN = [
+    Fault(
+        "commits-unprepared",
+        "The controller takes a commit although the prepare fell short.",
+        change(CONTROLLER, "commit", source=UNPUBLISHED),
+        breaks="commits-only-when-prepared",
+    ),
+    Fault(
+        "publishes-too-early",
+        "The controller takes a publish while the commits are still on their way.",
+        insert(
+            CONTROLLER, Row("publish early", c.Publish, COMMITTING, then=(c.keep_commit, c.publish)), before="publish"
+        ),
+        breaks="published-is-committed",
+    ),
+    Fault(
+        "aborts-another-id",
+        "A resume under another id ends the open checkpoint, whose participants stay closed.",
+        change(CONTROLLER, "abort", when=c.answered),
+        breaks="one-checkpoint-at-a-time",
     ),
 ]

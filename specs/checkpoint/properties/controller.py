@@ -7,6 +7,7 @@ from attrs import evolve, frozen
 
 from fsm import AlwaysStep, Call, Id, Instance, Monitor, Move, Own, Reply, SometimesStep, Timeout, World
 from fsm.properties import Property
+from specs.checkpoint.properties.controller_history import Step, is_success
 from specs.checkpoint.tables.controller import FREE
 from specs.checkpoint.tables.controller_state import (
     Continue,
@@ -18,10 +19,7 @@ from specs.checkpoint.tables.controller_state import (
     callee,
 )  # fmt: skip
 from specs.checkpoint.tables.participant_events import Commit, Episode, Forget, Prepare, Restore, Resume, Retire
-from specs.checkpoint.tables.participant_replies import Phase as Reported
-from specs.checkpoint.tables.participant_replies import PrepareReply, Refused
 
-Step = Move[Controller]
 Peers = Sequence[Instance[Any]]
 
 # Stated again here, so that a change to the table's orders is caught.
@@ -53,7 +51,7 @@ def witness(controller: Instance[Controller], peer: Instance[Any]) -> Monitor[Wi
 
     def matters(move: Move[Any]) -> bool:
         if move.instance == peer.name:
-            return type(move.call) in (Prepare, Commit, Restore, Retire, Forget) and _is_success(move.reply)
+            return type(move.call) in (Prepare, Commit, Restore, Retire, Forget) and is_success(move.reply)
         return is_answer(move) or (not isinstance(move.event, Reply | Timeout) and _turns(move))
 
     def update(seen: Witness, move: Move[Any]) -> Witness:
@@ -71,15 +69,9 @@ def witness(controller: Instance[Controller], peer: Instance[Any]) -> Monitor[Wi
             return seen
         if isinstance(move.event.call, Resume):
             return evolve(seen, resumed=True)
-        return seen if _is_success(getattr(move.event, "value", None)) else evolve(seen, missed_retire=True)
+        return seen if is_success(getattr(move.event, "value", None)) else evolve(seen, missed_retire=True)
 
     return Monitor(f"at {peer.name}", Witness(), update, of=(controller, peer), when=matters)
-
-
-def _is_success(reply: object) -> bool:
-    if isinstance(reply, PrepareReply):
-        return reply.phase is Reported.PREPARED
-    return reply is not None and not isinstance(reply, Refused)
 
 
 def _turns(move: Step) -> bool:
@@ -103,8 +95,16 @@ def _promise(
     return AlwaysStep(name, sentence, test, of=of, on=on)
 
 
-def _all_committed(world: World, peers: Peers) -> bool:
-    return all(Commit in _seen(world, peer.name).did for peer in peers)
+def _everyone_did(world: World, request: type, peers: Peers) -> bool:
+    return all(request in _seen(world, peer.name).did for peer in peers)
+
+
+def commits_only_when_prepared(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        return not any(_calls(move, Commit)) or _everyone_did(world, Prepare, peers)
+
+    sentence = "A commit is sent only after every participant has answered prepared for that id."
+    return _promise("commits-only-when-prepared", sentence, test, controller, Commit, Own)
 
 
 def published_is_committed(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
@@ -112,15 +112,18 @@ def published_is_committed(controller: Instance[Controller], peers: Peers) -> Al
 
     def test(move: Step, world: World) -> bool:
         named = move.after.published and move.after.published.checkpoint_id
-        return _all_committed(world, peers) and named == _seen(world, peers[0].name).checkpoint_id
+        return _everyone_did(world, Commit, peers) and named == _seen(world, peers[0].name).checkpoint_id
 
-    sentence = "What is published is the checkpoint that the trainer began last, and every participant has committed it."
+    sentence = "What is published is the checkpoint that the trainer began last, and everyone has committed it."
     return _promise("published-is-committed", sentence, test, controller, Publish)
 
 
 def can_publish(controller: Instance[Controller], peers: Peers) -> SometimesStep:
+    def test(_: Step, world: World) -> bool:
+        return _everyone_did(world, Commit, peers)
+
     sentence = "The trainer publishes a checkpoint that every participant has committed."
-    return SometimesStep("can-publish", sentence, lambda _, w: _all_committed(w, peers), of=controller, on=Publish)
+    return SometimesStep("can-publish", sentence, test, of=controller, on=Publish)
 
 
 def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
@@ -135,9 +138,6 @@ def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
 
     def prepares_in_order(move: Step, world: World) -> bool:
         return all(all_did(world, Prepare, PREPARED_AFTER.get(call.target, ())) for call in _calls(move, Prepare))
-
-    def commits_when_prepared(move: Step, world: World) -> bool:
-        return not any(_calls(move, Commit)) or all_did(world, Prepare)
 
     def respects_restarts(move: Step, world: World) -> bool:
         def reported(by: Sequence[str]) -> set[str]:
@@ -172,11 +172,7 @@ def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
             "A participant is asked to prepare only after those of every earlier stage have answered prepared.",
             prepares_in_order, controller, Prepare, Own,
         ),
-        _promise(
-            "commits-only-when-prepared",
-            "A commit is sent only after every participant has answered prepared for that id.",
-            commits_when_prepared, controller, Commit, Own,
-        ),
+        commits_only_when_prepared(controller, peers),
         _promise(
             "restarts-are-left-out",
             "Later stages are told of the restarts that earlier ones reported, and no commit has one in its scope.",

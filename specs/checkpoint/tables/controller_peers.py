@@ -33,6 +33,10 @@ def prepared(peer: Peer, _: Prepare) -> PrepareReply:
     return PrepareReply(Phase.PREPARED, ready=True)
 
 
+def blocked(peer: Peer, _: Prepare) -> PrepareReply:
+    return PreparedWithRestarts(Phase.PREPARING, ready=False, restarts=peer.restarts)
+
+
 def holds_another(peer: Peer, commit: Commit) -> bool:
     return manifest(peer, commit.directory) not in (None, commit.checkpoint_id)
 
@@ -59,6 +63,14 @@ ERRATIC: Table[Peer] = Table("erratic participant", Peer(), [
     Row("answer preparing",  Prepare,  maybe=True, reply=PrepareReply(Phase.PREPARING, ready=False)),
     Row("answer committed",  Prepare,  maybe=True, reply=PrepareReply(Phase.COMMITTED, ready=True)),
     Row("answer prepared",   Prepare,              reply=prepared),
+    Row("obey",              REQUESTS,             reply=Done()),
+], final=ANY)
+
+PLAIN: Table[Peer] = Table("plain participant", Peer(), [
+    Row("refuse",            REQUESTS, maybe=True, reply=REFUSED),
+    Row("answer preparing",  Prepare,  maybe=True, reply=blocked),
+    Row("answer prepared",   Prepare,              reply=prepared),
+    Row("answer restored",   Restore,              reply=RestoredFrom(source="earlier")),
     Row("obey",              REQUESTS,             reply=Done()),
 ], final=ANY)
 

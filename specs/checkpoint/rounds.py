@@ -1,0 +1,69 @@
+"""The controller, under a trainer that may ask anything."""
+
+from attrs import evolve
+
+import fsm
+from fsm import Budget, Channel, Environment, Instance, System, World
+from specs.checkpoint.faults.controller import OUT_OF_TURN
+from specs.checkpoint.properties.controller import commits_only_when_prepared, published_is_committed, witness
+from specs.checkpoint.properties.controller_history import HISTORY, closure, unanswered
+from specs.checkpoint.properties.controller_rounds import promises
+from specs.checkpoint.tables.controller import CONTROLLER
+from specs.checkpoint.tables.controller_peers import PLAIN, Peer, controller_of, kinds
+from specs.checkpoint.tables.controller_state import GoQuiet, Publish, Recover
+from specs.checkpoint.tables.participant_events import (
+    Commit,
+    Episode,
+    Forget,
+    Prepare,
+    Release,
+    Renew,
+    Restore,
+    Resume,
+    Retire,
+)
+
+# A program that runs the table gets an exception for a request that no row takes. This trainer catches it and goes on.
+FORGIVING = evolve(CONTROLLER, total=False, busy=None)
+
+SAVED, RESTART = Episode("saved"), Episode("restart")
+SCOPE, DIRECTORY = frozenset({SAVED}), "saves"
+REQUESTS = (
+    Prepare("A"), Commit("A", DIRECTORY, SCOPE | {RESTART}), Commit("A", DIRECTORY), Publish(SCOPE), Renew("A"),
+    Resume("A"), Restore("A", DIRECTORY, SCOPE), Recover("A"), Retire("A", SCOPE), Retire("A"),
+    Forget("A", frozenset({SAVED.rollout_id})), Forget("A"), Release("A"),
+)  # fmt: skip
+STRAYS = (Prepare("B"), Commit("B"), Renew("B"), Resume("B"))
+
+
+@fsm.spec("checkpoint.rounds", faults=OUT_OF_TURN)
+def spec(participants: int = 2, timeouts: int = 0) -> System:
+    """A trainer makes any request at any time, in turn or not, and each participant obeys or fails.
+
+    No reply comes late, so one id serves again and again. Another is tried while that one is open.
+    """
+    first, *others = names = kinds(participants)
+    peers = [Instance(first, PLAIN, Peer(restarts=frozenset({RESTART.key}))), *(Instance(n, PLAIN) for n in others)]
+    controller, budget = evolve(controller_of(peers), table=FORGIVING), Budget("timeouts", timeouts)
+
+    def is_open(world: World, _: object) -> bool:
+        return world[closure].checkpoint_id is not None
+
+    return System(
+        [
+            controller,
+            *peers,
+            *(Channel(controller, peer, lose=budget) for peer in peers),
+            *HISTORY,
+            *(witness(controller, peer) for peer in peers),
+            Environment(controller, REQUESTS, name="trainer"),
+            Environment(controller, STRAYS, name="trainer", when=is_open),
+            Environment(controller, GoQuiet(), name="trainer", when=lambda world, _: not world[unanswered]),
+        ],
+        [
+            *promises(controller, names),
+            commits_only_when_prepared(controller, peers),
+            published_is_committed(controller, peers),
+        ],
+        shares_tables=True,
+    )
