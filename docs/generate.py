@@ -12,6 +12,7 @@ from attrs import evolve
 
 from checkers import check
 from checkers.loading import load_all
+from checkers.mutation.mutants import DELETION
 from fsm import FencepostError, Gap, LeadsTo, Spec, Table, Trace
 from fsm.draw import escape, grids, markdown
 from fsm.draw.markdown import heading
@@ -38,6 +39,7 @@ def reference_pages(specs: Sequence[Spec], declared: Sequence[Table[Any]] = ()) 
     tables = {name: originals.get(name, used[name]) for name in sorted(used)}
     pages = {_file(table): _table(table, specs) for table in tables.values()}
     pages |= {"README.md": _index(specs, tables), "properties.md": _properties(specs), "faults.md": _faults(specs)}
+    pages["survivors.md"] = _survivors(specs)
     return {f"reference/{name}": markdown.document([NOTICE, *blocks]) for name, blocks in pages.items()}
 
 
@@ -57,7 +59,8 @@ def _index(specs: Sequence[Spec], tables: dict[str, Table[Any]]) -> Iterator[str
     yield "# Checkpoint reference"
     yield "[The checkpoint protocol](../checkpoint.md) introduces what these pages list."
     links = [f"- [Table {escape.markdown(name)}]({_file(table)})" for name, table in tables.items()]
-    yield "\n".join([*links, "- [Properties](properties.md)", "- [Faults](faults.md)", "- [Known gaps](../gaps.md)"])
+    links += [f"- [{title}]({title.lower()}.md)" for title in ("Properties", "Faults", "Survivors")]
+    yield "\n".join([*links, "- [Known gaps](../gaps.md)"])
     lines = [(s.name, s.summary, ", ".join(table.name for table in s.system.tables), _sizes(s)) for s in specs]
     yield markdown.grid(grids.grid(("Spec", "Models", "Tables", "Default sizes"), lines))
 
@@ -93,6 +96,15 @@ def _faults(specs: Sequence[Spec]) -> Iterator[str]:
     for spec in specs:
         if spec.faults:
             yield from (heading(2, spec.name), markdown.grid(grids.faults(spec.faults)))
+
+
+def _survivors(specs: Sequence[Spec]) -> Iterator[str]:
+    yield "# Survivors"
+    yield "These are the [mutants](../mutation.md) that no property catches, each with its reason. Deletions come first."
+    survivors = sorted((each for spec in specs for each in spec.survivors), key=lambda s: DELETION not in s.change)
+    for table in sorted({each.table for each in survivors}):
+        lines = [(each.row, "; ".join(each.change), each.reason) for each in survivors if each.table == table]
+        yield from (heading(2, table), markdown.grid(grids.grid(("Row", "Change", "Reason"), lines)))
 
 
 def _gaps(specs: Sequence[Spec]) -> Iterator[str]:

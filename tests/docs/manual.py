@@ -49,7 +49,9 @@ def _patch(path: Path, diff: str) -> None:
 
 def _run(command: str, shown: str, folder: Path) -> None:
     done = shell(command, folder)
-    violated = command.startswith("fencepost check") and "VIOLATED" in done.stdout
+    violated = command.startswith(("fencepost check", "fencepost mutate")) and bool(
+        re.search("VIOLATED|SURVIVED", done.stdout)
+    )
     assert done.returncode == int(violated), f"{command}\n{done.stdout}{done.stderr}"
     fits = doctest.OutputChecker().check_output(shown, done.stdout, doctest.ELLIPSIS | doctest.DONT_ACCEPT_BLANKLINE)
     assert fits, f"{command}\nprinted:\n{done.stdout}\nbut the page shows:\n{shown}"
