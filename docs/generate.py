@@ -100,7 +100,7 @@ def _faults(specs: Sequence[Spec]) -> Iterator[str]:
 
 def _survivors(specs: Sequence[Spec]) -> Iterator[str]:
     yield "# Survivors"
-    yield "These are the [mutants](../mutation.md) that no property catches, each with its reason. Deletions come first."
+    yield "The [mutants](../mutation.md) that no property catches, each with its reason. Deletions come first."
     survivors = sorted((each for spec in specs for each in spec.survivors), key=lambda s: DELETION not in s.change)
     for table in sorted({each.table for each in survivors}):
         lines = [(each.row, "; ".join(each.change), each.reason) for each in survivors if each.table == table]
