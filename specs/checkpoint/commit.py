@@ -4,6 +4,7 @@ import fsm
 from fsm import Id, Instance, System
 from specs.checkpoint.faults import participant as faults
 from specs.checkpoint.properties import participant_commit as promise
+from specs.checkpoint.properties import participant_witness as witness
 from specs.checkpoint.properties.participant import commands_match_state, phase_matches_admission, reaches
 from specs.checkpoint.properties.participant_history import ended_ids, saved
 from specs.checkpoint.tables.participant import CANCELLATIONS, without
@@ -34,6 +35,8 @@ def spec(ids: int = 3) -> System:
     resumes = [Resume(name, overdue=late) for late in (False, True) for name in names]
     ended, save = ended_ids(participant), saved(participant)
     spent, cleaning = promise.spent_ids(participant), promise.cleanup_runs(participant)
+    held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
+    jobs = witness.jobs(participant)
     return System(
         [
             participant,
@@ -45,6 +48,9 @@ def spec(ids: int = 3) -> System:
             save,
             spent,
             cleaning,
+            held,
+            unsettled,
+            jobs,
         ],
         [
             promise.one_cut(participant, spent),
@@ -53,7 +59,7 @@ def spec(ids: int = 3) -> System:
             promise.cleanup_ends_before_reopen(participant, cleaning),
             promise.no_restart_is_exported(participant),
             phase_matches_admission(participant),
-            commands_match_state(participant),
+            commands_match_state(participant, held, unsettled, jobs),
             reaches(
                 "write-outlives-commit",
                 "A manifest appears after its commit failed.",

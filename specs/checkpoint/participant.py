@@ -4,6 +4,7 @@ import fsm
 from fsm import Instance, Sometimes, System
 from specs.checkpoint.faults import participant as faults
 from specs.checkpoint.properties import participant as promise
+from specs.checkpoint.properties import participant_witness as witness
 from specs.checkpoint.properties.participant_history import ended_ids
 from specs.checkpoint.tables.participant import COMMITTED, PARTICIPANT
 from specs.checkpoint.tables.participant_events import Commit, Prepare, Renew, Resume, Status
@@ -29,6 +30,8 @@ def spec(ids: int = 3, waiting: int = 2) -> System:
     participant = Instance("participant", PARTICIPANT, Participant(fence_size=ids))
     ended = ended_ids(participant)
     others = [Status(), *(kind(name) for kind in (Renew, Commit, Resume) for name in names)]
+    held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
+    jobs = witness.jobs(participant)
     return System(
         [
             participant,
@@ -37,13 +40,16 @@ def spec(ids: int = 3, waiting: int = 2) -> System:
             timer(participant),
             episodes(participant),
             ended,
+            held,
+            unsettled,
+            jobs,
         ],
         [
             promise.prepare_reports_own_phase(participant),
             promise.ended_stays_ended(participant, lambda world: world[ended]),
             promise.ended_id_is_stale(participant, lambda world: world[ended]),
             promise.phase_matches_admission(participant),
-            promise.commands_match_state(participant),
+            promise.commands_match_state(participant, held, unsettled, jobs),
             promise.prepared_means_ready(participant),
             promise.other_id_changes_nothing(participant),
             promise.prepare_wakes_under_another(participant),

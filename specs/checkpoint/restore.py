@@ -6,6 +6,7 @@ from specs.checkpoint.faults import participant as faults
 from specs.checkpoint.gaps import participant as gaps
 from specs.checkpoint.properties import participant as general
 from specs.checkpoint.properties import participant_restore as promise
+from specs.checkpoint.properties import participant_witness as witness
 from specs.checkpoint.properties.participant_history import ended_ids
 from specs.checkpoint.tables.participant import PARTICIPANT
 from specs.checkpoint.tables.participant_events import Commit, Episode, Prepare, Restore, Resume, Retire
@@ -44,6 +45,8 @@ def spec(ids: int = 3) -> System:
     ]
     ended, installing = ended_ids(participant), promise.install_runs(participant)
     marked, left = gaps.restore_has_marked(participant), gaps.leftovers(participant)
+    held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
+    jobs = witness.jobs(participant)
     return System(
         [
             participant,
@@ -56,6 +59,9 @@ def spec(ids: int = 3) -> System:
             installing,
             marked,
             left,
+            held,
+            unsettled,
+            jobs,
         ],
         [
             promise.install_is_unseen(participant, installing),
@@ -64,7 +70,7 @@ def spec(ids: int = 3) -> System:
             promise.restore_reports_own_install(participant),
             promise.retire_complete(participant, installing),
             general.phase_matches_admission(participant),
-            general.commands_match_state(participant),
+            general.commands_match_state(participant, held, unsettled, jobs),
             general.other_id_changes_nothing(participant),
             general.prepare_reports_own_phase(participant),
             general.ended_stays_ended(participant, lambda world: world[ended]),

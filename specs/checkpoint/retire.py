@@ -31,23 +31,26 @@ def spec(ids: int = 2, attempts: int = 2) -> System:
         requests += [Retire(name, frozenset({each}), overdue=overdue) for name in names for each in tries]
         requests += [Forget(name, frozenset({ROLLOUT}), overdue=overdue) for name in names]
     ended, installing = ended_ids(participant), promise.install_runs(participant)
-    retired = promise.highest_retired(participant)
+    retired, parked = promise.highest_retired(participant), promise.episodes_parked(participant)
+    caller = controller(participant, requests)
     return System(
         [
             participant,
             mark,
             Link(participant, mark),
             controller(participant, map(Prepare, names)),
-            controller(participant, requests),
+            caller,
             Environment(mark, map(Admit, tries), name="episodes"),
             ended,
             installing,
             retired,
+            parked,
         ],
         [
             promise.retire_complete(participant, installing),
             promise.retired_stays_refused(mark, retired),
-            promise.retire_can_finish(participant),
+            promise.only_retired_is_refused(mark, retired),
+            promise.retire_can_finish(caller, parked),
             reaches("retires", "A retire succeeds.", participant, "retire succeeds"),
             SometimesStep(
                 "successor-is-admitted",

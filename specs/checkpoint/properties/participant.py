@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Collection
 
-from fsm import Always, AlwaysStep, SometimesStep, World
-from specs.checkpoint.properties.participant_history import Member, Step, closes, goes_idle, sends
-from specs.checkpoint.tables.participant_commands import CloseAdmission, OpenAdmission, StopCommit
+from fsm import Always, AlwaysStep, Monitor, SometimesStep, World
+from specs.checkpoint.properties.participant_history import Member, Step, closes, goes_idle
+from specs.checkpoint.properties.participant_witness import SAVE, Flag, Jobs, Told
 from specs.checkpoint.tables.participant_events import (
     Commit,
+    Forget,
     LeaseExpired,
     LockRegained,
     Prepare,
     Renew,
     Restore,
     Resume,
+    Retire,
 )
-from specs.checkpoint.tables.participant_replies import Error, Phase, PrepareReply, Refused, RenewReply
-from specs.checkpoint.tables.participant_state import Job, Participant
+from specs.checkpoint.tables.participant_replies import Error, Phase, PrepareReply, Refused, RenewReply, RestoreReply
+from specs.checkpoint.tables.participant_state import Participant
 
 IdsIn = Callable[[World], Collection[str]]
 
@@ -57,21 +59,23 @@ def phase_matches_admission(*participants: Member) -> Always:
     )
 
 
-def commands_match_state(participant: Member) -> AlwaysStep:
-    """The other properties read the rows' fields, but a server does only what the commands tell it."""
+def commands_match_state(participant: Member, held: Flag, unsettled: Flag, jobs: Monitor[Jobs]) -> Always:
+    """The other properties read `admitting`, but episodes feel only what the server has been told."""
 
-    def test(move: Step, _: World) -> bool:
-        before, after = move.before, move.after
-        if move.row == "restore cannot close":  # it stands in for the move whose CloseAdmission raised
-            return True
-        switches = [each for each in move.sent if isinstance(each, CloseAdmission | OpenAdmission)]
-        if after.admitting != (isinstance(switches[-1], OpenAdmission) if switches else before.admitting):
+    def test(world: World) -> bool:
+        p = world[participant]
+        if p.admitting == world[held]:
             return False
-        dropped = goes_idle(move) and Job.RUNNING in (before.export, before.write) and after.write is not Job.RUNNING
-        return not dropped or sends(move, StopCommit)
+        if p.phase is not Phase.IDLE:
+            return world[held]
+        return world[held] == world[unsettled] and not world[jobs].running & SAVE
 
-    sentence = "The shell is told whenever the rows close or open admission, or drop a running export or write."
-    return AlwaysStep("commands-match-state", sentence, test, of=participant)
+    return Always(
+        "commands-match-state",
+        "By the commands sent, episodes are held just while a checkpoint is open or a restore is unsettled, and no "
+        "export or write outlives its checkpoint.",
+        test,
+    )
 
 
 def prepared_means_ready(participant: Member) -> AlwaysStep:
@@ -146,6 +150,26 @@ def lease_is_kept(participant: Member) -> AlwaysStep:
     return AlwaysStep(
         "lease-is-kept",
         "A lease covers each renew and waiting prepare, never shrinks, and does not expire before its time.",
+        test,
+        of=participant,
+    )
+
+
+def work_extends_lease(participant: Member, told: Monitor[Told], spent: Flag) -> AlwaysStep:
+    def is_work(move: Step, world: World) -> bool:
+        if isinstance(move.event, Commit) and world[told].phase is Phase.PREPARED:
+            return not (move.reply == Refused(Error.EXPORT_FAILED) and world[spent])
+        return isinstance(move.event, Retire | Forget) and world[told].phase is Phase.RESTORED
+
+    def test(move: Step, world: World) -> bool:
+        own = is_work(move, world) and world[told].checkpoint_id == move.call.checkpoint_id
+        if not own and move.reply != RestoreReply():
+            return True
+        return move.after.lease is not None and move.after.lease >= move.call.deadline + move.after.grace
+
+    return AlwaysStep(
+        "work-extends-lease",
+        "The lease covers a restore, each retire or forget under it, and each try at a commit that may yet succeed.",
         test,
         of=participant,
     )

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from fsm import Environment, LeadsTo, Monitor, Strong, Weak, World
 from specs.checkpoint.properties.participant_history import Member, flag
-from specs.checkpoint.tables.participant_events import Close, LockRegained, Reopen, TimedOut
+from specs.checkpoint.properties.participant_witness import Flag, Told
+from specs.checkpoint.tables.participant_commands import Start
+from specs.checkpoint.tables.participant_events import Close, LockRegained, Reopen, TimedOut, Wake
 
 Condition = Callable[[World], bool]
 
@@ -68,4 +70,39 @@ def every_prepare_is_answered(participant: Member, prepares: Environment) -> Lea
             Weak(participant, "prepare runs out of time"),
             Strong(participant, *_rows_on(participant, LockRegained)),
         ],
+    )
+
+
+def _goes_well(participant: Member, *kinds: type) -> Weak:
+    """These events come, and not only as failures. No deadline need ever pass."""
+    rows = [row.name for row in participant.table.rows if not row.maybe and {*row.event} <= {*kinds}]
+    return Weak(participant, *rows)
+
+
+def answer_needs_no_deadline(participant: Member, *callers: Environment) -> LeadsTo:
+    def waits(world: World) -> bool:
+        return any(call and not getattr(call.event, "overdue", False) for each in callers for call in world[each])
+
+    return LeadsTo(
+        "answer-needs-no-deadline",
+        "A call whose jobs end is answered without having to run out of time.",
+        waits,
+        lambda world: not waits(world),
+        fair=_goes_well(participant, Close, Reopen, *(kind.ends_with for kind in Start.__subclasses__())),
+    )
+
+
+def prepare_waits_for_a_reason(participant: Member, prepares: Environment, told: Monitor[Told], busy: Flag) -> LeadsTo:
+    def idles(world: World, slot: int) -> bool:
+        if (call := world[prepares][slot]) is None or world[busy]:
+            return False
+        return world[participant].ready or world[told].checkpoint_id != call.event.checkpoint_id
+
+    return LeadsTo(
+        "prepare-waits-for-a-reason",
+        "A prepare goes on waiting only for a blocker of its own checkpoint, or for the lock.",
+        idles,
+        lambda world, slot: not idles(world, slot),
+        each=range(prepares.waiting),
+        fair=_goes_well(participant, Wake, LockRegained),
     )

@@ -1,9 +1,9 @@
 """What a participant promises about restores, retires and marks."""
 
-from fsm import Always, AlwaysStep, Instance, Monitor, Move, World
+from fsm import Always, AlwaysStep, Environment, Instance, Monitor, Move, World
 from specs.checkpoint.properties.participant_history import Member, Step, flag, sends
-from specs.checkpoint.tables.participant_commands import StartInstall, StartRetire
-from specs.checkpoint.tables.participant_events import Forget, Installed, Restore, Retire, Retired
+from specs.checkpoint.tables.participant_commands import CloseAdmission, OpenAdmission, StartInstall, StartRetire
+from specs.checkpoint.tables.participant_events import Forget, Installed, Prepare, Restore, Retire, Retired
 from specs.checkpoint.tables.participant_marks import Admit, RolloutMark
 from specs.checkpoint.tables.participant_replies import Done, Error, Phase, Refused, RestoreReply
 
@@ -14,6 +14,16 @@ def install_ends(move: Step) -> bool:
 
 def install_runs(participant: Member) -> Monitor[bool]:
     return flag("installing", participant, on=lambda move: sends(move, StartInstall), off=install_ends)
+
+
+def episodes_parked(participant: Member) -> Monitor[bool]:
+    """A prepare has told the server to stop its episodes at their boundaries, and nothing has let them go on."""
+    return flag(
+        "episodes parked",
+        participant,
+        on=lambda move: isinstance(move.call, Prepare) and sends(move, CloseAdmission),
+        off=lambda move: sends(move, OpenAdmission),
+    )
 
 
 def highest_retired(participant: Member) -> Monitor[int]:
@@ -83,9 +93,17 @@ def retired_stays_refused(mark: Instance[RolloutMark], retired: Monitor[int]) ->
     return AlwaysStep("retired-stays-refused", sentence, test, of=mark, on=Admit)
 
 
-def retire_can_finish(participant: Member) -> AlwaysStep:
-    def test(move: Step, _: World) -> bool:
-        return not sends(move, StartRetire) or move.before.phase in (Phase.IDLE, Phase.RESTORED)
+def retire_can_finish(retires: Environment, parked: Monitor[bool]) -> Always:
+    def test(world: World) -> bool:
+        return not (world[parked] and any(call and isinstance(call.event, Retire) for call in world[retires]))
 
     sentence = "A retire never holds the lock over episodes that a checkpoint has stopped, which need a resume to end."
-    return AlwaysStep("retire-can-finish", sentence, test, of=participant)
+    return Always("retire-can-finish", sentence, test)
+
+
+def only_retired_is_refused(mark: Instance[RolloutMark], retired: Monitor[int]) -> AlwaysStep:
+    def test(move: Move[RolloutMark], world: World) -> bool:
+        return bool(move.reply == Done() or move.event.episode.attempt <= world[retired])
+
+    sentence = "An attempt is admitted unless it, or a later one, has been retired since the last forget."
+    return AlwaysStep("only-retired-is-refused", sentence, test, of=mark, on=Admit)

@@ -1,0 +1,147 @@
+"""What a caller may conclude from a participant's answers."""
+
+from types import NoneType
+
+from fsm import Always, AlwaysStep, Monitor, Own, World
+from specs.checkpoint.properties.participant_history import Member, Step
+from specs.checkpoint.properties.participant_refusals import REQUESTS
+from specs.checkpoint.properties.participant_witness import Flag, Told, fails, opens
+from specs.checkpoint.tables.participant_events import (
+    Cancelled,
+    Commit,
+    Forget,
+    LeaseExpired,
+    LockRegained,
+    Prepare,
+    Release,
+    Renew,
+    Restore,
+    Resume,
+    Retire,
+    Status,
+)
+from specs.checkpoint.tables.participant_replies import (
+    CommitReply,
+    Done,
+    Phase,
+    PrepareReply,
+    Refused,
+    RenewReply,
+    RestoreReply,
+    ResumeReply,
+    StatusReply,
+)
+
+SUCCESS_OF: dict[type, type] = {
+    Prepare: PrepareReply,
+    Renew: RenewReply,
+    Commit: CommitReply,
+    Restore: RestoreReply,
+    Resume: ResumeReply,
+    Retire: Done,
+    Forget: Done,
+    Release: Done,
+    LeaseExpired: NoneType,
+}
+_REACHED_BY = {
+    Prepare: (Phase.PREPARED, Phase.COMMITTED),
+    Commit: (Phase.COMMITTED,),
+    Restore: (Phase.RESTORED,),
+}
+
+
+def reply_fits_request(participant: Member) -> AlwaysStep:
+    def test(move: Step, _: World) -> bool:
+        success = SUCCESS_OF.get(type(move.call))
+        return success is None or bool(move.waits) or isinstance(move.reply, (success, Refused))
+
+    sentence = "A request gets the reply of its own operation, or an error."
+    return AlwaysStep("reply-fits-request", sentence, test, of=participant)
+
+
+def status_is_true(participant: Member, told: Monitor[Told]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        reply, now = move.reply, world[told]
+        if not isinstance(reply, StatusReply) or (reply.lease is None) != (now.phase is Phase.IDLE):
+            return False
+        return (reply.checkpoint_id, reply.phase) == (now.checkpoint_id, now.phase)
+
+    sentence = "Status shows the id and the phase that callers have been told of, with a lease unless it is idle."
+    return AlwaysStep("status-is-true", sentence, test, of=participant, on=Status)
+
+
+def repeat_is_replayed(participant: Member, told: Monitor[Told]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        call, now = move.call, world[told]
+        repeats = (
+            move.event == call and now.checkpoint_id == call.checkpoint_id and now.phase in _REACHED_BY[type(call)]
+        )
+        if repeats and (isinstance(call, Prepare) or now.arguments == (call.directory, call.scope)):
+            return getattr(move.reply, "recorded", False) and not move.sent
+        return not getattr(move.reply, "recorded", False)
+
+    return AlwaysStep(
+        "repeat-is-replayed",
+        "A repeat of a prepare, commit or restore that has succeeded gets the recorded reply, and nothing else does.",
+        lambda move, world: type(move.call) not in _REACHED_BY or test(move, world),
+        of=participant,
+    )
+
+
+def prepare_reports_progress(participant: Member, told: Monitor[Told]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        now, ready = world[told], move.before.ready
+        phase = now.phase if now.checkpoint_id == move.call.checkpoint_id else Phase.IDLE
+        return bool(move.reply == PrepareReply(Phase.PREPARED if phase is Phase.PREPARING and ready else phase, ready))
+
+    return AlwaysStep(
+        "prepare-reports-progress",
+        "A prepare that has waited says how far its checkpoint has got, and is left preparing only by a blocker.",
+        test,
+        of=participant,
+        on=LockRegained,
+    )
+
+
+def cancelled_prepare_lets_go(participant: Member, told: Monitor[Told]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        unfinished = world[told] == Told(move.call.checkpoint_id, Phase.PREPARING)
+        return unfinished == (opens(move) or fails(move))
+
+    sentence = "A cancelled prepare tries to open admission if, and only if, its own checkpoint is still preparing."
+    return AlwaysStep("cancelled-prepare-lets-go", sentence, test, of=participant, on=Cancelled)
+
+
+def resume_reports_its_effect(participant: Member, told: Monitor[Told], held: Flag) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        if not isinstance(move.reply, ResumeReply):
+            return True
+        if move.reply.idempotent:
+            others = world[told].checkpoint_id not in (None, move.call.checkpoint_id)
+            return not move.sent and (others or not world[held])
+        return world[held] and opens(move)
+
+    return AlwaysStep(
+        "resume-reports-its-effect",
+        "After a resume only another checkpoint can hold episodes, and it says idempotent unless it let them go.",
+        test,
+        of=participant,
+    )
+
+
+def one_request_at_a_time(participant: Member, under_way: Flag) -> AlwaysStep:
+    return AlwaysStep(
+        "one-request-at-a-time",
+        "While a request other than a prepare is under way, no other is served but status.",
+        lambda _, world: not world[under_way],
+        of=participant,
+        on=(*REQUESTS, LeaseExpired, LockRegained, Cancelled, Own),
+    )
+
+
+def answer_frees_the_lock(participant: Member, under_way: Flag) -> Always:
+    return Always(
+        "answer-frees-the-lock",
+        "No request is kept waiting for the lock once the one before it has been answered.",
+        lambda world: world[under_way] or world[participant].holder is None,
+    )
