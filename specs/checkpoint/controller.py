@@ -4,6 +4,7 @@ import fsm
 from fsm import Budget, Channel, Instance, System
 from specs.checkpoint.faults.controller import FAULTS
 from specs.checkpoint.properties.controller import goals, names_right_attempts, promises, witness
+from specs.checkpoint.survivors.controller import SURVIVORS
 from specs.checkpoint.tables.controller import COMMITTED, HOLDING, OPEN, PREPARED, QUIET, UNCOMMITTED, UNPREPARED
 from specs.checkpoint.tables.controller_peers import ERRATIC, Peer, controller_of, kinds
 from specs.checkpoint.tables.controller_state import GoQuiet, Publish
@@ -23,7 +24,7 @@ from specs.checkpoint.tables.participant_events import (
 SAVED, RESTART = Episode("saved"), Episode("restart")
 
 
-@fsm.spec("checkpoint.controller", faults=FAULTS)
+@fsm.spec("checkpoint.controller", faults=FAULTS, survivors=SURVIVORS)
 def spec(participants: int = 2, ids: int = 2, mishaps: int = 1) -> System:
     """A controller checkpoints, restores and retires, while its participants answer anything, late or never.
 

@@ -163,6 +163,6 @@ def promises(controller: Instance[Controller], names: Sequence[Id]) -> list[Prop
         LeadsTo(
             "request-returns",
             "If each call is answered, each request of the trainer returns in the end.",
-            lambda world: not is_over(world), is_over, fair=[Weak(name) for name in (controller, *names)],
+            lambda world: not is_over(world), is_over, fair=[Weak(name) for name in (controller.name, *names)],
         ),
     ]  # fmt: skip

@@ -3,10 +3,12 @@
 import pytest
 
 import checkers
-from fsm import Call, Cause, FencepostError, Id, Machine, Own, Reply, Timeout, Walk
-from specs.checkpoint import Commit, Phase, Prepare, PrepareReply, Resume, controller, crash, deployment
-from specs.checkpoint.tables.controller import CONTROLLER, PREPARED, PREPARING
-from specs.checkpoint.tables.controller_state import Controller
+import fsm
+from fsm import Call, Cause, FencepostError, Id, Machine, NoRow, Own, Reply, Timeout, Walk
+from specs.checkpoint import Commit, Phase, Prepare, PrepareReply, Resume, controller, crash, deployment, rounds
+from specs.checkpoint.tables import controller_state as c
+from specs.checkpoint.tables.controller import CONTROLLER, PREPARED, PREPARING, RESUMING
+from specs.checkpoint.tables.controller_state import Controller, GoQuiet, Publish
 from specs.checkpoint.tables.participant_events import Wake
 from tests.docs.manual import DOCS, follow
 from tests.specs.results import checked
@@ -28,6 +30,40 @@ def test_participants_of_one_kind_are_one_stage():
         machine.send(Reply(Id(name), prepare, READY))
     machine.send(Own("all are prepared"))
     assert machine.phase is PREPARED
+
+
+@pytest.mark.parametrize("early", [Publish(), Commit(A)], ids=["publish", "commit"])
+def test_a_request_out_of_turn_is_an_error_unless_it_waits_for_a_round(early):
+    idle = Controller(roster=((Id("z"), "model"),))
+    preparing = CONTROLLER.step(idle, Prepare(A)).after
+    assert CONTROLLER.must_take(idle, early) and not CONTROLLER.must_take(preparing, early)
+    assert CONTROLLER.must_take(preparing, GoQuiet())
+    for state in (idle, preparing):
+        with pytest.raises(NoRow):
+            Machine(CONTROLLER, state).send(early)
+
+
+WRONG_ROWS = {
+    "waits-for-every-answer": ("publish", {"when": ()}),
+    "sends-only-what-is-asked": ("send nothing", {"when": lambda *_: False}),
+    "never-retries-by-itself": ("commit falls short", {"to": None, "then": c.start(c.AT_ONCE), "send": c.calls}),
+    "request-reaches-everyone": ("release", {"then": c.take}),
+    "outcome-is-honest": ("commit falls short", {"to": PREPARED}),
+    "reports-what-it-heard": ("hear restored", {"then": c.tick_off}),
+    "commits-what-is-asked": ("commit", {"then": (c.take, c.start(c.AT_ONCE))}),
+    "publishes-what-was-sent": ("publish", {"then": ()}),
+    "restore-dispatches-once": ("all were resumed", {"send": ()}),
+    "request-returns": ("training goes on", {"to": RESUMING}),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("promise", WRONG_ROWS)
+def test_each_promise_without_a_fault_can_fail(promise):
+    row, columns = WRONG_ROWS[promise]
+    wrong = fsm.Fault("wrong", "A row is wrong.", fsm.change(CONTROLLER, row, **columns), breaks=promise)
+    spec = fsm.spec(faults=[wrong])(rounds.spec.build).with_fault("wrong")
+    assert checkers.check(spec, only=[promise])[promise].verdict == "violated"
 
 
 @pytest.mark.parametrize(
@@ -96,7 +132,9 @@ def test_a_size_out_of_range_is_refused(spec, size, value):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "spec", [controller.spec.set(participants=3), crash.spec.set(mishaps=1)], ids=["three", "lossy"]
+    "spec",
+    [controller.spec.set(participants=3), crash.spec.set(mishaps=1), rounds.spec.set(participants=3, timeouts=1)],
+    ids=["three", "lossy", "rounds"],
 )
 def test_larger_sizes_hold(spec):
     assert checkers.check(spec).holds
@@ -111,8 +149,8 @@ def test_the_orders_hold_for_all_four_kinds():
 
 def test_the_page_names_every_promise_and_fault():
     page = (DOCS / "checkpoint.md").read_text("utf-8")
-    for spec in (controller.spec, crash.spec, deployment.spec):
-        names = [*(claim.name for claim in spec.system.claims if not claim.sought), *(f.name for f in spec.faults)]
+    for spec in (controller.spec, rounds.spec, crash.spec, deployment.spec):
+        names = {each.name for each in (*spec.system.claims, *spec.faults)} - {*spec.system.goal_names}
         assert [name for name in names if f"`{name}`" not in page] == []
 
 
