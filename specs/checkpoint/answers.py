@@ -2,13 +2,14 @@
 
 import fsm
 from fsm import Id, Instance, System
+from specs.checkpoint.properties import participant as general
 from specs.checkpoint.properties import participant_answers as answers
 from specs.checkpoint.properties import participant_jobs as work
 from specs.checkpoint.properties import participant_liveness as liveness
 from specs.checkpoint.properties import participant_refusals as refusals
 from specs.checkpoint.properties import participant_witness as witness
-from specs.checkpoint.properties.participant import commands_match_state, work_extends_lease
 from specs.checkpoint.properties.participant_history import ended_ids
+from specs.checkpoint.properties.participant_outcomes import outcomes
 from specs.checkpoint.tables.participant import PARTICIPANT
 from specs.checkpoint.tables.participant_events import (
     Commit,
@@ -23,7 +24,7 @@ from specs.checkpoint.tables.participant_events import (
     Status,
 )
 from specs.checkpoint.tables.participant_state import Participant
-from specs.checkpoint.tables.participant_surroundings import checkpoint_ids, controller, episodes, timer
+from specs.checkpoint.tables.participant_surroundings import ROLLOUT, checkpoint_ids, controller, episodes, timer
 
 KINDS = (Renew, Commit, Restore, Resume, Retire, Forget, Release)
 LATER = 60.0
@@ -41,12 +42,14 @@ def spec(ids: int = 2) -> System:
     requests += [Commit(first, scope=frozenset(scope), deadline=LATER) for scope in ((), (restart,))]
     requests += [kind(first, deadline=LATER, overdue=late) for kind in (Retire, Forget) for late in (False, True)]
     requests += [kind(first, overdue=True) for kind in (Restore, Release)]
-    prepares, expiry = controller(participant, map(Prepare, names)), timer(participant)
+    prepares = controller(participant, [*map(Prepare, names), Prepare(first, frozenset({ROLLOUT}))])
+    expiry = timer(participant)
     others = controller(participant, requests, waiting=2)  # room for one that ignores the lock
     ended, told, jobs = ended_ids(participant), witness.told(participant), witness.jobs(participant)
     under_way, held = witness.call_under_way(participant), witness.episodes_held(participant)
-    unsettled, doomed = witness.restore_unsettled(participant), witness.restore_doomed(participant)
-    spent = refusals.export_spent(participant)
+    unsettled, failure = witness.restore_unsettled(participant), witness.restore_failure(participant)
+    spent, named = refusals.export_spent(participant), answers.restarts_named(participant)
+    blocked = answers.prepare_is_blocked(participant)
     return System(
         [
             participant,
@@ -54,29 +57,34 @@ def spec(ids: int = 2) -> System:
             others,
             expiry,
             episodes(participant),
-            *(ended, told, jobs, under_way, held, unsettled, doomed, spent),
+            *(ended, told, jobs, under_way, held, unsettled, failure, spent, named, blocked),
         ],
         [
-            refusals.refusal_is_honest(participant, refusals.Evidence(ended, told, jobs, spent, unsettled, doomed)),
+            refusals.refusal_is_honest(participant, refusals.Evidence(ended, told, jobs, spent, unsettled, failure)),
             refusals.misplaced_request_is_refused(participant, told),
-            refusals.failure_is_reported(participant, doomed),
+            refusals.failure_is_reported(participant, failure),
             refusals.overdue_request_does_no_work(participant),
             answers.reply_fits_request(participant),
             answers.status_is_true(participant, told),
             answers.repeat_is_replayed(participant, told),
             answers.prepare_reports_progress(participant, told),
+            answers.prepare_uses_its_time(participant, blocked),
+            answers.restarts_are_exempt(participant, named),
             answers.cancelled_prepare_lets_go(participant, told),
             answers.resume_reports_its_effect(participant, told, held),
+            answers.resume_is_safe_to_repeat(participant, ended, unsettled),
             answers.one_request_at_a_time(participant, under_way),
             answers.answer_frees_the_lock(participant, under_way),
             work.only_started_jobs_end(participant, jobs),
             work.no_job_runs_twice(participant, jobs),
             work.commit_cleans_up(participant, jobs),
             work.install_starts_clean(participant, jobs, unsettled),
-            commands_match_state(participant, held, unsettled, jobs),
-            work_extends_lease(participant, told, spent),
+            general.ended_id_is_stale(participant, lambda world: world[ended]),
+            general.commands_match_state(participant, held, unsettled, jobs),
+            general.work_extends_lease(participant, told, spent),
             liveness.answer_needs_no_deadline(participant, others, expiry),
             liveness.prepare_waits_for_a_reason(participant, prepares, told, under_way),
+            *outcomes(participant, told, jobs),
         ],
         shares_tables=True,
     )

@@ -46,7 +46,7 @@ def spec(ids: int = 3) -> System:
     ended, installing = ended_ids(participant), promise.install_runs(participant)
     marked, left = gaps.restore_has_marked(participant), gaps.leftovers(participant)
     held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
-    jobs = witness.jobs(participant)
+    jobs, installer = witness.jobs(participant), promise.installer(participant)
     return System(
         [
             participant,
@@ -62,12 +62,13 @@ def spec(ids: int = 3) -> System:
             held,
             unsettled,
             jobs,
+            installer,
         ],
         [
             promise.install_is_unseen(participant, installing),
             promise.one_install_at_a_time(participant, installing),
             promise.restore_marks_its_scope(participant, mark),
-            promise.restore_reports_own_install(participant),
+            promise.restore_reports_own_install(participant, installer),
             promise.retire_complete(participant, installing),
             general.phase_matches_admission(participant),
             general.commands_match_state(participant, held, unsettled, jobs),

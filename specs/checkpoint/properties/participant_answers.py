@@ -3,12 +3,13 @@
 from types import NoneType
 
 from fsm import Always, AlwaysStep, Monitor, Own, World
-from specs.checkpoint.properties.participant_history import Member, Step
+from specs.checkpoint.properties.participant_history import Ids, Member, Step, flag
 from specs.checkpoint.properties.participant_refusals import REQUESTS
-from specs.checkpoint.properties.participant_witness import Flag, Told, fails, opens
+from specs.checkpoint.properties.participant_witness import Flag, Told, fails, fails_to_reopen, opens
 from specs.checkpoint.tables.participant_events import (
     Cancelled,
     Commit,
+    DeadlinePassed,
     Forget,
     LeaseExpired,
     LockRegained,
@@ -18,6 +19,7 @@ from specs.checkpoint.tables.participant_events import (
     Restore,
     Resume,
     Retire,
+    SetReady,
     Status,
 )
 from specs.checkpoint.tables.participant_replies import (
@@ -103,6 +105,41 @@ def prepare_reports_progress(participant: Member, told: Monitor[Told]) -> Always
     )
 
 
+def prepare_is_blocked(participant: Member) -> Flag:
+    """A prepare has had a blocker, time left and an open checkpoint ever since it came. One may wait at a time."""
+
+    def is_over(move: Step) -> bool:
+        return isinstance(move.event, DeadlinePassed | Cancelled) or move.event == SetReady(True) or opens(move)
+
+    def begins(move: Step) -> bool:
+        return isinstance(move.event, Prepare) and bool(move.waits) and not (move.event.overdue or move.before.ready)
+
+    return flag("prepare is blocked", participant, on=begins, off=is_over)
+
+
+def prepare_uses_its_time(participant: Member, blocked: Flag) -> AlwaysStep:
+    sentence = "A prepare does not give up on its blockers before its deadline."
+    return AlwaysStep("prepare-uses-its-time", sentence, lambda _, w: not w[blocked], of=participant, on=LockRegained)
+
+
+def restarts_named(participant: Member) -> Monitor[frozenset[str]]:
+    def update(keys: frozenset[str], move: Step) -> frozenset[str]:
+        return keys | move.event.restarts if move.waits else frozenset()
+
+    def is_news(move: Step) -> bool:
+        return (isinstance(move.event, Prepare) and bool(move.waits)) or opens(move) or fails_to_reopen(move)
+
+    return Monitor("restarts named", frozenset[str](), update, of=participant, when=is_news)
+
+
+def restarts_are_exempt(participant: Member, named: Monitor[frozenset[str]]) -> Always:
+    return Always(
+        "restarts-are-exempt",
+        "A checkpoint passes over the episodes that its prepares have named as restarts, and no others.",
+        lambda world: world[participant].noted == world[named],
+    )
+
+
 def cancelled_prepare_lets_go(participant: Member, told: Monitor[Told]) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
         unfinished = world[told] == Told(move.call.checkpoint_id, Phase.PREPARING)
@@ -127,6 +164,18 @@ def resume_reports_its_effect(participant: Member, told: Monitor[Told], held: Fl
         test,
         of=participant,
     )
+
+
+def resume_is_safe_to_repeat(participant: Member, ended: Ids, unsettled: Flag) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        return (
+            move.reply == ResumeReply(idempotent=True)
+            or world[unsettled]
+            or move.call.checkpoint_id not in world[ended]
+        )
+
+    sentence = "A resume of an ended id succeeds at once, whatever is open, unless a failed restore awaits recovery."
+    return AlwaysStep("resume-is-safe-to-repeat", sentence, test, of=participant, on=Resume)
 
 
 def one_request_at_a_time(participant: Member, under_way: Flag) -> AlwaysStep:

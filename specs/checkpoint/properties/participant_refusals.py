@@ -4,7 +4,16 @@ from attrs import frozen
 
 from fsm import AlwaysStep, Monitor, World
 from specs.checkpoint.properties.participant_history import Ids, Member, Step, flag, sends
-from specs.checkpoint.properties.participant_witness import EXPORT, Flag, Jobs, Told, fails, opens
+from specs.checkpoint.properties.participant_witness import (
+    EXPORT,
+    INSTALL,
+    Flag,
+    Jobs,
+    Told,
+    fails,
+    fails_to_reopen,
+    opens,
+)
 from specs.checkpoint.tables.participant_commands import Start, StartExport
 from specs.checkpoint.tables.participant_events import (
     Cancelled,
@@ -59,7 +68,7 @@ class Evidence:
     jobs: Monitor[Jobs]
     spent: Flag
     unsettled: Flag
-    doomed: Flag
+    failure: Monitor[str | None]
 
     def has_cause(self, error: Error, move: Step, world: World) -> bool:
         call, event = move.call, move.event
@@ -85,10 +94,14 @@ class Evidence:
                 return isinstance(event, Written | FilesRead) and fails(move)
             case Error.RETIRE_INCOMPLETE:
                 return isinstance(call, Forget) and fails(move)
+            case Error.CHECKPOINT_ERROR if isinstance(call, Resume):
+                return fails_to_reopen(move) and world[self.unsettled]
             case Error.CHECKPOINT_ERROR:
-                return world[self.unsettled] and (fails(move) or world[self.doomed])
+                return world[self.failure] == INSTALL
+            case Error.RAISED if isinstance(call, Resume | LeaseExpired):  # a job that they wait for is not theirs
+                return fails_to_reopen(move)
             case Error.RAISED:
-                return fails(move) or isinstance(event, Cancelled) or world[self.doomed]
+                return fails(move) or isinstance(event, Cancelled) or world[self.failure] is not None
         return False
 
 
@@ -122,11 +135,11 @@ def misplaced_request_is_refused(participant: Member, told: Monitor[Told]) -> Al
     )
 
 
-def failure_is_reported(participant: Member, doomed: Flag) -> AlwaysStep:
+def failure_is_reported(participant: Member, failure: Monitor[str | None]) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
         if move.waits or isinstance(move.reply, Refused) or not isinstance(move.call, (*REQUESTS, LeaseExpired)):
             return True
-        return not (fails(move) or isinstance(move.event, TimedOut | Cancelled) or world[doomed])
+        return not (fails(move) or isinstance(move.event, TimedOut | Cancelled) or world[failure])
 
     sentence = "A call that fails, runs out of time or is cancelled is never answered with success."
     return AlwaysStep("failure-is-reported", sentence, test, of=participant)

@@ -63,13 +63,25 @@ def restore_marks_its_scope(participant: Member, mark: Instance[RolloutMark]) ->
     return Always("restore-marks-its-scope", "Once restored, the saved attempts are refused, until a forget.", test)
 
 
-def restore_reports_own_install(participant: Member) -> AlwaysStep:
-    def test(move: Step, _: World) -> bool:
+def installer(participant: Member) -> Monitor[Restore | None]:
+    """The restore that began the latest install, unless it has failed since or admission has opened."""
+
+    def is_news(move: Step) -> bool:
+        gives_up = isinstance(move.call, Restore) and move.event != move.call and isinstance(move.reply, Refused)
+        return gives_up or sends(move, StartInstall) or sends(move, OpenAdmission)
+
+    return Monitor("installer", None, lambda _, move: move.call if move.waits else None, of=participant, when=is_news)
+
+
+def restore_reports_own_install(participant: Member, installer: Monitor[Restore | None]) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
         if not isinstance(move.reply, RestoreReply):
             return True
-        asked: Restore = move.call
-        p = move.after
-        return (p.checkpoint_id, p.directory, p.scope) == (asked.checkpoint_id, asked.directory, asked.scope)
+        asked, own = move.call, world[installer]
+        return own is not None and all(
+            (each.checkpoint_id, each.directory, each.scope) == (asked.checkpoint_id, asked.directory, asked.scope)
+            for each in (own, move.after)
+        )
 
     sentence = "A restore succeeds only if what is installed came from its own id, directory and scope."
     return AlwaysStep("restore-reports-own-install", sentence, test, of=participant)

@@ -17,7 +17,17 @@ from specs.checkpoint.tables.participant_commands import (
     StartWrite,
     StopCommit,
 )
-from specs.checkpoint.tables.participant_events import Close, Episode, LeaseExpired, Prepare, Request, Restore, Resume
+from specs.checkpoint.tables.participant_events import (
+    Cancelled,
+    Close,
+    Episode,
+    LeaseExpired,
+    Prepare,
+    Reopen,
+    Request,
+    Restore,
+    Resume,
+)
 from specs.checkpoint.tables.participant_replies import CommitReply, Phase, PrepareReply, RestoreReply
 
 Flag: TypeAlias = Monitor[bool]
@@ -30,6 +40,12 @@ def fails(move: Step) -> bool:
 
 def opens(move: Step) -> bool:
     return sends(move, OpenAdmission)
+
+
+def fails_to_reopen(move: Step) -> bool:
+    """A checkpoint was to end, and all was done for that but the opening, which raised."""
+    ending = isinstance(move.call, Resume | LeaseExpired) or isinstance(move.event, Cancelled)
+    return ending and fails(move) and job_that_ends(move) is None
 
 
 def serves(move: Step) -> bool:
@@ -45,7 +61,7 @@ def episodes_held(participant: Member) -> Flag:
     """Whether the server has been left with admission closed. A close that raises may have got half way."""
 
     def closes(move: Step) -> bool:
-        return sends(move, CloseAdmission) or (isinstance(move.event, Close) and fails(move))
+        return sends(move, CloseAdmission) or (isinstance(move.event, Prepare | Close) and fails(move))
 
     return flag("episodes held", participant, on=closes, off=opens)
 
@@ -60,13 +76,14 @@ def restore_unsettled(participant: Member) -> Flag:
     )
 
 
-def restore_doomed(participant: Member) -> Flag:
-    """Something has failed in the restore that is under way, and its caller is yet to be told."""
-    return flag(
-        "restore doomed",
-        participant,
-        on=lambda move: isinstance(move.call, Restore) and fails(move),
-        off=lambda move: isinstance(move.call, Restore) and not move.waits,
+def restore_failure(participant: Member) -> Monitor[str | None]:
+    """The step at which the restore that is under way has failed, until its caller is told."""
+    return Monitor(
+        "restore failure",
+        None,
+        lambda _, move: type(move.event).__name__ if move.waits else None,
+        of=participant,
+        when=lambda move: isinstance(move.call, Restore) and (fails(move) or isinstance(move.event, Reopen)),
     )
 
 
@@ -130,8 +147,7 @@ class Jobs:
         running, done = self.running, self.done
         if (ended := job_that_ends(move)) in running:
             running, done = running - {ended}, done if fails(move) else done | {ended}
-        # Stopping comes before opening, so it has happened even where opening raises.
-        if sends(move, StopCommit) or (isinstance(move.call, Resume | LeaseExpired) and fails(move)):
+        if sends(move, StopCommit) or fails_to_reopen(move):
             running, done = running - SAVE, done if WRITE in done else done - SAVE
         started = jobs_started(move)
         running, done = running | started, frozenset() if opens(move) else done - started - {INSTALL}
