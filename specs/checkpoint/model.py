@@ -3,7 +3,7 @@
 import fsm
 from fsm import Environment, Instance, System
 from specs.checkpoint.faults import session as faults
-from specs.checkpoint.properties.neighbours import OF_MODEL, SAVED_CUT
+from specs.checkpoint.properties.neighbours import OF_MODEL, PROGRESS_OF_CALL, SAVED_CUT
 from specs.checkpoint.tables import model as rows
 from specs.checkpoint.tables.admission import ADMISSION, governed
 
@@ -19,6 +19,7 @@ def spec() -> System:
         [
             model,
             admission,
+            PROGRESS_OF_CALL,
             *governed(model, admission),
             Environment(model, calls, name="agent"),
             Environment(model, [*worker, rows.Reopened()], name="shell"),

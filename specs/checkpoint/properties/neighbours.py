@@ -1,6 +1,8 @@
 """What the agent relies on in the model and resources participants."""
 
-from fsm import AlwaysStep, Move, SometimesStep, World
+from attrs import evolve, frozen
+
+from fsm import AlwaysStep, Monitor, Move, SometimesStep, World
 from specs.checkpoint.tables import model, resources
 from specs.checkpoint.tables.model import Cut, Deliver, Generation, Infer
 from specs.checkpoint.tables.resources import Resources
@@ -25,9 +27,40 @@ def prefix_fits(move: Move[Generation], _: World) -> bool:
     return bool(move.after.prefix == (SAVED_CUT.prefix if fits else None))
 
 
-def prefix_is_saved(move: Move[Generation], _: World) -> bool:
-    call = move.before
-    return call.prefix is None or bool(move.reply == Cut(call.attempt, call.digest, call.prefix))
+@frozen
+class Progress:
+    """The call that an episode has made, or is to make after a restore, with the newest prefix generated for it."""
+
+    cut: Cut | None = None
+    at_worker: bool = False
+    answered: bool = False
+
+
+def follow_progress(seen: Progress, move: Move[Generation]) -> Progress:
+    answers = [command for command in move.sent if isinstance(command, Deliver)]
+    match move.event:
+        case model.InstallCut(cut=cut):
+            return Progress(evolve(cut, attempt=cut.attempt + 1))
+        case model.Generate() if answers:  # refused, so it takes nothing from the episode
+            return seen
+        case model.Generate(attempt=attempt, digest=digest):
+            is_awaited = seen.cut is not None and (seen.cut.attempt, seen.cut.digest) == (attempt, digest)
+            seen = seen if is_awaited else Progress(Cut(attempt, digest, None))
+        case model.PrefixSaved(prefix=prefix) if seen.cut and seen.at_worker:
+            return evolve(seen, cut=evolve(seen.cut, prefix=prefix))
+        case model.Delivered() if seen.answered:
+            return Progress()
+    if answers:
+        return Progress() if answers[0].response is None else Progress(seen.cut, answered=True)
+    return evolve(seen, at_worker=seen.at_worker or infers(move))
+
+
+PROGRESS_OF_CALL = Monitor("progress of the call", Progress(), follow_progress, of="model")
+
+
+def prefix_is_saved(move: Move[Generation], world: World) -> bool:
+    cut = world[PROGRESS_OF_CALL].cut
+    return bool(move.reply == (cut if cut and cut.prefix is not None else None))
 
 
 def stays_ready(move: Move[Resources], _: World) -> bool:
@@ -62,7 +95,8 @@ OF_MODEL: list[AlwaysStep | SometimesStep] = [
     ),
     AlwaysStep(
         "prefix-is-saved",
-        "The newest prefix of an undelivered call is exported, and so is a restored one that no call has taken.",
+        "An export gives the newest prefix that was saved or restored for an undelivered call, under that call's "
+        "attempt and request, and otherwise nothing.",
         prefix_is_saved,
         of="model",
         on=model.ExportCut,
