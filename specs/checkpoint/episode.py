@@ -54,14 +54,15 @@ def may_end(world: World, event: object) -> bool:
 
 
 def may_come(world: World, request: object) -> bool:
-    """Any request, but calls overlap only as a duplicate does, and no episode begins under an earlier one's call."""
+    """Any request, but calls overlap only as a duplicate does, and only the shortest episode begins under a call."""
     if not is_ready(world):
         return False
     seen = world[HISTORY]
     is_quiet = not seen.unanswered and not any(world[CALLERS])
     match request:
         case ev.Run(attempt=attempt):
-            return seen.episode.attempt is not None or (attempt < 2 and is_quiet)
+            may_overlap = world["setup"].phase is Setup.SKIP_VERIFY and seen.unanswered == {FIRST}
+            return seen.episode.attempt is not None or (attempt < 2 and (is_quiet or may_overlap))
         case ev.Invoke(caller=caller):
             return seen.episode.turn == FIRST and not any(world[CALLERS]) if caller == DUPLICATE else is_quiet
         case ev.Install():

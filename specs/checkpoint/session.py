@@ -5,6 +5,7 @@ from fsm import Budget, Environment, Instance, Link, Monitor, Move, System, Worl
 from specs.checkpoint.faults.session import OF_SESSION
 from specs.checkpoint.gaps.session import EARLY_REPLACEMENT, FAILING_MODEL_CALL
 from specs.checkpoint.properties import session as promises
+from specs.checkpoint.survivors.session import SURVIVORS
 from specs.checkpoint.tables import session_events as ev
 from specs.checkpoint.tables.admission import ADMISSION, ListUnclaimed, governed
 from specs.checkpoint.tables.session import RETIRING, RUN, SESSION
@@ -27,7 +28,7 @@ def track_calls(calls: frozenset[Caller], move: Move[Session]) -> frozenset[Call
     return calls | started if started else calls - {move.event.caller}
 
 
-@fsm.spec("checkpoint.session", faults=OF_SESSION)
+@fsm.spec("checkpoint.session", faults=OF_SESSION, survivors=SURVIVORS)
 def spec(strays: int = 1, failures: int = 1, skip_verification: bool = False) -> System:
     """Two attempts of one rollout run, are restored and are retired, while admission closes and opens at any time.
 

@@ -8,13 +8,13 @@ from attrs import evolve
 
 import checkers
 from fsm import FencepostError
-from specs.checkpoint import model, recovery, resources, session
+from specs.checkpoint import episode, model, recovery, resources, session
 from specs.checkpoint.tables import session_events as ev
 from specs.checkpoint.tables.session import SESSION
 from specs.checkpoint.tables.session_state import Phase, Session, blocks, record, remains
 from tests.specs.results import checked
 
-SPECS = [session.spec, recovery.spec, model.spec, resources.spec]
+SPECS = [session.spec, episode.spec, recovery.spec, model.spec, resources.spec]
 PAGE = Path(__file__).parents[3] / "docs" / "session.md"
 
 
