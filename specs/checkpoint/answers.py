@@ -1,7 +1,7 @@
 """Every request at once, judged only by what callers and the server can see."""
 
 import fsm
-from fsm import Id, Instance, System
+from fsm import Environment, Id, Instance, System
 from specs.checkpoint.properties import participant as general
 from specs.checkpoint.properties import participant_answers as answers
 from specs.checkpoint.properties import participant_jobs as work
@@ -15,6 +15,7 @@ from specs.checkpoint.tables.participant_events import (
     Commit,
     Episode,
     Forget,
+    LeaseExpired,
     Prepare,
     Release,
     Renew,
@@ -24,7 +25,7 @@ from specs.checkpoint.tables.participant_events import (
     Status,
 )
 from specs.checkpoint.tables.participant_state import Participant
-from specs.checkpoint.tables.participant_surroundings import ROLLOUT, checkpoint_ids, controller, episodes, timer
+from specs.checkpoint.tables.participant_surroundings import ROLLOUT, checkpoint_ids, controller, episodes
 
 KINDS = (Renew, Commit, Restore, Resume, Retire, Forget, Release)
 LATER = 60.0
@@ -43,7 +44,7 @@ def spec(ids: int = 2) -> System:
     requests += [kind(first, deadline=LATER, overdue=late) for kind in (Retire, Forget) for late in (False, True)]
     requests += [kind(first, overdue=True) for kind in (Restore, Release)]
     prepares = controller(participant, [*map(Prepare, names), Prepare(first, frozenset({ROLLOUT}))])
-    expiry = timer(participant)
+    expiry = Environment(participant, [LeaseExpired(), LeaseExpired(now=0.0)], name="timer")
     others = controller(participant, requests, waiting=2)  # room for one that ignores the lock
     ended, told, jobs = ended_ids(participant), witness.told(participant), witness.jobs(participant)
     under_way, held = witness.call_under_way(participant), witness.episodes_held(participant)

@@ -34,9 +34,8 @@ def spec(ids: int = 3) -> System:
     overdue = [Commit(name, "here", scope, overdue=True) for name in names]
     resumes = [Resume(name, overdue=late) for late in (False, True) for name in names]
     ended, save = ended_ids(participant), saved(participant)
-    spent, cleaning = promise.spent_ids(participant), promise.cleanup_runs(participant)
+    spent, jobs = promise.spent_ids(participant), witness.jobs(participant)
     held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
-    jobs = witness.jobs(participant)
     return System(
         [
             participant,
@@ -47,7 +46,6 @@ def spec(ids: int = 3) -> System:
             ended,
             save,
             spent,
-            cleaning,
             held,
             unsettled,
             jobs,
@@ -56,7 +54,7 @@ def spec(ids: int = 3) -> System:
             promise.one_cut(participant, spent),
             promise.commit_reports_own_save(participant, save),
             promise.no_manifest_after_end(participant, save, ended),
-            promise.cleanup_ends_before_reopen(participant, cleaning),
+            promise.cleanup_ends_before_reopen(participant, jobs),
             promise.no_restart_is_exported(participant),
             phase_matches_admission(participant),
             commands_match_state(participant, held, unsettled, jobs),

@@ -7,6 +7,8 @@ from fsm import Instance, Sometimes, System, World
 from specs.checkpoint.faults import participant as faults
 from specs.checkpoint.gaps import participant as gaps
 from specs.checkpoint.properties import participant_liveness as promise
+from specs.checkpoint.properties import participant_witness as witness
+from specs.checkpoint.properties.participant_answers import cancelled_prepare_lets_go, prepare_reports_progress
 from specs.checkpoint.tables.participant import PARTICIPANT
 from specs.checkpoint.tables.participant_events import Commit, Prepare, Renew, Restore, Resume, Retire
 from specs.checkpoint.tables.participant_surroundings import (
@@ -36,7 +38,7 @@ def spec(ids: int = 2, waiting: int = 2) -> System:
     requests: list[object] = [kind(name) for kind in (Renew, Restore, Resume, Retire) for name in names]
     requests += [Commit(name, scope=frozenset()) for name in names]
     prepares = evolve(controller(participant, map(Prepare, names), waiting), when=present)
-    failed = promise.recovery_failed(participant)
+    failed, told = promise.recovery_failed(participant), witness.told(participant)
     return System(
         [
             participant,
@@ -46,10 +48,13 @@ def spec(ids: int = 2, waiting: int = 2) -> System:
             timer(participant),
             episodes(participant),
             failed,
+            told,
         ],
         [
             promise.eventually_open(participant, abandoned, failed),
             promise.every_prepare_is_answered(participant, prepares),
+            prepare_reports_progress(participant, told),
+            cancelled_prepare_lets_go(participant, told),
             Sometimes(
                 "abandoned-while-closed",
                 "The controller vanishes while admission is closed.",

@@ -6,6 +6,7 @@ from specs.checkpoint.faults import participant as faults
 from specs.checkpoint.properties import participant as promise
 from specs.checkpoint.properties import participant_witness as witness
 from specs.checkpoint.properties.participant_history import ended_ids
+from specs.checkpoint.survivors.participant import SURVIVORS
 from specs.checkpoint.tables.participant import COMMITTED, PARTICIPANT
 from specs.checkpoint.tables.participant_events import Commit, Prepare, Renew, Resume, Status
 from specs.checkpoint.tables.participant_state import Participant
@@ -23,7 +24,7 @@ FAULTS = [
 ]
 
 
-@fsm.spec("checkpoint.participant", faults=FAULTS)
+@fsm.spec("checkpoint.participant", faults=FAULTS, survivors=SURVIVORS)
 def spec(ids: int = 3, waiting: int = 2) -> System:
     """A participant that may be sent any prepare, renew, commit or resume at any time. Its fence holds every id."""
     names = checkpoint_ids(ids)

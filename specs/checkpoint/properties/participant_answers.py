@@ -74,18 +74,19 @@ def status_is_true(participant: Member, told: Monitor[Told]) -> AlwaysStep:
 
 def repeat_is_replayed(participant: Member, told: Monitor[Told]) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
-        call, now = move.call, world[told]
-        repeats = (
-            move.event == call and now.checkpoint_id == call.checkpoint_id and now.phase in _REACHED_BY[type(call)]
-        )
+        call, recorded = move.call, getattr(move.reply, "recorded", False)
+        if not isinstance(move.event, Prepare | Commit | Restore):
+            return not recorded
+        now = world[told]
+        repeats = now.checkpoint_id == call.checkpoint_id and now.phase in _REACHED_BY[type(call)]
         if repeats and (isinstance(call, Prepare) or now.arguments == (call.directory, call.scope)):
-            return getattr(move.reply, "recorded", False) and not move.sent
-        return not getattr(move.reply, "recorded", False)
+            return recorded and not move.sent
+        return not recorded
 
     return AlwaysStep(
         "repeat-is-replayed",
         "A repeat of a prepare, commit or restore that has succeeded gets the recorded reply, and nothing else does.",
-        lambda move, world: type(move.call) not in _REACHED_BY or test(move, world),
+        test,
         of=participant,
     )
 
@@ -168,11 +169,8 @@ def resume_reports_its_effect(participant: Member, told: Monitor[Told], held: Fl
 
 def resume_is_safe_to_repeat(participant: Member, ended: Ids, unsettled: Flag) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
-        return (
-            move.reply == ResumeReply(idempotent=True)
-            or world[unsettled]
-            or move.call.checkpoint_id not in world[ended]
-        )
+        excused = move.call.checkpoint_id not in world[ended] or world[unsettled]
+        return excused or move.reply == ResumeReply(idempotent=True)
 
     sentence = "A resume of an ended id succeeds at once, whatever is open, unless a failed restore awaits recovery."
     return AlwaysStep("resume-is-safe-to-repeat", sentence, test, of=participant, on=Resume)

@@ -1,22 +1,16 @@
 """What a participant promises about commits."""
 
 from fsm import Always, AlwaysStep, Monitor, World
-from specs.checkpoint.properties.participant_history import Ids, Member, Saved, Step, flag, ids_that, publishes, sends
-from specs.checkpoint.tables.participant_commands import StartCleanup, StartExport
-from specs.checkpoint.tables.participant_events import CleanedUp, Commit
+from specs.checkpoint.properties.participant_history import Ids, Member, Saved, Step, ids_that, publishes, sends
+from specs.checkpoint.properties.participant_witness import CLEANUP, Jobs
+from specs.checkpoint.tables.participant_commands import StartExport
+from specs.checkpoint.tables.participant_events import Commit
 from specs.checkpoint.tables.participant_replies import CommitReply, Error, Refused
 
 
 def spent_ids(participant: Member) -> Ids:
     """The ids that have had their one chance to export."""
     return ids_that("spent", participant, lambda m: sends(m, StartExport) or m.reply == Refused(Error.EXPORT_FAILED))
-
-
-def cleanup_runs(participant: Member) -> Monitor[bool]:
-    def ends(move: Step) -> bool:
-        return isinstance(move.event, CleanedUp) or move.row in ("late cleanup ends", "late cleanup fails")
-
-    return flag("cleaning", participant, on=lambda move: sends(move, StartCleanup), off=ends)
 
 
 def one_cut(participant: Member, spent: Ids) -> AlwaysStep:
@@ -51,11 +45,11 @@ def no_manifest_after_end(participant: Member, saved: Monitor[Saved], ended: Ids
     )
 
 
-def cleanup_ends_before_reopen(participant: Member, cleaning: Monitor[bool]) -> Always:
+def cleanup_ends_before_reopen(participant: Member, jobs: Monitor[Jobs]) -> Always:
     return Always(
         "cleanup-ends-before-reopen",
         "Admission is closed for as long as a commit's cleanup is deleting state.",
-        lambda world: not (world[cleaning] and world[participant].admitting),
+        lambda world: not (world[participant].admitting and CLEANUP in world[jobs].running),
     )
 
 

@@ -17,9 +17,7 @@ def outcomes(participant: Member, told: Monitor[Told], jobs: Monitor[Jobs]) -> l
         def test(move: Step, world: World) -> bool:
             if not isinstance(move.event, Cancelled) or opens(move) or world[told].phase is Phase.IDLE:
                 return False
-            return own is (
-                world[told].checkpoint_id == move.call.checkpoint_id and world[told].phase is Phase.PREPARING
-            )
+            return own is (world[told].checkpoint_id == move.call.checkpoint_id)
 
         return test
 
@@ -35,7 +33,7 @@ def outcomes(participant: Member, told: Monitor[Told], jobs: Monitor[Jobs]) -> l
         ),
         goal(
             "cancel-leaves-episodes-held",
-            "A prepare is cancelled, yet its checkpoint stays preparing and needs a resume.",
+            "A prepare is cancelled, yet its checkpoint stays open and needs a resume.",
             cancel_leaves(own=True),
         ),
         goal(

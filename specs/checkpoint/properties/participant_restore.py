@@ -2,14 +2,15 @@
 
 from fsm import Always, AlwaysStep, Environment, Instance, Monitor, Move, World
 from specs.checkpoint.properties.participant_history import Member, Step, flag, sends
-from specs.checkpoint.tables.participant_commands import CloseAdmission, OpenAdmission, StartInstall, StartRetire
-from specs.checkpoint.tables.participant_events import Forget, Installed, Prepare, Restore, Retire, Retired
+from specs.checkpoint.properties.participant_witness import INSTALL, job_that_ends, opens
+from specs.checkpoint.tables.participant_commands import CloseAdmission, StartInstall, StartRetire
+from specs.checkpoint.tables.participant_events import Forget, Prepare, Restore, Retire, Retired
 from specs.checkpoint.tables.participant_marks import Admit, RolloutMark
 from specs.checkpoint.tables.participant_replies import Done, Error, Phase, Refused, RestoreReply
 
 
 def install_ends(move: Step) -> bool:
-    return isinstance(move.event, Installed) or move.row == "late install ends"
+    return job_that_ends(move) == INSTALL
 
 
 def install_runs(participant: Member) -> Monitor[bool]:
@@ -22,7 +23,7 @@ def episodes_parked(participant: Member) -> Monitor[bool]:
         "episodes parked",
         participant,
         on=lambda move: isinstance(move.call, Prepare) and sends(move, CloseAdmission),
-        off=lambda move: sends(move, OpenAdmission),
+        off=opens,
     )
 
 
@@ -68,7 +69,7 @@ def installer(participant: Member) -> Monitor[Restore | None]:
 
     def is_news(move: Step) -> bool:
         gives_up = isinstance(move.call, Restore) and move.event != move.call and isinstance(move.reply, Refused)
-        return gives_up or sends(move, StartInstall) or sends(move, OpenAdmission)
+        return gives_up or sends(move, StartInstall) or opens(move)
 
     return Monitor("installer", None, lambda _, move: move.call if move.waits else None, of=participant, when=is_news)
 

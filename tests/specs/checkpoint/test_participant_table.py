@@ -35,6 +35,7 @@ from specs.checkpoint import (
     SetReady,
     Status,
     StatusReply,
+    answers,
     commit,
     fence,
     lease,
@@ -42,6 +43,7 @@ from specs.checkpoint import (
     restore,
     retire,
     retry,
+    setback,
     store,
 )
 from specs.checkpoint.tables import participant_commands as do
@@ -51,7 +53,7 @@ from specs.checkpoint.tables.participant_marks import MARK, Admit, RolloutMark
 
 ROOT = Path(__file__).parents[3]
 PAGE = ROOT / "docs" / "participant.md"
-SPECS = [module.spec for module in (participant, retry, fence, lease, commit, restore, retire, store)]
+SPECS = [module.spec for module in (participant, retry, fence, lease, commit, restore, retire, answers, setback, store)]
 SCOPE = frozenset({Episode("r")})
 
 
@@ -95,6 +97,7 @@ ANSWERS = [
     ([*PREPARED, Resume("a")],     Prepare("a"),               Error.STALE_CHECKPOINT),
     ([Resume("b"), *PREPARED],     Prepare("b"),               Error.STALE_CHECKPOINT),
     (PREPARED,                     Prepare("b"),               Error.CHECKPOINT_CONFLICT),
+    (RESTORED,                     Prepare("b"),               Error.CHECKPOINT_CONFLICT),
     (RESTORED,                     Prepare("a"),               Error.INVALID_PHASE),
     ([],                           Renew("a"),                 Error.INVALID_PHASE),
     (PREPARED,                     Renew("a", deadline=0.25),  RenewReply(600.25)),
