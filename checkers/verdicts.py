@@ -6,6 +6,7 @@ from typing import Any
 from checkers.result import WARNING, Outcome, PropertyVerdict, Result, Verdict
 from fsm import AlwaysStep, FencepostError, LeadsTo, Spec, System, Trace
 from fsm.errors import unknown
+from fsm.interpreter import Interpreter
 from fsm.properties import DEADLOCK
 from fsm.values import describe
 
@@ -75,6 +76,17 @@ def untested(
         if isinstance(claim, AlwaysStep)
         and claim.name in names
         and not any(claim.judges(instance, event) for instance, _, event in fired)
+    ]
+
+
+def unheard(interpreter: Interpreter, heard: Collection[int], reduced: bool) -> list[str]:
+    """The environments that never got a request through. Under symmetry, one may stand for all of its name."""
+    loud = [part for part, offers in interpreter.requests if any(id(offer) in heard for offer in offers)]
+    return [
+        f"the environment {part.name!r} of {part.target} never sends: no row takes its events, or `when` forbids them"
+        for part, offers in interpreter.requests
+        if offers and not (part.budget and part.budget.size == 0)  # a size may switch it off
+        if not any(other is part or (reduced and other.name == part.name) for other in loud)
     ]
 
 

@@ -100,7 +100,10 @@ class Interpreter(Layout):
             if state[self.where[name]].phase not in instance.table.expand(instance.table.final):
                 return False
         callers = [cell for cell, address in enumerate(self.addresses) if address[0] == "caller"]
-        return not any(state[cell] for cell in callers) and not any(p.awaited for c in self.links for p in state[c])
+        if any(state[cell] for cell in callers) or any(p.awaited for c in self.links for p in state[c]):
+            return False
+        may_be_busy = any(instance.table.busy for instance in self.instances.values())
+        return not (may_be_busy and any(self._put_off(o, state) for source in self.sources for o in source(state)))
 
     def stuck(self, state: Cells, steps: list[Step]) -> bool:
         """Whether a state with these steps is a deadlock."""
@@ -125,6 +128,13 @@ class Interpreter(Layout):
     def differs(self, before: Any, after: Any, attribute: str) -> bool:
         """Whether a move changed a field. The fast search overrides this, to tell without reading the field."""
         return exact(getattr(before, attribute)) != exact(getattr(after, attribute))
+
+    def _put_off(self, offer: Offer, state: Cells) -> bool:
+        if offer.cause not in (Cause.REQUEST, Cause.DELIVER, Cause.ANSWER):
+            return False
+        name, machine = offer.instance, state[self.where[offer.instance]]
+        busy = self.instances[name].table.is_busy(machine, offer.event)
+        return busy and not self.moves(name, machine, offer.event, None)
 
     def _insist_on_a_row(self, table: Table[Any], state: Any, event: object, moves: list[Move[Any]]) -> None:
         if moves and moves[-1].row not in table.uncertain:

@@ -43,6 +43,7 @@ class Layout:
             self._callers.append((environment, homes))
             for key in (id(environment), environment):  # equal environments are separate callers all the same
                 self.where[key] = self.where.get(key, ()) + homes
+        self.requests: list[tuple[Environment, list[Offer]]] = []
         self.sources = list(self._sources(system))
 
     def world(self, cells: Cells) -> World:
@@ -60,9 +61,10 @@ class Layout:
                     yield partial(self._if_allowed, Offer(Cause.OWN, name, name, Own(row.name)), None)
         for environment, homes in self._callers:
             budget, when = self._cell_of(environment.budget), environment.when
-            for event in environment.events:
-                offer = Offer(Cause.REQUEST, environment.name, environment.target, event, homes, budget=budget)
-                yield partial(self._if_allowed, offer, when and partial(_about, when, event))
+            request = partial(Offer, Cause.REQUEST, environment.name, environment.target, homes=homes, budget=budget)
+            self.requests.append((environment, offers := list(map(request, environment.events))))
+            for offer in offers:
+                yield partial(self._if_allowed, offer, when and partial(_about, when, offer.event))
         for cell, address in enumerate(self.addresses):
             if address[0] == "caller":
                 yield partial(self._wakes, cell, address[2], address[1])

@@ -226,9 +226,16 @@ class Table(Generic[S]):
 
     def must_take(self, state: S, event: object) -> bool:
         """Whether the table is declared to have a row for this, `maybe` rows aside."""
-        if self.total is False or (self.total is not True and type(event) not in self.total):
+        return self._owes(event) and not self.is_busy(state, event)
+
+    def is_busy(self, state: S, event: object) -> bool:
+        """Whether this is a request that the table must take, but may put off for now."""
+        if self.busy is None or not self._owes(event):
             return False
-        return self.busy is None or not verdict_of(self.busy(state, event), f"`busy` of table {self.name!r}")
+        return verdict_of(self.busy(state, event), f"`busy` of table {self.name!r}")
+
+    def _owes(self, event: object) -> bool:
+        return self.total if isinstance(self.total, bool) else type(event) in self.total
 
     def refuse_rivals(self, row: Row[S], state: S, event: object) -> None:
         """In an exclusive table, insist that no other row matches where this one does."""

@@ -43,6 +43,11 @@ class Flow:
         nodes = [self._node(*site) for site in stack]
         return self._value(nodes[0], nodes[1:]) if nodes else Risk.UNKNOWN
 
+    def matters(self, name: str) -> bool:
+        """Whether an attribute or a global may sway a condition, a property or the state."""
+        self._followed.clear()
+        return self._follow(name) is not Risk.NONE
+
     def _value(self, node: ast.AST | None, callers: Sequence[ast.AST | None] | None) -> Risk:
         """The risk if this expression depends on the read. `callers` is None if they are not known."""
         if node is None:

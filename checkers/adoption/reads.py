@@ -66,6 +66,15 @@ class Reads:
             self._risks[read] = Risk.DECIDES if read.in_condition else self._flow.risk(read.stack)
         return self._risks[read]
 
+    def ignored(self) -> Iterator[str]:
+        """A warning for each ignored attribute that is not only written."""
+        for path in dict.fromkeys(path for member in self._fields.members for path in member.ignored):
+            if self._flow.matters(_last_name(path)):
+                yield (
+                    f"{path!r} is ignored, so only its first value was tried, but a condition, a property or the state "
+                    "may depend on it; if it changes, name it in `attributes`"
+                )
+
     @cached_property
     def _flow(self) -> Flow:
         fields = self._fields

@@ -43,8 +43,8 @@ class Runner:
 
     def __init__(self, fields: Fields) -> None:
         self.members, self.fields, self.start = fields.members, fields, fields.read()
-        self.doubts: dict[str, None] = {}  # the warnings so far, in order
         self._reads = Reads(fields)
+        self.doubts = dict.fromkeys(self._reads.ignored())  # the warnings so far, in order
         self._effects: dict[Hashable, Effect] = {}
 
     def effect(self, values: Values, member: Member, trigger: str, arguments: tuple[Any, ...]) -> Effect:

@@ -18,7 +18,7 @@ class Purity:
 
     def __init__(self, system: System) -> None:
         callables = Callables(system)
-        self._leaks, self._hooks = callables.leaks, Hooks(callables.functions)
+        self._leaks, self._hooks = callables.leaks, Hooks(callables.functions, callables.caches)
         try:
             self._snapshot: Snapshot | None = Snapshot(Reach({}, callables.declared))
         except SpecError:

@@ -4,7 +4,10 @@ import dis
 import gc
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -23,6 +26,7 @@ _FOREIGN = _LIBRARIES - _HARMLESS
 _ESCAPES = {"open", "input", "eval", "exec", "globals", "__import__", "__globals__", "__builtins__"}
 _ATOMS = {str, bytes, int, float, bool, type(None), CodeType}
 _IMPORT = dis.opmap["IMPORT_NAME"]
+_CACHE = type(cache(len))
 
 
 class Callables:
@@ -34,6 +38,7 @@ class Callables:
     def __init__(self, system: object) -> None:
         self.declared: list[object] = []
         self.functions: list[FunctionType] = []
+        self.caches: list[Callable[[], None]] = []  # each empties the cache of one of them
         self.leaks = False
         seen: dict[int, object] = {}
         todo: deque[tuple[Any, bool]] = deque([(system, True)])
@@ -55,6 +60,8 @@ class Callables:
             yield from (item.__closure__, item.__defaults__, item.__kwdefaults__, vars(item))
             yield from self._named_by(item) if own else ()
         elif not issubclass(kind, type | ModuleType):
+            if kind is _CACHE and _package(item.__wrapped__) not in ("fsm", "checkers"):
+                self.caches.append(item.cache_clear)
             yield from gc.get_referents(item)
         elif own:
             yield from [each for name, each in vars(item).items() if kind is not ModuleType or name[:2] != "__"]
@@ -67,12 +74,25 @@ class Callables:
         names = {name for code in codes for name in code.co_names}
         imports = any(_IMPORT in code.co_code[::2] for code in codes)
         self.leaks |= imports or not names.isdisjoint(_ESCAPES)
-        spaces: list[dict[str, Any]] = [function.__globals__, *[sys.modules] * imports]
+        spaces: list[dict[str, Any]] = [function.__globals__]
+        if imports:
+            spaces += [*map(vars, _imported(codes, function.__globals__)), sys.modules]
         for value in (space[name] for space in spaces for name in names if name in space):
             if type(value) is not ModuleType or _package(value) in _LIBRARIES | _HARMLESS:
                 yield value
             elif not any(vars(value) is each for each in spaces):
                 spaces.append(vars(value))
+
+
+def _imported(codes: list[CodeType], space: dict[str, Any]) -> Iterator[ModuleType]:
+    """The user's modules that a function imports as it runs, which would be too late to see into them."""
+    for code in codes:
+        steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opcode == _IMPORT and (level.argval or step.argval.partition(".")[0] not in _LIBRARIES | _HARMLESS):
+                with suppress(Exception):  # it is raised again if that line is ever reached
+                    __import__(step.argval, space, None, members.argval or (), level.argval)
+                    yield import_module("." * level.argval + step.argval, space.get("__package__"))
 
 
 def _package(item: Any) -> str:

@@ -16,7 +16,7 @@ from checkers.search.expander import Expander, Raised
 from checkers.search.limits import CutShort, MemoryLimit, cores
 from checkers.search.seen import Seen, Store
 from checkers.search.symmetry import Symmetry
-from checkers.verdicts import conclude, fatal, fired_rows, untested, wanted, warned
+from checkers.verdicts import conclude, fatal, fired_rows, unheard, untested, wanted, warned
 from checkers.watch import WatchingInterpreter
 from fsm import Spec, System, Trace
 from fsm.errors import NotTotal
@@ -122,6 +122,7 @@ def _check(
         basis = "; the symmetry was tested on a sample, and --no-reduce does without it" if assumed else ""
         notes.insert(0, f"one state stands for each symmetric class{basis}")
     doubts = purity.doubts(chain.from_iterable(expander.codec.values))
+    doubts += unheard(expander.interpreter, expander.heard, symmetry is not None) if search.complete else []
     notes += warned(spec, *untested(spec.system, decided, expander.fired, expander.untriggered), *doubts)
     fired = fired_rows(spec.system, expander.fired)
     return conclude(

@@ -24,7 +24,7 @@ from checkers.watch import Slots, Watched, WatchingInterpreter
 from fsm import LeadsTo
 from fsm.layout import Source
 from fsm.properties import DEADLOCK, StateProperty
-from fsm.steps import Offer, Step
+from fsm.steps import Cause, Offer, Step
 from fsm.values import describe
 
 MAX_NODES = 8_000_000  # past this the trees are mostly answers that never recur, so they are dropped
@@ -51,6 +51,7 @@ class Expander:
         self.codec = Codec(self.slots, interpreter.initial)
         self.found: dict[str, int] = {}  # for each property broken or reached, the first key that showed it
         self.fired: set[Firing] = set()
+        self.heard: set[int] = set()  # the `id` of each request of an environment that was taken
         self.outcomes = Outcomes(self.codec)
         self.untriggered: list[tuple[LeadsTo, int]] = []  # the cases that hold only because nothing is ever owed
         self.calls = 0
@@ -240,6 +241,8 @@ class Expander:
         return Answer([*state.reads], leaves)
 
     def _account(self, step: Step) -> list[str]:
+        if step.offer.cause is Cause.REQUEST:
+            self.heard.add(id(step.offer))
         for move in step.moves:
             self.fired.add((move.instance, move.row, type(move.event)))
         return [claim.name for claim in self.interpreter.found_in_step(step)]

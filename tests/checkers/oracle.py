@@ -54,7 +54,7 @@ class Oracle:
             start |= {n: ()} if isinstance(part, Environment) else {}
         self.names = [name for name in start if isinstance(name, str)]
         self.states, self.depths, self.edges = [self.viewed(start | dict.fromkeys(self.links, ()))], [0], []
-        numbers = {self.key(self.states[0]): 0}
+        numbers, self.put_off = {self.key(self.states[0]): 0}, set()
         for number, state in enumerate(self.states):
             self.edges.append([])
             for edge in self.steps(state):
@@ -169,6 +169,8 @@ class Oracle:
             counts = table.total is True or type(event) in (table.total or ())
             if (mishap and not rows) or (counts and not (table.busy and table.busy(state[name], event))):
                 raise Refused("total")
+            if counts and not rows:
+                self.put_off.add(len(self.edges) - 1)
         return [Edge(*end, mishap, actor, call) for end in self.work(state, [job], ())] if rows else []
 
     def matching(self, name, state, event):
@@ -280,6 +282,7 @@ class Oracle:
             return not self.system.finished(World(state))
         resting = all(ANY in m.table.final or state[name].phase in m.table.final for name, m in self.machines.items())
         waiting = any(value for name, value in state.items() if isinstance(name, int))
+        waiting = waiting or number in self.put_off
         return not resting or waiting or any(item.caller == "awaits" for item in self.items(number))
 
     def judged(self, claim):

@@ -165,6 +165,18 @@ def through_numpy(self):
     "act", [through_a_variable, returns_early, raises, through_a_function, through_an_ignored_attribute, through_numpy]
 )
 def test_a_read_that_may_decide_the_state_gets_a_warning_with_its_line(act):
-    (warning,) = checked(act, conditions=[lambda self: self.stamp < 1]).notes
+    (warning,) = [line for line in checked(act, conditions=[lambda self: self.stamp < 1]).notes if "reads" in line]
     line = act.__code__.co_firstlineno + (act is not through_numpy)
     assert warning.startswith("warning: a callback reads a random number") and f"reads.py:{line}," in warning
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"properties": {"unused": lambda oven: not oven.history}},
+        {"conditions": [lambda self: len(self.history) < 3]},
+        {"after": lambda self: setattr(self, "heat", len(self.history))},
+    ],
+)
+def test_an_ignored_attribute_that_matters_is_named(options):
+    assert [line.partition(",")[0] for line in checked(**options).warnings] == ["'history' is ignored"]

@@ -143,6 +143,12 @@ def test_a_total_table_takes_every_request_unless_it_is_busy(checker):
         checker(requests(*LOCKED, total=Stop))
 
 
+def test_a_table_that_stays_busy_for_ever_is_a_deadlock():
+    server = machine("server", Row("lock", Add, A, B), Row("stop", Stop, A), total=True, busy=lambda s, e: s.phase is B)
+    assert check(System([server, Environment(server, [Add(), Stop()])]))["no-deadlock"].verdict == "violated"
+    assert check(System([server, Environment(server, Add(), budget=Budget("adds", 1))])).holds
+
+
 def test_a_maybe_row_does_not_make_a_table_total():
     with pytest.raises(SpecError, match="no row is certain to take Add"):
         check(requests(Row("fails", Add, maybe=True), Row("stop", Stop), total=True))

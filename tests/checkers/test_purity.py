@@ -9,6 +9,7 @@ import logging
 import os
 import pickle
 import random
+import sys
 import time
 import uuid
 from enum import Enum
@@ -87,7 +88,52 @@ class Chooser:
         return [*members].pop()
 
 
+@functools.cache
+def lined_up(members):
+    return tuple(members)
+
+
+@frozen
+class Line:
+    members: frozenset
+
+    @functools.cached_property
+    def first(self):
+        return first_by_loop(self.members)
+
+
+@frozen
+class Converted:
+    members: tuple = field(converter=tuple)
+
+
+@frozen
+class Counter:
+    members: frozenset
+
+
+def updated(members):
+    found = {}
+    found.update(frozenset((each, 0) for each in members))
+    return tuple(found)
+
+
+def sliced(members):
+    found = []
+    found[:] = members
+    return found[0]
+
+
+LINE = Line(NAMES)
 ORDERED = {
+    "cache": lined_up,
+    "cached property": lambda members: LINE.first,
+    "converter": lambda members: Converted(members),
+    "update": updated,
+    "slice": sliced,
+    "chained": lambda members: next(itertools.chain.from_iterable([(), members])),
+    "mapped": lambda members: next(map(tuple, [members])),
+    "sorted sets": lambda members: sorted({members - {each} for each in members})[0],
     "next": lambda members: next(iter(members)),
     "list": lambda members: list(members)[-1],
     "tuple": lambda members: tuple(members),
@@ -114,6 +160,9 @@ UNORDERED = {
     "set": lambda members: frozenset(map(str.upper, members)),
     "single": lambda members: next(iter(members - {"ann", "bo"})),
     "drained": drained,
+    "cache": functools.cache(lambda members: min(members)),
+    "kept": lambda members: Counter(members),
+    "mapped": lambda members: tuple(next(map(sorted, [members]))),
     "hash of numbers": lambda members: hash((1, len(members))),
     "seeded": lambda members: random.Random(len(members)).choice(sorted(members)),
     "logged": lambda members: logging.getLogger("room").warning("full"),
@@ -123,7 +172,7 @@ UNORDERED = {
 
 @pytest.mark.parametrize("choose", ORDERED.values(), ids=ORDERED)
 def test_an_effect_that_depends_on_the_order_of_a_set_is_an_error(choose):
-    with pytest.raises(SpecError, match=r"depends on the order of a set.*test_purity.py:\d+"):
+    with pytest.raises(SpecError, match=r"depends on the order of a set.*(test_purity.py|Converted>):\d+"):
         check(room(choose))
 
 
@@ -131,6 +180,19 @@ def test_an_effect_that_depends_on_the_order_of_a_set_is_an_error(choose):
 def test_one_that_does_not_passes(choose):
     result = check(room(choose))
     assert (result.verdict, result.states, result.warnings) == ("holds", 9, ())
+
+
+def test_so_is_one_in_a_module_that_is_imported_late(tmp_path, monkeypatch):
+    def choose(members):
+        from imported_late import first
+
+        return first(members)
+
+    (tmp_path / "imported_late.py").write_text("def first(members):\n    return list(members)[0]\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "imported_late", raising=False)
+    with pytest.raises(SpecError, match=r"order of a set.*imported_late.py:2"):
+        check(room(choose))
 
 
 def test_so_is_a_property_and_any_other_function():

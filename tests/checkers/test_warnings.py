@@ -53,6 +53,15 @@ def test_the_text_the_json_and_the_page_name_each():
     assert list(explore(hollow, examples=3).warnings) == WARNINGS[2:5]
 
 
+def test_an_environment_that_never_sends_is_named_unless_a_size_switches_it_off():
+    def warnings(**options):
+        server = machine("m", Row("add", Add))
+        return check(System([server, Environment(server, Add()), Environment(server, Add(), **options)])).warnings
+
+    assert ["never sends" in line for line in warnings(when=lambda w, e: False)] == [True]
+    assert warnings() == warnings(budget=Budget("none", 0)) == ()
+
+
 def test_strict_fails_on_a_warning_and_only_then():
     status, document, _ = fencepost("check", REFERENCE, "--strict", "--json")
     assert (status, json.loads(document)["verdict"], json.loads(document)["warnings"]) == (1, "violated", WARNINGS)
