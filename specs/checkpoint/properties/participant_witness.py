@@ -20,6 +20,7 @@ from specs.checkpoint.tables.participant_commands import (
 from specs.checkpoint.tables.participant_events import (
     Cancelled,
     Close,
+    Commit,
     Episode,
     LeaseExpired,
     Prepare,
@@ -98,9 +99,11 @@ class Told:
 
 def told(participant: Member) -> Monitor[Told]:
     def is_news(move: Step) -> bool:
-        accepted = isinstance(move.event, Prepare) and bool(move.waits)
-        succeeded = isinstance(move.reply, PrepareReply | CommitReply | RestoreReply)
-        return accepted or succeeded or opens(move) or sends(move, StartExport)
+        if isinstance(move.call, Prepare):
+            accepted = isinstance(move.event, Prepare) and bool(move.waits)
+            return accepted or isinstance(move.reply, PrepareReply) or opens(move)
+        succeeded = isinstance(move.call, Commit | Restore) and isinstance(move.reply, CommitReply | RestoreReply)
+        return succeeded or opens(move) or sends(move, StartExport)
 
     def update(now: Told, move: Step) -> Told:
         call, reply = move.call, move.reply
