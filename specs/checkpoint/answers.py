@@ -82,6 +82,7 @@ def spec(ids: int = 2) -> System:
             work.install_starts_clean(participant, jobs, unsettled),
             general.ended_id_is_stale(participant, lambda world: world[ended]),
             general.commands_match_state(participant, held, unsettled, jobs),
+            general.lease_is_kept(participant),
             general.work_extends_lease(participant, told, spent),
             liveness.answer_needs_no_deadline(participant, others, expiry),
             liveness.prepare_waits_for_a_reason(participant, prepares, told, under_way),

@@ -141,8 +141,8 @@ def ended_id_is_stale(participant: Member, ended: IdsIn) -> AlwaysStep:
 def lease_is_kept(participant: Member) -> AlwaysStep:
     def test(move: Step, _: World) -> bool:
         before, after = move.before.lease, move.after.lease
-        if isinstance(move.event, LeaseExpired) and goes_idle(move):
-            return move.event.now is None or (before is not None and move.event.now >= before)
+        if isinstance(move.call, LeaseExpired) and goes_idle(move):
+            return move.call.now is None or (before is not None and move.call.now >= before)
         if isinstance(move.reply, RenewReply) or (isinstance(move.event, Prepare) and move.waits):
             return after is not None and after >= max(before or 0.0, move.event.deadline + move.after.grace)
         return move.after.phase is Phase.IDLE or (after is not None and after >= (before or 0.0))
