@@ -50,6 +50,7 @@ def spec(ids: int = 2, attempts: int = 2) -> System:
             promise.retire_complete(participant, installing),
             promise.retired_stays_refused(mark, retired),
             promise.only_retired_is_refused(mark, retired),
+            promise.forget_frees_the_mark(mark, retired),
             promise.retire_can_finish(caller, parked),
             reaches("retires", "A retire succeeds.", participant, "retire succeeds"),
             SometimesStep(

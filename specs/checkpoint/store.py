@@ -4,12 +4,13 @@ import fsm
 from fsm import Budget, Crash, Instance, Link, Sometimes, System
 from specs.checkpoint.faults import participant_store as faults
 from specs.checkpoint.properties import participant_store as promise
+from specs.checkpoint.survivors.participant_store import SURVIVORS
 from specs.checkpoint.tables.participant_store import DIRECTORY, LOST, WRITER, Manifest, Writer
 
 FAULTS = [faults.RECORDS_ARE_NOT_SYNCED, faults.LOSER_REMOVES_SHARED_RECORDS, faults.MANIFEST_IS_OVERWRITTEN]
 
 
-@fsm.spec("checkpoint.store", faults=FAULTS)
+@fsm.spec("checkpoint.store", faults=FAULTS, survivors=SURVIVORS)
 def spec(crashes: int = 1) -> System:
     """Three commits write to one directory, two of them the same records. After a crash they all write again."""
     directory = Instance("directory", DIRECTORY)
@@ -25,6 +26,7 @@ def spec(crashes: int = 1) -> System:
         [
             promise.manifest_has_its_records(directory),
             promise.manifest_never_changes(directory),
+            promise.write_reports_its_fate(directory, *writers),
             Sometimes(
                 "a-write-loses",
                 "A write finds the manifest of another.",

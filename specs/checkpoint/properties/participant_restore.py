@@ -5,7 +5,7 @@ from specs.checkpoint.properties.participant_history import Member, Step, flag, 
 from specs.checkpoint.properties.participant_witness import INSTALL, job_that_ends, opens
 from specs.checkpoint.tables.participant_commands import CloseAdmission, StartInstall, StartRetire
 from specs.checkpoint.tables.participant_events import Forget, Prepare, Restore, Retire, Retired
-from specs.checkpoint.tables.participant_marks import Admit, RolloutMark
+from specs.checkpoint.tables.participant_marks import UNMARKED, Admit, RolloutMark
 from specs.checkpoint.tables.participant_replies import Done, Error, Phase, Refused, RestoreReply
 
 
@@ -120,3 +120,11 @@ def only_retired_is_refused(mark: Instance[RolloutMark], retired: Monitor[int]) 
 
     sentence = "An attempt is admitted unless it, or a later one, has been retired since the last forget."
     return AlwaysStep("only-retired-is-refused", sentence, test, of=mark, on=Admit)
+
+
+def forget_frees_the_mark(mark: Instance[RolloutMark], retired: Monitor[int]) -> Always:
+    return Always(
+        "forget-frees-the-mark",
+        "The server keeps nothing for a rollout that has not been retired since the last forget.",
+        lambda world: world[retired] >= 0 or world[mark].phase is UNMARKED,
+    )

@@ -1,7 +1,7 @@
 """What a checkpoint directory promises."""
 
-from fsm import Always, AlwaysStep, Instance, World
-from specs.checkpoint.tables.participant_store import Directory
+from fsm import Always, AlwaysStep, Instance, Move, Reply, World
+from specs.checkpoint.tables.participant_store import SUCCEEDED, Directory, Writer
 
 
 def manifest_has_its_records(directory: Instance[Directory]) -> Always:
@@ -19,3 +19,12 @@ def manifest_never_changes(directory: Instance[Directory]) -> AlwaysStep:
         lambda move, _: move.before.manifest in (None, move.after.manifest),
         of=directory,
     )
+
+
+def write_reports_its_fate(directory: Instance[Directory], *writers: Instance[Writer]) -> AlwaysStep:
+    def test(move: Move[Writer], world: World) -> bool:
+        won = world[directory].manifest in (None, move.before.manifest)
+        return won == (move.after.phase is SUCCEEDED)
+
+    sentence = "A write that links its manifest succeeds if, and only if, no other manifest was there first."
+    return AlwaysStep("write-reports-its-fate", sentence, test, of=writers, on=Reply)

@@ -4,9 +4,22 @@ import pytest
 
 from checkers import check
 from fsm import change, drop
-from specs.checkpoint import PARTICIPANT, CommitReply, Done, Error, Refused, ResumeReply, answers, retire, setback
+from specs.checkpoint import (
+    PARTICIPANT,
+    CommitReply,
+    Done,
+    Error,
+    Refused,
+    ResumeReply,
+    answers,
+    retire,
+    setback,
+    store,
+)
 from specs.checkpoint.tables import participant_outputs as out
 from specs.checkpoint.tables import participant_state as does
+from specs.checkpoint.tables.participant_marks import MARK
+from specs.checkpoint.tables.participant_store import WRITER
 
 
 def wrong(row, **columns):
@@ -39,6 +52,8 @@ MISTAKES = [
     (answers, "prepare-waits-for-a-reason",   wrong("prepare stops waiting", when=does.is_ready)),
     (setback, "retry-succeeds",               wrong("commit reuses the write")),
     (retire,  "only-retired-is-refused",      wrong("forget removes marks", send=())),
+    (retire,  "forget-frees-the-mark",        change(MARK, "mark is removed", to=None)),
+    (store,   "write-reports-its-fate",       drop(WRITER, "manifest is ours")),
 ]
 # fmt: on
 
