@@ -52,8 +52,8 @@ def spec(ids: int = 3) -> System:
         ],
         [
             promise.one_cut(participant, spent),
-            promise.commit_reports_own_save(participant, save),
-            promise.no_manifest_after_end(participant, save, ended),
+            promise.commit_reports_own_save(participant, save, jobs),
+            promise.no_manifest_after_end(save, jobs, ended),
             promise.cleanup_ends_before_reopen(participant, jobs),
             promise.no_restart_is_exported(participant),
             phase_matches_admission(participant),

@@ -1,8 +1,8 @@
 """What a participant promises about commits."""
 
 from fsm import Always, AlwaysStep, Monitor, World
-from specs.checkpoint.properties.participant_history import Ids, Member, Saved, Step, ids_that, publishes, sends
-from specs.checkpoint.properties.participant_witness import CLEANUP, Jobs
+from specs.checkpoint.properties.participant_history import Ids, Member, Saved, Step, ids_that, sends
+from specs.checkpoint.properties.participant_witness import CLEANUP, WRITE, Jobs
 from specs.checkpoint.tables.participant_commands import StartExport
 from specs.checkpoint.tables.participant_events import Commit
 from specs.checkpoint.tables.participant_replies import CommitReply, Error, Refused
@@ -21,27 +21,30 @@ def one_cut(participant: Member, spent: Ids) -> AlwaysStep:
     return AlwaysStep("one-cut", sentence, test, of=participant)
 
 
-def commit_reports_own_save(participant: Member, saved: Monitor[Saved]) -> AlwaysStep:
+def publishes(move: Step, jobs: Jobs) -> bool:
+    """A write that the server was told to start, and never to stop, ends well."""
+    return WRITE in jobs.running and WRITE in jobs.after(move).done
+
+
+def commit_reports_own_save(participant: Member, saved: Monitor[Saved], jobs: Monitor[Jobs]) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
         if not isinstance(move.reply, CommitReply):
             return True
         commit, save = move.call, world[saved]
         asked = (commit.checkpoint_id, commit.directory, commit.scope)
-        return asked == (save.checkpoint_id, save.directory, save.scope) and (save.published or publishes(move))
+        published = WRITE in world[jobs].done or publishes(move, world[jobs])
+        return published and asked == (save.checkpoint_id, save.directory, save.scope)
 
     sentence = "A commit succeeds only if a manifest is published for its own id, directory and scope."
     return AlwaysStep("commit-reports-own-save", sentence, test, of=participant)
 
 
-def no_manifest_after_end(participant: Member, saved: Monitor[Saved], ended: Ids) -> AlwaysStep:
-    def test(move: Step, world: World) -> bool:
-        if not publishes(move):
-            return True
-        writer = world[saved].checkpoint_id
-        return writer is not None and writer not in world[ended]
-
-    return AlwaysStep(
-        "no-manifest-after-end", "No manifest is published for an id that has ended.", test, of=participant
+def no_manifest_after_end(saved: Monitor[Saved], jobs: Monitor[Jobs], ended: Ids) -> Always:
+    """A write that was not stopped may publish at any time, whatever the rows believe of it."""
+    return Always(
+        "no-manifest-after-end",
+        "No write is left to publish a manifest for an id that has ended.",
+        lambda world: WRITE not in world[jobs].running or world[saved].checkpoint_id not in world[ended],
     )
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from fsm import Crashed, Instance, Monitor, Move
 from specs.checkpoint.tables.participant_commands import StartExport, StartWrite, StopCommit
 from specs.checkpoint.tables.participant_events import Episode, LeaseExpired
 from specs.checkpoint.tables.participant_replies import Phase, ResumeReply
-from specs.checkpoint.tables.participant_state import Job, Participant
+from specs.checkpoint.tables.participant_state import Participant
 
 Member: TypeAlias = Instance[Participant]
 Step: TypeAlias = Move[Participant]
@@ -30,10 +30,6 @@ def closes(move: Step) -> bool:
 
 def goes_idle(move: Step) -> bool:
     return move.after.phase is Phase.IDLE and move.before.phase is not Phase.IDLE
-
-
-def publishes(move: Step) -> bool:
-    return move.before.write is Job.RUNNING and move.after.write is Job.DONE
 
 
 def ends(move: Step) -> bool:
@@ -80,12 +76,11 @@ def flag(name: str, participant: Member, *, on: Test, off: Test) -> Monitor[bool
 
 @frozen
 class Saved:
-    """What the commands of the latest commit have asked for, and whether its manifest is out."""
+    """What the commands of the latest commit have asked for."""
 
     scope: frozenset[Episode] | None = None
     checkpoint_id: str | None = None
     directory: str | None = None
-    published: bool = False
 
 
 def saved(participant: Member) -> Monitor[Saved]:
@@ -97,6 +92,6 @@ def saved(participant: Member) -> Monitor[Saved]:
                 now = Saved(command.scope)
             elif isinstance(command, StartWrite):
                 now = Saved(now.scope, command.checkpoint_id, command.directory)
-        return evolve(now, published=True) if publishes(move) else now
+        return now
 
-    return Monitor("saved", Saved(), update, of=participant, when=lambda move: bool(move.sent) or publishes(move))
+    return Monitor("saved", Saved(), update, of=participant, when=lambda move: bool(move.sent))
