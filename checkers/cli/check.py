@@ -1,15 +1,15 @@
 """`fencepost check`."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Annotated, Any
 
 import typer
 
 from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Sizes, TraceFile, chosen, finish, writable
 from checkers.cli.console import progress_line, say
-
-if TYPE_CHECKING:
-    from checkers.result import Result
 
 
 def command(
@@ -31,24 +31,40 @@ def command(
     """Search every reachable state."""
     from checkers.loading import GROUPS
     from checkers.report import group_summary
-    from checkers.result import as_group
+    from checkers.result import Result, as_group
     from checkers.search import check
-    from checkers.search.limits import parse_size
+    from checkers.search.limits import cores, parse_size
     from checkers.verdicts import conclude, split_only
+    from checkers.workers import started
 
     memory = None if max_memory is None else parse_size(max_memory)
     results: list[Result] = []
     specs, group = chosen(reference, sizes, faults, fixes), reference in GROUPS
     writable(trace_file)
-    for spec, asked in split_only(specs, only):
-        if any(result.details.get("interrupted") for result in results):
-            results.append(conclude(spec, {}, asked, (), (), ["cut short: it was interrupted"], states=0, depth=0))
-        else:
-            with progress_line(spec.name, "{:,} states, depth {}") as progress:
-                limits: dict[str, Any] = {"max_states": max_states, "max_memory": memory, "strict": strict}
-                results.append(check(spec, only=asked, reduce=not no_reduce, ray=ray, progress=progress, **limits))
-        if not as_json:
-            say(results[-1], end="\n\n" if group else "\n")
+    jobs = split_only(specs, only)
+
+    def search(n: int, progress: Callable[[int, int], None] | None = None) -> Result:
+        limits: dict[str, Any] = {"max_states": max_states, "max_memory": memory, "strict": strict}
+        return check(jobs[n][0], only=jobs[n][1], reduce=not no_reduce, ray=ray, progress=progress, **limits)
+
+    def result_of(n: int, future: Future[Result] | None) -> Result:
+        spec, asked = jobs[n]
+        is_ready = future and future.done() and not future.exception()
+        if is_ready or not any(result.details.get("interrupted") for result in results):
+            with suppress(KeyboardInterrupt), progress_line(spec.name, "{:,} states, depth {}") as progress:
+                # A worker's error is met again here, where it can be told in full.
+                is_theirs = future and not future.cancel() and not future.exception()
+                return future.result() if future and is_theirs else search(n, progress)
+        notes, details = ["cut short: it was interrupted"], {"interrupted": True}
+        return conclude(spec, {}, asked, (), (), notes, states=0, depth=0, details=details)
+
+    # Other cores work from the end of a group, unless its searches may each need all the memory.
+    spare = 0 if sizes or memory or ray else min(cores(), len(jobs)) - 1
+    with started(search, reversed(range(1, len(jobs))), spare) as futures:
+        for n in range(len(jobs)):
+            results.append(result_of(n, futures.get(n)))
+            if not as_json:
+                say(results[-1], end="\n\n" if group else "\n")
     if group and len(results) == len(specs):
         results = as_group(results, strict)
     if group and not as_json:

@@ -1,9 +1,7 @@
 """Would the properties notice a wrong table?"""
 
-import multiprocessing
-import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 
@@ -12,6 +10,7 @@ from checkers.mutation.bench import Bench, Fate
 from checkers.mutation.mutants import DELETION, Mutant, mutants_of
 from checkers.mutation.score import Score, Tally, Uncaught
 from checkers.search.limits import cores
+from checkers.workers import started
 from fsm import FencepostError, Spec, System
 from fsm.errors import refuse, unknown
 from fsm.family import as_spec
@@ -123,37 +122,13 @@ class _Trials:
 
 
 def _fates(trials: _Trials) -> Iterator[tuple[Mutant, Fate]]:
-    """Workers are forked, since a spec cannot be pickled and they should inherit what the benches have learnt."""
-    workers = min(cores(), len(trials.mutants))
-    if workers < 2 or "fork" not in multiprocessing.get_all_start_methods():
-        yield from ((mutant, trials.fate(n)) for n, mutant in enumerate(trials.mutants))
-        return
-    others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (trials,))
-    try:
-        futures = {pool.submit(_work, n): mutant for n, mutant in enumerate(trials.mutants)}
-        yield from ((futures[future], future.result()) for future in as_completed(futures))
-    except BrokenProcessPool:
-        raise FencepostError("a worker died, perhaps for want of memory, so nothing is decided") from None
-    except BaseException:
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-_WORKER: list[_Trials] = []
-
-
-def _start_worker(trials: _Trials) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)  # the parent stops them
-    _WORKER.append(trials)
-
-
-def _work(number: int) -> Fate:
-    try:
-        return _WORKER[0].fate(number)
-    except FencepostError as error:
-        raise FencepostError(str(error)) from None  # its subclasses do not survive pickling
+    """The workers inherit what the benches have learnt."""
+    mutants, workers = trials.mutants, min(cores(), len(trials.mutants))
+    with started(trials.fate, range(len(mutants)), workers if workers > 1 else 0) as futures:
+        if not futures:
+            yield from ((mutant, trials.fate(n)) for n, mutant in enumerate(mutants))
+        mutant_of = {future: mutants[n] for n, future in futures.items()}
+        try:
+            yield from ((mutant_of[future], future.result()) for future in as_completed(mutant_of))
+        except BrokenProcessPool:
+            raise FencepostError("a worker died, perhaps for want of memory, so nothing is decided") from None

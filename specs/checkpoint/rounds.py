@@ -46,8 +46,8 @@ def spec(participants: int = 2, timeouts: int = 0) -> System:
     peers = [Instance(first, PLAIN, Peer(restarts=frozenset({RESTART.key}))), *(Instance(n, PLAIN) for n in others)]
     controller, budget = evolve(controller_of(peers), table=FORGIVING), Budget("timeouts", timeouts)
 
-    def is_open(world: World, _: object) -> bool:
-        return world[closure].checkpoint_id is not None
+    def may_come(world: World, request: object) -> bool:
+        return request not in STRAYS or world[closure].checkpoint_id is not None
 
     return System(
         [
@@ -56,8 +56,7 @@ def spec(participants: int = 2, timeouts: int = 0) -> System:
             *(Channel(controller, peer, lose=budget) for peer in peers),
             *HISTORY,
             *(witness(controller, peer) for peer in peers),
-            Environment(controller, REQUESTS, name="trainer"),
-            Environment(controller, STRAYS, name="trainer", when=is_open),
+            Environment(controller, REQUESTS + STRAYS, name="trainer", when=may_come),
             Environment(controller, GoQuiet(), name="trainer", when=lambda world, _: not world[unanswered]),
         ],
         [

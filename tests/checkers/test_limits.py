@@ -152,3 +152,15 @@ def test_an_input_is_never_overwritten(tmp_path):
         status, _, err = fencepost(*arguments)
         assert status == 2 and "would be overwritten" in err
     assert before == {path: path.read_bytes() for path in before}
+
+
+@pytest.mark.parametrize("workers_fail", [False, True])
+def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypatch):
+    def results(cores):
+        monkeypatch.setattr("checkers.search.limits.cores", lambda: cores)
+        return fencepost("check", "classic", "--fault", "no-fencing", "--json")
+
+    if workers_fail:
+        monkeypatch.setattr("checkers.workers._begin", lambda job: os._exit(1))
+    alone = results(1)
+    assert alone[0] == 1 and results(3)[:2] == alone[:2]

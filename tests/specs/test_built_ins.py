@@ -15,7 +15,7 @@ GAPS = [(spec.name, gap.property.name) for spec in SPECS for gap in spec.system.
 @pytest.mark.parametrize("name", [spec.name for spec in SPECS])
 def test_the_spec_is_proved(name):
     result = checked(name)
-    assert (result.verdict, result.exhaustive) == ("holds", True), str(result)
+    assert (result.verdict, result.exhaustive, result.warnings) == ("holds", True, ()), str(result)
 
 
 @pytest.mark.parametrize("group", GROUPS)

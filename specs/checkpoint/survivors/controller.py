@@ -1,7 +1,11 @@
-"""The controller's mutants that no property catches. Each sends and reports just what the table does."""
+"""The mutants of the controller, and of its stand-in participant, that no property catches."""
 
 from fsm import Survivor
 from specs.checkpoint.tables.controller import CONTROLLER
+from specs.checkpoint.tables.controller_peers import ERRATIC
+
+_MILDER = "It only drops or reorders the possible answers of a stand-in, and the controller must cope with any."
+_FEWER = ("drop the row", "swap with the next row")
 
 
 def _each(change: str, reason: str, *rows: str) -> list[Survivor]:
@@ -40,4 +44,8 @@ SURVIVORS = [
         "Equivalent: the row clears the round, so the next step goes idle all the same.",
         "tidying falls short",
     ),
+    Survivor(ERRATIC, "refuse", _FEWER, _MILDER),
+    Survivor(ERRATIC, "answer idle", (*_FEWER, "reply Refused(error=checkpoint_error)"), _MILDER),
+    Survivor(ERRATIC, "answer preparing", (*_FEWER, "reply PrepareReply(phase=idle, ready=True)"), _MILDER),
+    Survivor(ERRATIC, "answer committed", (*_FEWER, "reply PrepareReply(phase=preparing, ready=False)"), _MILDER),
 ]  # fmt: skip
