@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import sys
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import cached_property
@@ -36,16 +37,17 @@ class Flow:
         self._files: dict[str, list[ast.AST]] = {}
         self._parents: dict[ast.AST, ast.AST] = {}
         self._followed: set[object] = set()
+        self._is_object = False  # what is followed is an ignored object, and not a value that was read
 
     def risk(self, stack: Sequence[Site]) -> Risk:
         """`stack` has the calls that led to the read, innermost first."""
-        self._followed.clear()
+        self._followed, self._is_object = set(), False
         nodes = [self._node(*site) for site in stack]
         return self._value(nodes[0], nodes[1:]) if nodes else Risk.UNKNOWN
 
     def matters(self, name: str) -> bool:
         """Whether an attribute or a global may sway a condition, a property or the state."""
-        self._followed.clear()
+        self._followed, self._is_object = set(), True
         return self._follow(name) is not Risk.NONE
 
     def _value(self, node: ast.AST | None, callers: Sequence[ast.AST | None] | None) -> Risk:
@@ -160,14 +162,36 @@ class Flow:
         if (name, function) in self._followed:
             return Risk.NONE
         self._followed.add((name, function))
-        uses = [
+        uses: list[ast.AST] = [
             node
             for each in ([function] if function else self._functions)
             for node in ast.walk(each)
             if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load) and _name(node) == name
             if (isinstance(node, ast.Name) and _is_local(name, each)) == bool(function)
         ]
-        return min(Risk.UNKNOWN, _worst(self._value(use, None) for use in uses))
+        uses += [] if function else [n for each in self._functions for n in ast.walk(each) if _gets(n, name)]
+        return min(Risk.UNKNOWN, _worst(self._use(use) if self._is_object else self._value(use, None) for use in uses))
+
+    def _use(self, node: ast.AST) -> Risk:
+        """To tell an object something is harmless, unless an exception from it is caught."""
+        if isinstance(node, ast.Attribute) and _name(node.value) in self._modules:
+            return Risk.NONE
+        whole, outer, risks = node, node, list[Risk]()
+        while isinstance(parent := self._parents[whole], ast.Attribute) and isinstance(parent.ctx, ast.Load):
+            whole = parent
+        while not isinstance(outer := self._parents[outer], Function | ast.Module):
+            if isinstance(outer, ast.Try) and outer.handlers and any(node in ast.walk(each) for each in outer.body):
+                handling = [each for handler in outer.handlers for each in handler.body]
+                risks += map(self._statement, outer.body + handling + outer.orelse)
+        is_told = isinstance(parent, ast.Call) and parent.func is whole is not node and self._is_dropped(parent)
+        return _worst([*risks, Risk.NONE if is_told else self._value(node, None)])
+
+    @cached_property
+    def _modules(self) -> set[str]:
+        """The libraries that are imported whole, as `math` is for `math.log`."""
+        imports = [node for nodes in self._files.values() for node in nodes if isinstance(node, ast.Import)]
+        names = [each for node in imports for each in node.names if each.name in sys.stdlib_module_names]
+        return {each.asname or each.name for each in names}
 
     def _named(self, name: str) -> list[Function]:
         return [each for each in self._functions if getattr(each, "name", None) == name]
@@ -212,6 +236,13 @@ def _worst(risks: Iterable[Risk]) -> Risk:
 
 def _name(node: ast.AST) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def _gets(node: ast.AST, name: str) -> bool:
+    match node:
+        case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(value=key), *_]):
+            return key == name
+    return False
 
 
 def _names(node: ast.AST) -> list[str]:

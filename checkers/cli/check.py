@@ -29,23 +29,30 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Search every reachable state."""
-    from checkers.loading import GROUPS
+    from checkers.loading import GROUPS, configure, load
     from checkers.report import group_summary
-    from checkers.result import Result, as_group
+    from checkers.result import Result, as_group, strictly
     from checkers.search import check
     from checkers.search.limits import cores, parse_size
     from checkers.verdicts import conclude, split_only
     from checkers.workers import started
+    from fsm import FencepostError
 
     memory = None if max_memory is None else parse_size(max_memory)
     results: list[Result] = []
     specs, group = chosen(reference, sizes, faults, fixes), reference in GROUPS
     writable(trace_file)
     jobs = split_only(specs, only)
+    if len(jobs) < len(specs):  # an option for a spec that `only` leaves out would do nothing
+        try:
+            configure([load(spec.name) for spec, _ in jobs], sizes or (), faults or (), fixes or ())
+        except FencepostError as error:
+            raise FencepostError(f"--only leaves {', '.join(spec.name for spec, _ in jobs)}: {error}") from None
 
     def search(n: int, progress: Callable[[int, int], None] | None = None) -> Result:
-        limits: dict[str, Any] = {"max_states": max_states, "max_memory": memory, "strict": strict}
-        return check(jobs[n][0], only=jobs[n][1], reduce=not no_reduce, ray=ray, progress=progress, **limits)
+        limits: dict[str, Any] = {"max_states": max_states, "max_memory": memory, "strict": strict and not group}
+        result = check(jobs[n][0], only=jobs[n][1], reduce=not no_reduce, ray=ray, progress=progress, **limits)
+        return strictly(result) if strict else result
 
     def result_of(n: int, future: Future[Result] | None) -> Result:
         spec, asked = jobs[n]

@@ -53,7 +53,7 @@ def finish(results: "Sequence[Result]", as_json: bool, trace_file: Path | None =
         documents = [result.to_json() for result in results]
         say(json.dumps(documents if group else documents[0], indent=1))
     if trace_file:
-        traces = [result.trace for result in results if result.trace]
+        traces = sorted((result.trace for result in results if result.trace), key=lambda trace: len(trace.steps))
         traces += [o.trace for r in results for o in r.properties if o.trace and o.verdict == "known-gap"]
         save(traces[0] if traces else None, trace_file)
     statuses = {EXIT_STATUS[result.verdict] for result in results}

@@ -33,12 +33,11 @@ def mutate(
     or ask for `deletions` alone. `progress` is called with the number of mutants that are done, and of all.
     """
     named = [built(as_spec(each)) for each in several(subject)]
-    names = {table.name for spec in named for table in spec.system.tables}
     others = [other for spec in named if spec.system.shares_tables for other in siblings(spec)]
     specs = [*named, *{s.name: built(s) for s in others if all(s.name != spec.name for spec in named)}.values()]
     everything = mutants_of([table for spec in specs for table in spec.system.tables])
     reasons = _reasons(specs, everything)
-    mutants = [each for each in everything if each.table in names and (each.change == DELETION or not deletions)]
+    mutants = [each for each in everything if _is_of(each, *named) and (each.change == DELETION or not deletions)]
     for kind, wanted in (("table", several(tables)), ("row", several(rows))):
         known = {getattr(each, kind) for each in mutants}
         if missing := [name for name in wanted if name not in known]:
@@ -46,7 +45,7 @@ def mutate(
         mutants = [each for each in mutants if not wanted or getattr(each, kind) in wanted]
     if not mutants:
         raise FencepostError("there is no row to mutate")
-    specs = [spec for spec in specs if any(each.fits(table) for table in spec.system.tables for each in mutants)]
+    specs = [spec for spec in specs if any(_is_of(each, spec) for each in mutants)]
     fates: dict[Mutant, Fate] = {}
     with suppress(KeyboardInterrupt):
         report = progress or (lambda done, total: None)
@@ -57,10 +56,8 @@ def mutate(
         for mutant, fate in _fates(_Trials(benches, mutants)):
             fates[mutant] = fate
             report(len(fates), len(mutants))
-    caught = [_key(each) for each in mutants if fates.get(each) is Fate.CAUGHT]
-    refuse(
-        "a survivor", ("{}, row {!r}: {!r} is caught, so remove its reason".format(*k) for k in caught if k in reasons)
-    )
+    stale = [_key(each) for each in reasons if fates.get(each) is Fate.CAUGHT]
+    refuse("a survivor", ("{}, row {!r}: {!r} is caught, so remove its reason".format(*key) for key in stale))
     return _score(specs, mutants, fates, reasons)
 
 
@@ -68,8 +65,13 @@ def _key(mutant: Mutant) -> Key:
     return mutant.table, mutant.row, mutant.change
 
 
-def _reasons(specs: Sequence[Spec], mutants: Sequence[Mutant]) -> dict[Key, str]:
-    reasons = {(s.table, s.row, change): s.reason for spec in specs for s in spec.survivors for change in s.change}
+def _is_of(mutant: Mutant, *specs: Spec) -> bool:
+    return any(mutant.fits(table) for spec in specs for table in spec.system.tables)
+
+
+def _reasons(specs: Sequence[Spec], mutants: Sequence[Mutant]) -> dict[Mutant, str]:
+    """A spec speaks for its own tables, and not for others of the same name."""
+    stated = [(spec, {(s.table, s.row, c): s.reason for s in spec.survivors for c in s.change}) for spec in specs]
 
     def mistake(key: Key) -> Iterator[str]:
         for n, kind in enumerate(("table", "row", f"change of row {key[1]!r},")):
@@ -78,12 +80,14 @@ def _reasons(specs: Sequence[Spec], mutants: Sequence[Mutant]) -> dict[Key, str]
                 return
 
     keys = set(map(_key, mutants))
-    refuse("a survivor", (line for key in reasons for line in mistake(key)))
-    return reasons
+    refuse("a survivor", (line for _, own in stated for key in own for line in mistake(key)))
+    return {
+        each: own[_key(each)] for spec, own in stated for each in mutants if _key(each) in own and _is_of(each, spec)
+    }
 
 
 def _score(
-    specs: Sequence[Spec], mutants: Sequence[Mutant], fates: dict[Mutant, Fate], reasons: dict[Key, str]
+    specs: Sequence[Spec], mutants: Sequence[Mutant], fates: dict[Mutant, Fate], reasons: dict[Mutant, str]
 ) -> Score:
     tried = [each for each in mutants if each in fates]
     counted = [each for each in tried if fates[each] is not Fate.UNCHANGED or each.change == DELETION]
@@ -94,7 +98,7 @@ def _score(
         return Tally(table, len(own), sum(caught for caught, _ in own), len(deleted), sum(deleted))
 
     def uncaught(mutant: Mutant) -> Uncaught:
-        return Uncaught(*_key(mutant), reasons.get(_key(mutant)), fates[mutant] is Fate.CUT_SHORT)
+        return Uncaught(*_key(mutant), reasons.get(mutant), fates[mutant] is Fate.CUT_SHORT)
 
     return Score(
         tuple(spec.name for spec in specs),

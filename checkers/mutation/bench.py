@@ -7,6 +7,7 @@ too, so its search starts from the spec's own decision trees, less the branches 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from enum import Enum, auto
+from time import process_time
 from typing import Any
 
 from attrs import evolve, frozen
@@ -18,7 +19,7 @@ from checkers.search import check
 from checkers.search.engine import BATCH, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.forest import Answer
-from checkers.search.limits import CutShort, MemoryLimit
+from checkers.search.limits import CutShort, MemoryLimit, OutOfTime, time_limit
 from checkers.search.seen import Seen
 from checkers.verdicts import fatal
 from checkers.watch import WatchingInterpreter
@@ -26,7 +27,7 @@ from fsm import FencepostError, Instance, Move, Spec, Table
 from fsm.values import field_names
 
 # A mutant's search is given up past this many times the spec's own states or depth, and a little more.
-SLACK, MORE_STATES, MORE_DEPTH = 10, 50_000, 100
+SLACK, MORE_STATES, MORE_DEPTH, MORE_SECONDS = 10, 50_000, 100, 20
 
 _FOUND = "found"  # marks an answer that reached a goal, which a mutant must reach anew
 
@@ -130,7 +131,7 @@ class _Pupil(Expander):
 
 class Bench:
     def __init__(self, spec: Spec) -> None:
-        self.spec, self._pupil, self._limits = spec, _Pupil(spec), None
+        self.spec, self._pupil, self._limits, start = spec, _Pupil(spec), None, process_time()
         pupil = self._pupil
         with Purity(spec.system).enforced():
             try:
@@ -144,9 +145,17 @@ class Bench:
             pass
         self.cost = search.states + 200 * pupil.calls
         self._limits = SLACK * search.states + MORE_STATES, SLACK * search.depth + MORE_DEPTH
+        self._seconds = SLACK * SLACK * (process_time() - start) + MORE_SECONDS
         self._forest, pupil.interpreter.parts = pupil.forest, None
 
     def fate(self, mutant: Mutant) -> Fate:
+        try:
+            with time_limit(self._seconds):
+                return self._fate(mutant)
+        except (CutShort, OutOfTime):
+            return Fate.CUT_SHORT
+
+    def _fate(self, mutant: Mutant) -> Fate:
         pupil, system = self._pupil, self.spec.system
         lessons = pupil.lessons.get((mutant.table, mutant.row, mutant.widens), [])
         if not (lessons or pupil.forgot) or not any(map(mutant.fits, system.tables)):
@@ -171,10 +180,7 @@ class Bench:
             [(each.question, each.branch) for each in (*lessons, *pupil.lessons[_FOUND])]
         )
         pupil.found = {}
-        try:
-            fate = self._search(Spec(self.spec.name, lambda: evolve(system, parts=parts)))[0]
-        except CutShort:
-            return Fate.CUT_SHORT
+        fate = self._search(Spec(self.spec.name, lambda: evolve(system, parts=parts)))[0]
         return fate if spy.changed or fate is Fate.CAUGHT else Fate.UNCHANGED
 
     def _search(self, spec: Spec) -> tuple[Fate, Search]:

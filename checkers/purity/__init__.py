@@ -45,11 +45,16 @@ class Purity:
         return lines
 
 
-def _refuse(what: str, frame: FrameType) -> None:
+def is_in_spec(frame: FrameType) -> bool:
+    """The checkers run other code themselves, but only `fsm` calls a spec's functions."""
     caller: FrameType | None = frame
     while caller and (package := str(caller.f_globals.get("__name__")).partition(".")[0]) not in ("fsm", "checkers"):
         caller = caller.f_back
-    if caller and package == "fsm":  # the checkers read clocks themselves, but only `fsm` calls a spec's functions
+    return caller is not None and package == "fsm"
+
+
+def _refuse(what: str, frame: FrameType) -> None:
+    if is_in_spec(frame):
         raise SpecError(
             f"a function reads {what}, so it is not pure. Keep that in the state, or bring it in with an event; "
             "for a free choice, write a `maybe` row"

@@ -74,7 +74,8 @@ class Reach:
     """A walk from the roots through data and the user's own code. It stops at the attributes that are in the state.
 
     Paths start at a root, or else at a variable, class or module, or at the owner of a method, named after its class.
-    `state` and `ignored` give attributes by spot or by path.
+    `state` and `ignored` give attributes by spot or by path. With no roots all is meant to be constant, and so
+    any cached property may fill itself.
     """
 
     def __init__(
@@ -175,7 +176,7 @@ class Reach:
     def _caches(self, kind: type) -> list[str]:
         """The cached properties of a library's class, which are its own affair."""
         if kind not in self._cached:
-            bases = [vars(base) for base in kind.__mro__ if not self._is_own(base.__module__)]
+            bases = [vars(base) for base in kind.__mro__ if not (self._roots and self._is_own(base.__module__))]
             self._cached[kind] = [name for base in bases for name in base if type(base[name]) is cached_property]
         return self._cached[kind]
 

@@ -1,22 +1,24 @@
 """The exhaustive search."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain
 from typing import Any
 
+from attrs import evolve
+
 from checkers.evidence import FAILURES, SpecCrashed
-from checkers.loading import built
+from checkers.loading import built, siblings
 from checkers.purity import Purity
-from checkers.result import Result, strictly
+from checkers.result import WARNING, Result, strictly
 from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.limits import CutShort, MemoryLimit, cores
 from checkers.search.seen import Seen, Store
 from checkers.search.symmetry import Symmetry
-from checkers.verdicts import conclude, fatal, fired_rows, unheard, untested, wanted, warned
+from checkers.verdicts import conclude, fatal, fired_rows, row_names, unheard, untested, wanted, warned
 from checkers.watch import WatchingInterpreter
 from fsm import Spec, System, Trace
 from fsm.errors import NotTotal
@@ -51,7 +53,21 @@ def check(
         edited = any(table.edited for table in spec.system.tables)
         if not (edited and isinstance(error.__cause__, NotTotal)) or (result := run(total=False)).verdict != "violated":
             raise
+    if strict and result.holds and spec.system.shares_tables and isinstance(subject, Spec):
+        result = _with_group(result, spec, partial(check, max_states=max_states, max_memory=max_memory))
     return strictly(result) if strict else result
+
+
+def _with_group(result: Result, spec: Spec, search: Callable[[Spec], Result]) -> Result:
+    """The result, with a warning for each row that it left to the rest of its group in vain."""
+    dead = result.unfired
+    for other in siblings(spec):
+        if other.name != spec.name and not {*dead}.isdisjoint(row_names(built(other).system)):
+            theirs = search(other)
+            if (dead := tuple(row for row in dead if row not in theirs.fired)) and not theirs.exhaustive:
+                note = f"{other.name}, which may fire the other rows, was not searched to its end"
+                return evolve(result, verdict="inconclusive", notes=(*result.notes, note))
+    return evolve(result, notes=(*result.notes, *(f"{WARNING}never fired: {row}" for row in dead)))
 
 
 def _check(

@@ -2,11 +2,17 @@
 
 import os
 import re
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 
 import psutil
 
+from checkers.purity import is_in_spec
 from fsm import FencepostError
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -14,6 +20,30 @@ _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 class CutShort(Exception):
     """The search cannot go on. The message says why."""
+
+
+class OutOfTime(BaseException):
+    """It is raised inside a spec's own code, which should neither catch it nor be blamed for it."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Stop a spec's function that does not return, where there are signals to do it with. This counts CPU time."""
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        if frame and is_in_spec(frame):  # the search's own tables must stay whole
+            raise OutOfTime
+
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def parse_size(text: str) -> int:

@@ -170,11 +170,29 @@ def test_a_read_that_may_decide_the_state_gets_a_warning_with_its_line(act):
     assert warning.startswith("warning: a callback reads a random number") and f"reads.py:{line}," in warning
 
 
+def overflows(self):
+    try:
+        self.history.remove(0)
+    except ValueError:
+        self.heat = 1
+
+
+def logs_through_an_alias(self):
+    history = self.history
+    history.append(self.heat)
+
+
+def test_an_ignored_attribute_that_is_only_told_things_gets_no_warning():
+    assert checked(logs_through_an_alias).warnings == ()
+
+
 @pytest.mark.parametrize(
     "options",
     [
         {"properties": {"unused": lambda oven: not oven.history}},
         {"conditions": [lambda self: len(self.history) < 3]},
+        {"conditions": [lambda self: not getattr(self, "history", None)]},
+        {"after": overflows},
         {"after": lambda self: setattr(self, "heat", len(self.history))},
     ],
 )

@@ -164,3 +164,13 @@ def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypat
         monkeypatch.setattr("checkers.workers._begin", lambda job: os._exit(1))
     alone = results(1)
     assert alone[0] == 1 and results(3)[:2] == alone[:2]
+
+
+@pytest.mark.parametrize("option", [("--fault", "no-tombstone"), ("--set", "workers=3")])
+def test_an_option_for_a_spec_that_only_leaves_out_is_refused(option):
+    assert fencepost("check", "classic", "--only", "atomic", *option)[0] == 2
+
+
+def test_a_group_saves_its_shortest_counterexample(tmp_path):
+    fencepost("check", "classic", "--fault", "no-fencing", "--fault", "commits-early", "--trace", tmp_path / "t.json")
+    assert len(fsm.Trace.load(tmp_path / "t.json").steps) == 3

@@ -8,6 +8,7 @@ from attrs import evolve
 
 import fsm
 from checkers import check, mutate, mutation
+from checkers.mutation import bench
 from checkers.mutation.bench import Bench, Fate
 from checkers.mutation.mutants import mutants_of
 from checkers.search import engine
@@ -141,6 +142,24 @@ def test_a_row_that_never_fires_survives_and_a_mutant_that_never_ends_is_not_cau
     counter = machine("m", Row("count", Own, when=has_room, then=add), Row("dead", Own, B, A))
     survivors = {(each.row, each.change): each for each in mutate(System([counter])).survivors}
     assert survivors["count", "drop guard has_room"].cut_short and not survivors["dead", "drop the row"].cut_short
+
+
+def test_nor_is_one_whose_effect_never_returns(monkeypatch):
+    def spin(state, event):
+        while state.n > 0:
+            pass
+        return add(state, event)
+
+    monkeypatch.setattr(bench, "MORE_SECONDS", 0.1)
+    monkeypatch.setattr(bench, "SLACK", 1)
+    counter = machine("m", Row("count", Own, when=lambda s, e: s.n == 0, then=spin))
+    assert [each.change for each in mutate(System([counter])).survivors if each.cut_short] == ["drop guard 1"]
+
+
+def test_a_reason_does_not_reach_another_table_of_the_same_name():
+    other = machine("till", Row("refuse", Add, reply="never"))
+    score = mutate([excused, fsm.Spec("other", lambda: System([other]))], rows="refuse", deletions=True)
+    assert [each.reason for each in score.survivors] == ["Nobody minds.", None]
 
 
 def test_ctrl_c_is_no_pass():

@@ -124,7 +124,13 @@ def sliced(members):
     return found[0]
 
 
-LINE = Line(NAMES)
+class Settings:
+    @functools.cached_property
+    def quorum(self):
+        return 2
+
+
+LINE, SETTINGS = Line(NAMES), Settings()
 ORDERED = {
     "cache": lined_up,
     "cached property": lambda members: LINE.first,
@@ -161,6 +167,7 @@ UNORDERED = {
     "single": lambda members: next(iter(members - {"ann", "bo"})),
     "drained": drained,
     "cache": functools.cache(lambda members: min(members)),
+    "constant": lambda members: SETTINGS.quorum,
     "kept": lambda members: Counter(members),
     "mapped": lambda members: tuple(next(map(sorted, [members]))),
     "hash of numbers": lambda members: hash((1, len(members))),

@@ -78,6 +78,20 @@ def test_rows_that_a_whole_group_leaves_unfired_are_its_warnings():
     assert {(each.verdict, each.warnings) for each in as_group(results, True)} == {("violated", (WARNINGS[-1],))}
 
 
+@fsm.spec()
+def idle():
+    return System([M], shares_tables=True)
+
+
+@fsm.spec()
+def adding():
+    return System([M, Environment(M, Add())], shares_tables=True)
+
+
+def test_strict_asks_the_rest_of_the_file_about_the_rows_that_a_spec_leaves_to_it():
+    assert (check(idle).warnings, check(idle, strict=True).warnings) == ((), (WARNINGS[-1],))
+
+
 def cases(test):
     (mark,) = test.pytestmark
     return dict(zip(mark.kwargs["ids"], mark.args[1], strict=True))
