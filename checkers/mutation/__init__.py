@@ -111,13 +111,13 @@ def _score(
 
 class _Trials:
     def __init__(self, benches: Sequence[Bench], mutants: Sequence[Mutant]) -> None:
-        self.mutants, self._benches = mutants, sorted(benches, key=lambda bench: bench.cost)
+        self.mutants, self._benches = mutants, benches
         self._catcher: Bench | None = None
 
     def fate(self, number: int) -> Fate:
-        """First the spec that caught the last mutant, since this one is its neighbour; then the cheapest."""
+        """The cheapest spec goes first, with a discount for the one that caught the last mutant, a neighbour."""
         fates = []
-        for bench in sorted(self._benches, key=lambda bench: bench is not self._catcher):
+        for bench in sorted(self._benches, key=lambda bench: bench.cost / (4 if bench is self._catcher else 1)):
             fates.append(bench.fate(self.mutants[number]))
             if fates[-1] is Fate.CAUGHT:
                 self._catcher = bench
