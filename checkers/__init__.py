@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from checkers.adoption import adopt
     from checkers.conformance import conform, rerun, validate
+    from checkers.core.loading import load, load_all
+    from checkers.core.replaying import replay
+    from checkers.core.result import Result
     from checkers.exploration import explore, state_machine
-    from checkers.loading import load, load_all
     from checkers.mutation import mutate
-    from checkers.replaying import replay
-    from checkers.result import Result
+    from checkers.present.showing import show
     from checkers.search import check
-    from checkers.showing import show
 
 __all__ = [
     "Result",
@@ -31,17 +31,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Result": "result",
+    "Result": "core.result",
     "adopt": "adoption",
     "check": "search",
     "conform": "conformance",
     "explore": "exploration",
-    "load": "loading",
-    "load_all": "loading",
+    "load": "core.loading",
+    "load_all": "core.loading",
     "mutate": "mutation",
-    "replay": "replaying",
+    "replay": "core.replaying",
     "rerun": "conformance",
-    "show": "showing",
+    "show": "present.showing",
     "state_machine": "exploration",
     "validate": "conformance",
 }

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import pytest
 
 if TYPE_CHECKING:
-    from checkers.result import Result
+    from checkers.core.result import Result
     from fsm import Spec, System, Trace
 
 __all__ = ["conformance_tests", "exploration_tests", "regression_tests", "spec_tests"]
@@ -99,7 +99,7 @@ class _Searches:
         self._error: Exception | None = None
 
     def cases(self) -> Iterator[tuple[str, Case]]:
-        from checkers.verdicts import wanted
+        from checkers.core.verdicts import wanted
 
         gaps = self._spec.system.gap_names
         self._names = wanted(self._spec, None)
@@ -118,7 +118,7 @@ class _Searches:
         _warn(request, result.spec, self._warnings(name), self._strict)
 
     def _warnings(self, name: str) -> list[str]:
-        from checkers.result import as_group
+        from checkers.core.result import as_group
         from fsm.properties import DEADLOCK
 
         def subjects(line: str) -> list[str]:
@@ -171,8 +171,8 @@ class _Searches:
 
 
 def _specs(subject: "Spec | System | str") -> "list[Spec]":
-    from checkers.loading import built, load_all
-    from fsm.family import as_spec
+    from checkers.core.loading import built, load_all
+    from fsm.specification import as_spec
 
     return [built(spec) for spec in (load_all(subject) if isinstance(subject, str) else [as_spec(subject)])]
 

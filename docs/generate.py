@@ -11,23 +11,22 @@ from typing import Any
 from attrs import evolve
 
 from checkers import check
-from checkers.loading import load_all
+from checkers.core.loading import load_all
 from checkers.mutation.mutants import DELETION
 from fsm import FencepostError, Gap, LeadsTo, Spec, Table, Trace
 from fsm.draw import escape, grids, markdown
 from fsm.draw.markdown import heading
 from fsm.edits import Edit, apply
-from fsm.family import describe_sizes
-from specs.checkpoint import tables as checkpoint_tables
+from fsm.specification import describe_sizes
+from specs import checkpoint
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the specs. To change it, change them and run: python docs/generate.py -->"
 
 
 def declared_tables() -> list[Table[Any]]:
-    names = [
-        module.name for module in pkgutil.iter_modules(checkpoint_tables.__path__, f"{checkpoint_tables.__name__}.")
-    ]
+    names = [module.name for module in pkgutil.walk_packages(checkpoint.__path__, f"{checkpoint.__name__}.")]
+    names = [name for name in names if ".specs." not in name and ".reference" not in name]
     return [each for name in names for each in vars(import_module(name)).values() if isinstance(each, Table)]
 
 

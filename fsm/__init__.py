@@ -3,16 +3,16 @@
 from fsm.edits import Fault, Survivor, change, drop, insert
 from fsm.errors import FencepostError, NoRow, SpecError
 from fsm.events import Call, Crashed, Own, Reply, Timeout, To
-from fsm.family import Spec, spec
 from fsm.machine import Machine
 from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, View
 from fsm.properties import Always, AlwaysStep, Gap, LeadsTo, Sometimes, SometimesStep, Strong, Weak
-from fsm.steps import Cause
+from fsm.semantics.steps import Cause
+from fsm.specification import Spec, spec
 from fsm.system import System
 from fsm.table import ANY, Move, Row, State, Table
-from fsm.trace import Trace
+from fsm.traces.trace import Trace
+from fsm.traces.walk import Misfit, Walk
 from fsm.values import Id
-from fsm.walk import Misfit, Walk
 from fsm.world import World
 
 __all__ = [

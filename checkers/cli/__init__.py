@@ -33,7 +33,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         except (Exception, KeyboardInterrupt):
             raise
         except BaseException as error:
-            from checkers.evidence import blame
+            from checkers.core.evidence import blame
             from fsm import FencepostError
 
             raise FencepostError(blame(error)) from error

@@ -29,13 +29,13 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Search every reachable state."""
-    from checkers.loading import GROUPS, configure, load
-    from checkers.report import group_summary
-    from checkers.result import Result, as_group, strictly
+    from checkers.core.loading import GROUPS, configure, load
+    from checkers.core.result import Result, as_group, strictly
+    from checkers.core.verdicts import conclude, split_only
+    from checkers.core.workers import started
+    from checkers.present.report import group_summary
     from checkers.search import check
     from checkers.search.limits import cores, parse_size
-    from checkers.verdicts import conclude, split_only
-    from checkers.workers import started
     from fsm import FencepostError
 
     memory = None if max_memory is None else parse_size(max_memory)

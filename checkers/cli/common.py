@@ -11,7 +11,7 @@ import typer
 from checkers.cli.console import say
 
 if TYPE_CHECKING:
-    from checkers.result import Result
+    from checkers.core.result import Result
     from fsm import Spec, Trace
 
 SPEC_HELP = "A built-in name or group, path/to/file.py[:name], or package.module:name."
@@ -26,20 +26,20 @@ Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seed of the gene
 
 def chosen(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None) -> "list[Spec]":
     """The spec, or each spec of the group, as the options set it."""
-    from checkers.loading import configure, load_all
+    from checkers.core.loading import configure, load_all
 
     return configure(load_all(reference), sizes or (), faults or (), fixes or ())
 
 
 def chosen_one(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None) -> "Spec":
-    from checkers.loading import configure, load
+    from checkers.core.loading import configure, load
 
     return configure([load(reference)], sizes or (), faults or (), fixes or ())[0]
 
 
 def writable(path: Path | None, *inputs: Path | None) -> None:
     """Refuse a place for output now, and not after a long search."""
-    from checkers.loading import require_writable
+    from checkers.core.loading import require_writable
 
     if path:
         require_writable(path, *filter(None, inputs))
@@ -47,7 +47,7 @@ def writable(path: Path | None, *inputs: Path | None) -> None:
 
 def finish(results: "Sequence[Result]", as_json: bool, trace_file: Path | None = None, group: bool = False) -> NoReturn:
     """Print the JSON, save the trace and exit. Text is printed by the command, as each result arrives."""
-    from checkers.result import EXIT_STATUS
+    from checkers.core.result import EXIT_STATUS
 
     if as_json:
         documents = [result.to_json() for result in results]

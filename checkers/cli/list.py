@@ -16,7 +16,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """List the specs, with their sizes, properties and faults."""
-    from checkers.loading import GROUPS, configure, load_all
+    from checkers.core.loading import GROUPS, configure, load_all
     from fsm.values import printable
 
     named = [spec for name in ([reference] if reference else GROUPS) for spec in load_all(name)]

@@ -23,8 +23,8 @@ def command(
 
     Exits 1 if a mutant survives, and the spec gives no reason for that.
     """
+    from checkers.core.result import EXIT_STATUS
     from checkers.mutation import mutate
-    from checkers.result import EXIT_STATUS
 
     specs = chosen(reference, sizes, faults, fixes)
     with progress_line("mutating", "{:,} of {:,} mutants") as progress:

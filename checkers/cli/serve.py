@@ -45,7 +45,7 @@ def command(
     """Start the reference agent, model and verifier on loopback."""
     import asyncio
 
-    from checkers.loading import built_in_specs
+    from checkers.core.loading import built_in_specs
     from fsm import FencepostError
 
     if model_name and not model_url:

@@ -33,7 +33,7 @@ def command(
     ] = None,
 ) -> None:
     """Draw a spec or a saved trace."""
-    from checkers.showing import show
+    from checkers.present.showing import show
 
     subject = saved_trace(reference, sizes, faults, fixes) or chosen(reference, sizes, faults, fixes)
     writable(output, Path(reference))

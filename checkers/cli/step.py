@@ -9,8 +9,8 @@ from checkers.cli.show import SpecOrTrace, saved_trace
 
 def command(reference: SpecOrTrace, sizes: Sizes = None, faults: Faults = None, fixes: Fixes = None) -> None:
     """Walk a spec by hand, or go on from a saved trace."""
-    from checkers.loading import spec_of
-    from checkers.stepping import Stepper
+    from checkers.core.loading import spec_of
+    from checkers.present.stepping import Stepper
     from fsm import FencepostError
 
     trace = saved_trace(reference, sizes, faults, fixes)

@@ -10,10 +10,10 @@ from checkers.conformance.finding import Setup
 from checkers.conformance.history import SENTENCES, Violation
 from checkers.conformance.log import Reader
 from checkers.conformance.play import is_asgi
-from checkers.loading import load, load_object, spec_of
-from checkers.result import Result
+from checkers.core.loading import load, load_object, spec_of
+from checkers.core.result import Result
 from fsm import FencepostError, Spec, System
-from fsm.family import as_spec
+from fsm.specification import as_spec
 
 PARTICIPANT = "checkpoint.participant"
 
@@ -57,7 +57,7 @@ def validate(
     if not _is_participant(chosen, machine):
         binding = bind(chosen, machine, waived)
         return Reader(lambda _: binding).read(log)
-    from checkers.conformance.checkpoint.unowned import Logged
+    from checkers.checkpoint.unowned import Logged
 
     return Reader(lambda header: Logged(chosen, waived, header)).read(log)
 
@@ -80,8 +80,8 @@ def _run(target: object, spec: Spec, setup: Setup, work: Callable[[Any], None]) 
     if isinstance(target, str) or is_asgi(target):
         if not _is_participant(spec, setup.machine):
             raise FencepostError(f"{spec.name} has no HTTP routes; give a `make` function whose object has `call`")
-        from checkers.conformance.checkpoint.remote import server
-        from checkers.conformance.checkpoint.unowned import Live
+        from checkers.checkpoint.remote import server
+        from checkers.checkpoint.unowned import Live
 
         # The options are checked before the server is touched.
         with server(target, limited(Live(spec, setup.waive))) as live:
@@ -101,7 +101,7 @@ def _run(target: object, spec: Spec, setup: Setup, work: Callable[[Any], None]) 
 def _in_process(spec: Spec, setup: Setup) -> Binding:
     if not _is_participant(spec, setup.machine):
         return bind(spec, setup.machine, setup.waive)
-    from checkers.conformance.checkpoint.owned import Owned
+    from checkers.checkpoint.owned import Owned
 
     return Owned(spec, setup.waive)
 
@@ -117,7 +117,7 @@ def _is_participant(spec: Spec, machine: str | None) -> bool:
     if spec.name == PARTICIPANT and machine is None:
         return True
     states = [each.initial for name, each in spec.system.instances.items() if machine in (None, name)]
-    return any(type(state).__module__ == "specs.checkpoint.tables.participant_state" for state in states)
+    return any(type(state).__module__ == "specs.checkpoint.participant.state" for state in states)
 
 
 def _is_url(target: str) -> bool:

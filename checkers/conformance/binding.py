@@ -14,7 +14,7 @@ from attrs import define, evolve, frozen
 from checkers.conformance.script import Action, Json, Script, jump
 from fsm import Environment, FencepostError, Move, Own, Row, Spec, Table, View
 from fsm.errors import unknown
-from fsm.interpreter import Interpreter
+from fsm.semantics.interpreter import Interpreter
 from fsm.values import field_names
 
 SURVEY_STATES = 2000  # how much of a spec is searched for the events that its machine is sent

@@ -13,10 +13,10 @@ from cattrs.preconf.json import make_converter
 from checkers.conformance.binding import Binding
 from checkers.conformance.history import SENTENCES, Violation
 from checkers.conformance.script import Script
-from checkers.result import Outcome, PropertyVerdict, Result, Verdict
+from checkers.core.result import Outcome, PropertyVerdict, Result, Verdict
 from fsm import FencepostError, Trace
-from fsm.story import finding_lines
-from fsm.trace import Finding, TraceStep
+from fsm.traces.story import finding_lines
+from fsm.traces.trace import Finding, TraceStep
 from fsm.values import printable
 
 

@@ -15,7 +15,7 @@ from checkers.conformance.history import ERRORS, SENTENCES, TooManyPositions, Vi
 from checkers.conformance.plan import Model, tour, walks
 from checkers.conformance.play import Player, VirtualPlayer
 from checkers.conformance.script import Script, simpler, weight
-from checkers.result import Result
+from checkers.core.result import Result
 from fsm import FencepostError
 
 BATCH = 50  # random runs that are generated at a time

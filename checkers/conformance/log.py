@@ -14,9 +14,9 @@ from checkers.conformance.history import MAX_OPEN_CALLS, REPLIES, History, TooMa
 from checkers.conformance.lines import Lines
 from checkers.conformance.play import label
 from checkers.conformance.script import Json
-from checkers.result import Result
+from checkers.core.result import Result
 from fsm import FencepostError
-from fsm.trace import TraceStep
+from fsm.traces.trace import TraceStep
 
 FORMAT = 1
 HEADER_KEYS = frozenset(["format", "lease_grace_seconds", "clock_skew_seconds", "ordered"])

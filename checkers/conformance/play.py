@@ -14,9 +14,9 @@ from checkers.conformance.binding import Binding, Call, Scene
 from checkers.conformance.clock import Blocked, VirtualLoop
 from checkers.conformance.history import ANSWERS, ERRORS, History, Violation, show
 from checkers.conformance.script import Action, Json, Script
-from checkers.evidence import blame
+from checkers.core.evidence import blame
 from fsm import FencepostError
-from fsm.trace import TraceMove, TraceStep
+from fsm.traces.trace import TraceMove, TraceStep
 
 Pause = Callable[..., Awaitable[None]]
 REAL_SECONDS = 5.0  # code that keeps the loop to itself for longer has hung
@@ -260,7 +260,7 @@ async def build(make: Callable[..., Any], binding: Binding, pause: Pause) -> Any
     except (Exception, SystemExit) as error:
         raise Unusable(f"cannot make the implementation: {blame(error)}") from error
     if is_asgi(made):
-        from checkers.conformance.checkpoint.remote import in_process
+        from checkers.checkpoint.remote import in_process
 
         return await in_process(made, binding)
     if not callable(getattr(made, "call", None)):

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
-from checkers.evidence import FAILURES, Impure, SpecCrashed, witness
+from checkers.core.evidence import FAILURES, Impure, SpecCrashed, witness
+from checkers.core.purity import Purity
+from checkers.core.purity.order import in_every_order
+from checkers.core.result import Outcome, PropertyVerdict, Result, Verdict
+from checkers.core.verdicts import Firing, fatal, fired_rows, row_names, untested, warned
 from checkers.exploration.lookahead import Key, Lookahead, Option
 from checkers.exploration.novelty import Novelty, Place
 from checkers.exploration.shrinking import shrink
 from checkers.exploration.twins import Twins
-from checkers.purity import Purity
-from checkers.purity.order import in_every_order
-from checkers.result import Outcome, PropertyVerdict, Result, Verdict
-from checkers.verdicts import Firing, fatal, fired_rows, row_names, untested, warned
 from fsm import LeadsTo, Spec, Trace
-from fsm.interpreter import Interpreter
 from fsm.properties import DEADLOCK
-from fsm.steps import Step
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
 from fsm.values import exact
 
 PATIENCE = 8  # steps that show nothing new, after which a run goes back to a rarer state

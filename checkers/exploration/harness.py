@@ -10,11 +10,11 @@ from hypothesis import HealthCheck, Phase, Verbosity, strategies
 from hypothesis.errors import StopTest
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+from checkers.core.loading import built
+from checkers.core.result import Result
 from checkers.exploration.explorer import Explorer, Violation
-from checkers.loading import built
-from checkers.result import Result
 from fsm import FencepostError, Spec, System
-from fsm.family import as_spec
+from fsm.specification import as_spec
 
 EXAMPLES, HYPOTHESIS_EXAMPLES = 200, 100  # our default, and its own
 STRIDE, STRIDES = 20, 5  # a run has at most STRIDES rule calls of STRIDE steps each

@@ -7,10 +7,10 @@ from typing import Any, Generic, TypeVar
 
 from attrs import define, field
 
-from checkers.purity.order import in_every_order
-from checkers.watch import Slots, Watched, WatchingInterpreter
+from checkers.core.purity.order import in_every_order
+from checkers.core.watch import Slots, Watched, WatchingInterpreter
 from fsm import System
-from fsm.steps import Offer
+from fsm.semantics.steps import Offer
 from fsm.values import exact
 
 T = TypeVar("T")

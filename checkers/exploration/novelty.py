@@ -8,7 +8,7 @@ from typing import Any
 from attrs import define
 
 from checkers.exploration.lookahead import Key, Option
-from fsm.steps import Step
+from fsm.semantics.steps import Step
 
 
 @define(eq=False)

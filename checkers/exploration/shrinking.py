@@ -4,9 +4,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from fsm.interpreter import Interpreter
 from fsm.properties import DEADLOCK, StateProperty
-from fsm.steps import Offer, Step
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Offer, Step
 from fsm.values import exact
 
 MAX_REPLAYED = 30_000  # steps, after which the shortest run so far will do

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fsm import Crashed, Machine, Move, NoRow, SpecError, System
-from fsm.steps import Step
+from fsm.semantics.steps import Step
 from fsm.values import describe, exact
 
 

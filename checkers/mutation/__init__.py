@@ -5,15 +5,15 @@ from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 
-from checkers.loading import built, siblings
+from checkers.core.loading import built, siblings
+from checkers.core.workers import started
 from checkers.mutation.bench import Bench, Fate
 from checkers.mutation.mutants import DELETION, Mutant, mutants_of
 from checkers.mutation.score import Score, Tally, Uncaught
 from checkers.search.limits import cores
-from checkers.workers import started
 from fsm import FencepostError, Spec, System
 from fsm.errors import refuse, unknown
-from fsm.family import as_spec
+from fsm.specification import as_spec
 from fsm.values import several
 
 Key = tuple[str, str, str]  # a table, a row and a change

@@ -12,17 +12,17 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from checkers.evidence import FAILURES
+from checkers.core.evidence import FAILURES
+from checkers.core.purity import Purity
+from checkers.core.verdicts import fatal
+from checkers.core.watch import WatchingInterpreter
 from checkers.mutation.mutants import DELETION, Mutant
-from checkers.purity import Purity
 from checkers.search import check
 from checkers.search.engine import BATCH, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.forest import Answer
 from checkers.search.limits import CutShort, MemoryLimit, OutOfTime, time_limit
 from checkers.search.seen import Seen
-from checkers.verdicts import fatal
-from checkers.watch import WatchingInterpreter
 from fsm import FencepostError, Instance, Move, Spec, Table
 from fsm.values import field_names
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import asdict, frozen
 
-from checkers.result import Verdict
+from checkers.core.result import Verdict
 from fsm.values import printable
 
 

@@ -9,20 +9,20 @@ from typing import Any
 
 from attrs import evolve
 
-from checkers.evidence import FAILURES, SpecCrashed
-from checkers.loading import built, siblings
-from checkers.purity import Purity
-from checkers.result import WARNING, Result, strictly
+from checkers.core.evidence import FAILURES, SpecCrashed
+from checkers.core.loading import built, siblings
+from checkers.core.purity import Purity
+from checkers.core.result import WARNING, Result, strictly
+from checkers.core.verdicts import conclude, fatal, fired_rows, row_names, unheard, untested, wanted, warned
+from checkers.core.watch import WatchingInterpreter
 from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.limits import CutShort, MemoryLimit, cores
 from checkers.search.seen import Seen, Store
 from checkers.search.symmetry import Symmetry
-from checkers.verdicts import conclude, fatal, fired_rows, row_names, unheard, untested, wanted, warned
-from checkers.watch import WatchingInterpreter
 from fsm import Spec, System, Trace
 from fsm.errors import NotTotal
-from fsm.family import as_spec
+from fsm.specification import as_spec
 
 MAX_THREADS = 4  # between array operations a thread needs the interpreter lock, so more do not help
 

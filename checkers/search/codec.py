@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from checkers.core.watch import Slots
 from checkers.search.keys import Ints, Keys, widen
-from checkers.watch import Slots
 from fsm.values import exact, rename
 
 

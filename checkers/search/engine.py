@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from checkers.evidence import Impure, SpecCrashed, witness
+from checkers.core.evidence import Impure, SpecCrashed, witness
+from checkers.core.verdicts import fatal, settled
 from checkers.search import keys as K
 from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
 from checkers.search.growth import Growth
@@ -17,11 +18,10 @@ from checkers.search.outcomes import Edges
 from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
 from checkers.search.symmetry import AUDITED, PROVED_UP_TO, NotSymmetric, Symmetry
-from checkers.verdicts import fatal, settled
 from fsm import Spec, Trace
-from fsm.interpreter import Interpreter
 from fsm.properties import StepProperty
-from fsm.steps import Step
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
 
 BATCH = 1 << 16  # states expanded at a time
 PAUSES = 0.005  # seconds between looks at the limits

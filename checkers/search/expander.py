@@ -12,19 +12,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from checkers.evidence import FAILURES, Impure
-from checkers.purity.order import in_every_order
+from checkers.core.evidence import FAILURES, Impure
+from checkers.core.purity.order import in_every_order
+from checkers.core.verdicts import Firing
+from checkers.core.watch import Slots, Watched, WatchingInterpreter
 from checkers.search import keys as K
 from checkers.search.codec import Codec
 from checkers.search.forest import Answer, Descent, Forest
 from checkers.search.keys import Ints, Keys
 from checkers.search.outcomes import Edges, Label, Outcomes, OutcomeTable
-from checkers.verdicts import Firing
-from checkers.watch import Slots, Watched, WatchingInterpreter
 from fsm import LeadsTo
-from fsm.layout import Source
 from fsm.properties import DEADLOCK, StateProperty
-from fsm.steps import Cause, Offer, Step
+from fsm.semantics.layout import Source
+from fsm.semantics.steps import Cause, Offer, Step
 from fsm.values import describe
 
 MAX_NODES = 8_000_000  # past this the trees are mostly answers that never recur, so they are dropped

@@ -5,8 +5,8 @@ from collections.abc import Sized
 from itertools import accumulate
 from time import monotonic
 
+from checkers.core.watch import slot_name
 from checkers.search.codec import Codec
-from checkers.watch import slot_name
 from fsm.values import parts_of, printable
 
 PATIENCE = 2.0  # seconds before it is said, since most searches end sooner

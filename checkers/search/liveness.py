@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from checkers.evidence import Impure
-from checkers.lasso import lasso_witness
+from checkers.core.evidence import Impure
+from checkers.core.lasso import lasso_witness
 from checkers.search import keys as K
 from checkers.search.cycles import Duty, Graph, Lasso, find_lasso
 from checkers.search.expander import Expander
@@ -14,8 +14,8 @@ from checkers.search.keys import Ints, Keys
 from checkers.search.limits import MemoryLimit
 from checkers.search.paths import steps_through
 from fsm import LeadsTo, Spec, Strong, Trace
-from fsm.interpreter import Interpreter
-from fsm.steps import Step
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
 
 _BATCH = 1 << 15
 _BYTES_PER_EDGE = 40  # that the search for cycles needs, on top of the graph

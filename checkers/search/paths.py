@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from checkers.evidence import Impure
+from checkers.core.evidence import Impure
 from checkers.search import keys as K
 from checkers.search.expander import Expander
 from checkers.search.keys import Keys
 from checkers.search.seen import Store
-from fsm.interpreter import Interpreter
-from fsm.steps import Step
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
 from fsm.values import exact
 
 _BATCH = 1 << 18

@@ -9,10 +9,10 @@ from typing import Any
 
 from fsm.draw import graph, grids, lanes, svg
 from fsm.draw.escape import Html, tag
-from fsm.story import headline, verdict
 from fsm.system import System
 from fsm.table import Row, Table
-from fsm.trace import Trace, TraceStep
+from fsm.traces.story import headline, verdict
+from fsm.traces.trace import Trace, TraceStep
 from fsm.values import describe, printable
 
 

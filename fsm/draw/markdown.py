@@ -8,7 +8,7 @@ from attrs import evolve
 
 from fsm.draw import escape, graph, grids, lanes
 from fsm.table import Row, Table
-from fsm.trace import Trace
+from fsm.traces.trace import Trace
 
 
 def document(blocks: Iterable[str]) -> str:

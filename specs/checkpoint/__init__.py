@@ -1,7 +1,6 @@
 """NeMo Gym's checkpoint protocol. These names are what it takes to run a participant with `fsm.Machine`."""
 
-from specs.checkpoint.tables.participant import PARTICIPANT
-from specs.checkpoint.tables.participant_events import (
+from specs.checkpoint.participant.events import (
     Commit,
     Episode,
     Forget,
@@ -15,7 +14,7 @@ from specs.checkpoint.tables.participant_events import (
     SetReady,
     Status,
 )
-from specs.checkpoint.tables.participant_replies import (
+from specs.checkpoint.participant.replies import (
     CommitReply,
     Done,
     Error,
@@ -27,7 +26,8 @@ from specs.checkpoint.tables.participant_replies import (
     ResumeReply,
     StatusReply,
 )
-from specs.checkpoint.tables.participant_state import Participant
+from specs.checkpoint.participant.state import Participant
+from specs.checkpoint.participant.table import PARTICIPANT
 
 __all__ = [
     "PARTICIPANT", "Commit", "CommitReply", "Done", "Episode", "Error", "Forget", "LeaseExpired", "Participant",

@@ -3,8 +3,8 @@
 import sys
 import time
 
+from checkers.core.loading import GROUPS, load_all
 from checkers.exploration import explore
-from checkers.loading import GROUPS, load_all
 from fsm import Always, AlwaysStep
 from fsm.properties import DEADLOCK
 

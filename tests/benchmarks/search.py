@@ -24,8 +24,8 @@ SAFETY_ONLY = "-w -O2 -DSAFETY -DNOREDUCE -DNOFAIR -DNOBOUNDCHECK -DNOCOMP -DMUR
 LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 PLAIN = """
 import sys
-from checkers.loading import configure, load
-from checkers.plain import plain_check
+from checkers.core.loading import configure, load
+from checkers.core.plain import plain_check
 result = plain_check(*configure([load(sys.argv[1])], sys.argv[2:]))
 assert result.holds
 print(result.states)

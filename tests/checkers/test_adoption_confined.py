@@ -23,8 +23,8 @@ from transitions.extensions.markup import MarkupMachine
 
 from checkers import check
 from checkers.adoption import adopt
+from checkers.core.plain import plain_check
 from checkers.exploration import explore
-from checkers.plain import plain_check
 from fsm import SpecError
 
 KINDS = [Machine, LockedMachine, HierarchicalMachine, AsyncMachine, MarkupMachine]

@@ -11,7 +11,7 @@ from transitions import Machine, MachineError
 from transitions.extensions import AsyncMachine, HierarchicalAsyncMachine, HierarchicalMachine
 
 from checkers.adoption import adopt
-from fsm.interpreter import Interpreter
+from fsm.semantics.interpreter import Interpreter
 
 TRIGGERS, CONDITIONS = "xyz", "pq"
 STATES = Enum("States", "A B C D")

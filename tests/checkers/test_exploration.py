@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import fsm
 from checkers import load
 from checkers.cli import app
-from checkers.evidence import SpecCrashed
+from checkers.core.evidence import SpecCrashed
 from checkers.exploration import Violation, explore, explorer, state_machine
 from fsm import Always, AlwaysStep, Environment, Gap, Instance, LeadsTo, Row, Sometimes, System, Table, Trace, Walk
 

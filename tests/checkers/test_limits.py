@@ -161,7 +161,7 @@ def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypat
         return fencepost("check", "classic", "--fault", "no-fencing", "--json")
 
     if workers_fail:
-        monkeypatch.setattr("checkers.workers._begin", lambda job: os._exit(1))
+        monkeypatch.setattr("checkers.core.workers._begin", lambda job: os._exit(1))
     alone = results(1)
     assert alone[0] == 1 and results(3)[:2] == alone[:2]
 

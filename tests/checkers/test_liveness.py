@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from checkers import check, replay
 from fsm import ANY, Gap, Instance, LeadsTo, Own, Row, State, Strong, System, Table, Weak, change
-from fsm.family import as_spec
+from fsm.specification import as_spec
 
 Node = Enum("Node", {f"N{n}": n for n in range(5)})
 

@@ -134,3 +134,10 @@ def test_a_file_is_never_mistaken_for_another_of_the_same_module_name(tmp_path):
         """python -c 'from checkers import load; load("old/app/mine.py"); load("new/app/mine.py")'""", tmp_path
     )
     assert "cannot load new/app/mine.py: its name, app.mine, is taken by" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "reference", ["specs.checkpoint.commit:spec", "specs/checkpoint/commit.py", "/lib/specs/checkpoint/commit.py:spec"]
+)
+def test_a_built_in_spec_is_found_by_the_module_that_it_had_in_a_release(reference):
+    assert load(reference).reference == "checkpoint.commit"

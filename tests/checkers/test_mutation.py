@@ -25,8 +25,8 @@ from fsm import (
     Survivor,
     System,
 )
-from fsm.family import as_spec
-from fsm.interpreter import Interpreter
+from fsm.semantics.interpreter import Interpreter
+from fsm.specification import as_spec
 from fsm.values import exact
 from tests.checkers.random_systems import widened_system
 from tests.checkers.small import A, Add, B, Go, Stop, add, machine

@@ -30,7 +30,7 @@ from fsm import (
     Walk,
     Weak,
 )  # fmt: skip
-from fsm.family import as_spec
+from fsm.specification import as_spec
 from tests.checkers.small import A, Add, B, C, Data, Go, Stop, add, below, machine
 
 

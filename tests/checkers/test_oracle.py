@@ -7,8 +7,8 @@ import pytest
 from checkers import check, replay
 from checkers.search import engine
 from fsm import AlwaysStep, LeadsTo, SpecError
-from fsm.family import as_spec
-from fsm.interpreter import Interpreter
+from fsm.semantics.interpreter import Interpreter
+from fsm.specification import as_spec
 from fsm.values import exact
 from tests.checkers.oracle import Oracle, Refused, TooLarge
 from tests.checkers.random_systems import widened_system

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from checkers import check, load
-from checkers.showing import show
+from checkers.present.showing import show
 from fsm.values import printable
 from tests.fsm.draw.odd import TEXTS, odd_spec
 

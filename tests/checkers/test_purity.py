@@ -21,7 +21,7 @@ import transitions
 from attrs import evolve, field, frozen
 
 from checkers import adopt, check, explore
-from checkers.plain import plain_check
+from checkers.core.plain import plain_check
 from checkers.search import engine
 from fsm import ANY, Always, AlwaysStep, Channel, Environment, Instance, LeadsTo, Own, Row, SpecError, System, Table
 

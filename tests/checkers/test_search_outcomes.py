@@ -12,9 +12,9 @@ import pytest
 from attrs import evolve, field, frozen
 
 from checkers import check, load
-from checkers.evidence import SpecCrashed
-from checkers.plain import plain_check
-from checkers.report import group_summary
+from checkers.core.evidence import SpecCrashed
+from checkers.core.plain import plain_check
+from checkers.present.report import group_summary
 from checkers.search import engine
 from checkers.search.limits import parse_size
 from checkers.search.symmetry import NotSymmetric
@@ -36,7 +36,7 @@ from fsm import (
     Table,
     change,
 )
-from fsm.family import as_spec
+from fsm.specification import as_spec
 
 
 class Phase(Enum):

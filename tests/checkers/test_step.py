@@ -1,6 +1,6 @@
 import pytest
 
-from checkers.stepping import Stepper
+from checkers.present.stepping import Stepper
 from fsm import Trace
 from tests.checkers.terminal import fencepost
 from tests.fsm.draw.odd import TEXTS, odd_spec

@@ -8,8 +8,8 @@ import pytest
 
 import fsm
 from checkers import check, explore, show
+from checkers.core.result import as_group
 from checkers.plugin import exploration_tests, spec_tests
-from checkers.result import as_group
 from fsm import AlwaysStep, Budget, Crashed, Environment, LeadsTo, Own, Row, System, Weak
 from tests.checkers.small import A, Add, B, C, machine
 from tests.checkers.terminal import fencepost

@@ -1,7 +1,7 @@
 import pytest
 
 from checkers import load
-from checkers.loading import load_all
+from checkers.core.loading import load_all
 from docs.generate import DOCS, declared_tables, gaps_page, reference_pages
 from tests.fsm.draw.odd import odd_spec
 

@@ -1,1 +1,1 @@
-"""The checkpoint participant's adapter: the only part of the checkers that knows the protocol."""
+"""A released path, which only re-exports from `checkers.checkpoint`."""

@@ -1,1 +1,1 @@
-"""Named mistakes in the rows, each of which some property must catch."""
+"""A released path, which only re-exports. Each fault is in the folder of its lifecycle."""

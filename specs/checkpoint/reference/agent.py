@@ -12,7 +12,7 @@ from fsm import Move, Table
 from specs.checkpoint.reference import agent_records
 from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.interface import Report
-from specs.checkpoint.reference.shell import RolloutShell, cancel_once
+from specs.checkpoint.reference.server import RolloutShell, cancel_once
 from specs.checkpoint.reference.traffic import (
     CLOSE_FOLLOWS_HEADER,
     RESTART_HEADER,
@@ -25,10 +25,10 @@ from specs.checkpoint.reference.traffic import (
     raised,
 )
 from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_to_json
-from specs.checkpoint.tables import session_events as ev
-from specs.checkpoint.tables import session_state as session
-from specs.checkpoint.tables.session import SESSION
-from specs.checkpoint.tables.session_state import Phase, Session
+from specs.checkpoint.session import events as ev
+from specs.checkpoint.session import state as session
+from specs.checkpoint.session.state import Phase, Session
+from specs.checkpoint.session.table import SESSION
 
 __all__ = ["Agent"]
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from specs.checkpoint.reference.wire import Episode, Json, episode_from_json, episode_to_json
-from specs.checkpoint.tables.session_state import Boundary, Record, Stage
+from specs.checkpoint.session.state import Boundary, Record, Stage
 
 _STEP_TYPE = "resources_verify_step_type"
 

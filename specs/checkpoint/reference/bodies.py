@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, Final
 
+from specs.checkpoint.participant import events as on
 from specs.checkpoint.reference.wire import NAME, Episode, Refusal, episode_from_json
-from specs.checkpoint.tables import participant_events as on
 
 
 class BadBody(Refusal):

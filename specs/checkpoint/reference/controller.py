@@ -12,13 +12,12 @@ from uuid import uuid4
 from attrs import evolve, frozen
 
 from fsm import Call, Fault, FencepostError, Id, Move, NoRow, Own, Reply, Timeout
+from specs.checkpoint.controller import state as table
+from specs.checkpoint.controller.state import KINDS, Phase
+from specs.checkpoint.controller.table import CONTROLLER
+from specs.checkpoint.participant import events, replies
 from specs.checkpoint.reference.bodies import parse
 from specs.checkpoint.reference.wire import Endpoint, Episode, Json, Refusal, episode_from_key, episode_to_json
-from specs.checkpoint.tables import controller_state as table
-from specs.checkpoint.tables import participant_events as events
-from specs.checkpoint.tables import participant_replies as replies
-from specs.checkpoint.tables.controller import CONTROLLER
-from specs.checkpoint.tables.controller_state import KINDS, Phase
 
 __all__ = ["Controller", "Prepared", "Published", "RestoreFailed", "Restored", "RoundFailed"]
 

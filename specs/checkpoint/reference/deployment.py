@@ -15,9 +15,9 @@ from specs.checkpoint.reference.plane import ControlPlane
 from specs.checkpoint.reference.scoring import Comparison
 from specs.checkpoint.reference.scripted import scripted_reply
 from specs.checkpoint.reference.verifier import Verifier
-from specs.checkpoint.tables.model import MODEL
-from specs.checkpoint.tables.resources import RESOURCES
-from specs.checkpoint.tables.session import SESSION
+from specs.checkpoint.session.model import MODEL
+from specs.checkpoint.session.resources import RESOURCES
+from specs.checkpoint.session.table import SESSION
 
 __all__ = ["Deployment", "deploy"]
 
@@ -57,7 +57,7 @@ def deploy(
     """Three servers that need no web framework. Each fault is put in every table that it touches.
 
     A prepare whose checkpoint has ended answers `wake_delay_seconds` later, as a busy server's might. That is the
-    window of the race R1, which requests over a network would otherwise hardly ever hit.
+    window of the prepare race, which requests over a network would otherwise hardly ever hit.
     """
     if not 0 <= wake_delay_seconds < math.inf:
         raise FencepostError(f"the wake delay must be a finite number of seconds, 0 or more, not {wake_delay_seconds}")

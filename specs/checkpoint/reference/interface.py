@@ -6,10 +6,10 @@ from typing import Protocol
 from attrs import define, field, frozen
 
 from fsm import Table
+from specs.checkpoint.participant.commands import Mark, Unmark
+from specs.checkpoint.participant.marks import MARK, Admit, Marking, RolloutMark
+from specs.checkpoint.participant.replies import Refused
 from specs.checkpoint.reference.wire import Episode, Json, Refusal
-from specs.checkpoint.tables.participant_commands import Mark, Unmark
-from specs.checkpoint.tables.participant_marks import MARK, Admit, Marking, RolloutMark
-from specs.checkpoint.tables.participant_replies import Refused
 
 __all__ = ["Marks", "Participant", "Report"]
 

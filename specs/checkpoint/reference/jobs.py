@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Final, TypeVar
 
+from specs.checkpoint.participant import commands as do
+from specs.checkpoint.participant import events as on
 from specs.checkpoint.reference.interface import Participant
 from specs.checkpoint.reference.store import Stop, Store
 from specs.checkpoint.reference.wire import Episode, Json, episode_from_json, replacement
-from specs.checkpoint.tables import participant_commands as do
-from specs.checkpoint.tables import participant_events as on
 
 T = TypeVar("T")
 

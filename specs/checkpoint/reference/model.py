@@ -8,11 +8,11 @@ from fsm import Table
 from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.interface import Report
 from specs.checkpoint.reference.scripted import scripted_reply
-from specs.checkpoint.reference.shell import Shell
+from specs.checkpoint.reference.server import Shell
 from specs.checkpoint.reference.traffic import Request, Response, no_route, raised
 from specs.checkpoint.reference.wire import Episode, Json, Refusal
-from specs.checkpoint.tables import model as rows
-from specs.checkpoint.tables.model import MODEL, Generation, Phase
+from specs.checkpoint.session import model as rows
+from specs.checkpoint.session.model import MODEL, Generation, Phase
 
 __all__ = ["Backend", "Model"]
 

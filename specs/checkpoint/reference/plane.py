@@ -11,15 +11,15 @@ from typing import Any, Final
 from attrs import define, evolve
 
 from fsm import Fault, FencepostError, Move, NoRow
+from specs.checkpoint.participant import events as on
+from specs.checkpoint.participant.replies import Error, Refused
+from specs.checkpoint.participant.state import Job
+from specs.checkpoint.participant.table import PARTICIPANT
 from specs.checkpoint.reference.bodies import parse
 from specs.checkpoint.reference.interface import Participant
 from specs.checkpoint.reference.jobs import JOB_ENDS, Jobs
 from specs.checkpoint.reference.replies import Replies
 from specs.checkpoint.reference.wire import Json, Refusal
-from specs.checkpoint.tables import participant_events as on
-from specs.checkpoint.tables.participant import PARTICIPANT
-from specs.checkpoint.tables.participant_replies import Error, Refused
-from specs.checkpoint.tables.participant_state import Job
 
 __all__ = ["ControlPlane"]
 

@@ -7,12 +7,12 @@ from typing import Any, Final
 from attrs import field, frozen
 
 from fsm import Move
+from specs.checkpoint.participant import events as on
+from specs.checkpoint.participant import replies as say
+from specs.checkpoint.participant.state import request_of
 from specs.checkpoint.reference.interface import Participant
 from specs.checkpoint.reference.jobs import Jobs
 from specs.checkpoint.reference.wire import Json
-from specs.checkpoint.tables import participant_events as on
-from specs.checkpoint.tables import participant_replies as say
-from specs.checkpoint.tables.participant_state import request_of
 
 MAX_BLOCKERS: Final = 100
 

@@ -1,16 +1,15 @@
 """The faults that the running servers can be given."""
 
 import importlib
-import pkgutil
+from pathlib import Path
 
-import specs.checkpoint
-from fsm import Fault, FencepostError, Spec
+from fsm import Fault, FencepostError
 from fsm.errors import unknown
-from specs.checkpoint.tables.model import MODEL
-from specs.checkpoint.tables.participant import PARTICIPANT
-from specs.checkpoint.tables.participant_marks import MARK
-from specs.checkpoint.tables.resources import RESOURCES
-from specs.checkpoint.tables.session import SESSION
+from specs.checkpoint.participant.marks import MARK
+from specs.checkpoint.participant.table import PARTICIPANT
+from specs.checkpoint.session.model import MODEL
+from specs.checkpoint.session.resources import RESOURCES
+from specs.checkpoint.session.table import SESSION
 
 _SERVED = {table.name for table in (PARTICIPANT, MARK, SESSION, MODEL, RESOURCES)}
 _ABOUT_PREFIXES = {"prefix-is-saved", "prefix-fits-request"}  # The model here saves no generation prefixes.
@@ -33,6 +32,6 @@ def is_served(fault: Fault) -> bool:
 
 
 def all_faults() -> dict[str, Fault]:
-    names = [each.name for each in pkgutil.iter_modules(specs.checkpoint.__path__) if not each.ispkg]
-    found = [getattr(importlib.import_module(f"{specs.checkpoint.__name__}.{name}"), "spec", None) for name in names]
-    return {fault.name: fault for spec in found if isinstance(spec, Spec) for fault in spec.faults}
+    files = sorted(Path(__file__).parents[1].glob("*/specs/[!_]*.py"))
+    modules = [importlib.import_module(f"specs.checkpoint.{file.parts[-3]}.specs.{file.stem}") for file in files]
+    return {fault.name: fault for module in modules for fault in module.spec.faults}

@@ -7,7 +7,7 @@ from typing import Final, TypeAlias
 from attrs import field, frozen
 
 from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_from_key
-from specs.checkpoint.tables.session_events import Refused
+from specs.checkpoint.session.events import Refused
 
 __all__ = ["Request", "Response", "Send"]
 

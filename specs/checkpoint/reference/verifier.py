@@ -10,7 +10,7 @@ from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.interface import Report
 from specs.checkpoint.reference.scoring import Comparison, Malformed, UnreadableExpectation, score
 from specs.checkpoint.reference.scripted import delay
-from specs.checkpoint.reference.shell import RolloutShell
+from specs.checkpoint.reference.server import RolloutShell
 from specs.checkpoint.reference.traffic import (
     CLOSE_FOLLOWS_HEADER,
     RESTART_HEADER,
@@ -21,9 +21,9 @@ from specs.checkpoint.reference.traffic import (
     raised,
 )
 from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_from_json, episode_to_json
-from specs.checkpoint.tables import resources as rows
-from specs.checkpoint.tables.resources import RESOURCES, Mode, Phase, Resources
-from specs.checkpoint.tables.session_events import CloseSession, Refused, Retire, Seed, Seeded, Verify
+from specs.checkpoint.session import resources as rows
+from specs.checkpoint.session.events import CloseSession, Refused, Retire, Seed, Seeded, Verify
+from specs.checkpoint.session.resources import RESOURCES, Mode, Phase, Resources
 
 __all__ = ["Verifier"]
 

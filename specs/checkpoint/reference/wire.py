@@ -3,7 +3,7 @@
 import re
 from typing import Any, Final, Protocol, TypeAlias
 
-from specs.checkpoint.tables.participant_events import Episode
+from specs.checkpoint.participant.events import Episode
 
 __all__ = [
     "PREFIX",

@@ -1,1 +1,1 @@
-"""The lifecycles, one table each."""
+"""Released paths, which only re-export. Each table is in the folder of its lifecycle."""

@@ -8,7 +8,7 @@ from attrs import frozen
 from checkers.conformance.binding import Binding, Call
 from checkers.conformance.history import History, Violation
 from fsm import Instance, Own, Row, State, System, Table
-from fsm.family import as_spec
+from fsm.specification import as_spec
 
 Phase = Enum("Phase", "P Q R")
 EVENTS = [frozen(type(name, (), {}))() for name in ("Left", "Right", "Again")]

@@ -10,7 +10,7 @@ import pytest
 
 from checkers.conformance import conform, play, rerun
 from checkers.conformance.script import Action, send
-from checkers.loading import load
+from checkers.core.loading import load
 from fsm import FencepostError
 from specs.checkpoint.reference import adapter
 from tests.checkers.conformance.plain import BUGS, Plane, Refusal, maker, timed

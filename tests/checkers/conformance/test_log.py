@@ -8,7 +8,7 @@ import pytest
 
 from checkers.conformance import conform, validate
 from checkers.conformance.log import Reader
-from checkers.loading import load
+from checkers.core.loading import load
 from fsm import FencepostError
 from specs.checkpoint.reference import adapter
 from specs.checkpoint.reference.log import Log

@@ -5,7 +5,7 @@ from attrs import evolve
 from fsm import Cause, Walk
 from fsm.draw import graph, grids, lanes, text, words
 from fsm.draw.lanes import Arrow, Note
-from fsm.trace import Finding
+from fsm.traces.trace import Finding
 from specs.classic import coordinator_crash, lease_lock, tombstone
 from tests.fsm.draw.odd import odd_trace
 

@@ -11,7 +11,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from checkers.showing import show
+from checkers.present.showing import show
 from fsm.draw import escape, markdown
 from fsm.values import printable
 from tests.fsm.draw.odd import TEXTS, odd_spec, odd_trace

@@ -5,11 +5,13 @@ import pytest
 import checkers
 import fsm
 from fsm import Call, Cause, FencepostError, Id, Machine, NoRow, Own, Reply, Timeout, Walk
-from specs.checkpoint import Commit, Phase, Prepare, PrepareReply, Resume, controller, crash, deployment, rounds
-from specs.checkpoint.tables import controller_state as c
-from specs.checkpoint.tables.controller import CONTROLLER, PREPARED, PREPARING, RESUMING
-from specs.checkpoint.tables.controller_state import Controller, GoQuiet, Publish
-from specs.checkpoint.tables.participant_events import Wake
+from specs.checkpoint import Commit, Phase, Prepare, PrepareReply, Resume
+from specs.checkpoint.controller import state as c
+from specs.checkpoint.controller.specs import controller, rounds
+from specs.checkpoint.controller.state import Controller, GoQuiet, Publish
+from specs.checkpoint.controller.table import CONTROLLER, PREPARED, PREPARING, RESUMING
+from specs.checkpoint.deployment.specs import crash, deployment
+from specs.checkpoint.participant.events import Wake
 from tests.docs.manual import DOCS, follow
 from tests.specs.results import checked
 

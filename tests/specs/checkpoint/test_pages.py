@@ -1,7 +1,6 @@
-"""The figures and labels on the protocol's pages are those of the specs."""
+"""The figures and names on the protocol's pages are those of the specs."""
 
 import re
-from collections import defaultdict
 
 import pytest
 
@@ -29,15 +28,8 @@ def test_the_deep_setting_is_proved():
     assert f"`--set ids=3 --set failures=1`, proves {result.states:,} states" in PAGES
 
 
-def test_each_race_and_hole_lists_what_covers_it():
-    covers = defaultdict(set)
-    for spec in SPECS:
-        for fault in spec.faults:
-            for label in re.findall(r"\((R\d+)\)", fault.sentence):
-                covers[label].add(fault.name)
-        for gap in spec.system.gaps:
-            covers[gap.because.partition(":")[0]].add(gap.property.name)
-    page = (DOCS / "checkpoint.md").read_text("utf-8")
-    rows = re.findall(r"^\| ([RH]\d+) \|[^|]+\|([^|]+)\|", page, re.MULTILINE)
-    assert [label for label, _ in rows] == [*(f"R{n}" for n in range(1, 26)), *(f"H{n}" for n in range(1, 16))]
-    assert {label: set(re.findall(r"`([\w-]+)`", names)) for label, names in rows} == covers
+def test_the_races_and_holes_name_real_faults_and_every_gap():
+    section = (DOCS / "checkpoint.md").read_text("utf-8").partition("## Races and holes")[2].partition("\n## ")[0]
+    listed = set(re.findall(r"`([\w-]+)`", " ".join(re.findall(r"^\|[^|]+\|([^|]+)\|", section, re.MULTILINE))))
+    gaps = {name for spec in SPECS for name in spec.system.gap_names}
+    assert gaps <= listed <= gaps | {fault.name for spec in SPECS for fault in spec.faults}

@@ -4,22 +4,12 @@ import pytest
 
 from checkers import check
 from fsm import change, drop
-from specs.checkpoint import (
-    PARTICIPANT,
-    CommitReply,
-    Done,
-    Error,
-    Refused,
-    ResumeReply,
-    answers,
-    retire,
-    setback,
-    store,
-)
-from specs.checkpoint.tables import participant_outputs as out
-from specs.checkpoint.tables import participant_state as does
-from specs.checkpoint.tables.participant_marks import MARK
-from specs.checkpoint.tables.participant_store import WRITER
+from specs.checkpoint import PARTICIPANT, CommitReply, Done, Error, Refused, ResumeReply
+from specs.checkpoint.participant import outputs as out
+from specs.checkpoint.participant import state as does
+from specs.checkpoint.participant.marks import MARK
+from specs.checkpoint.participant.specs import answers, retire, setback, store
+from specs.checkpoint.participant.store.table import WRITER
 
 
 def wrong(row, **columns):

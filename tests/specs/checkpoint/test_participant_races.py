@@ -18,14 +18,10 @@ from specs.checkpoint import (
     Resume,
     Retire,
     SetReady,
-    fence,
-    participant,
-    restore,
-    retire,
-    retry,
 )
-from specs.checkpoint.tables.participant_events import Cancelled, LockRegained, Wake
-from specs.checkpoint.tables.participant_marks import Admit
+from specs.checkpoint.participant.events import Cancelled, LockRegained, Wake
+from specs.checkpoint.participant.marks import Admit
+from specs.checkpoint.participant.specs import fence, participant, restore, retire, retry
 
 CORRECT = participant.spec
 FAULTY = CORRECT.with_fault("prepare-reports-open-phase")

@@ -35,6 +35,11 @@ from specs.checkpoint import (
     SetReady,
     Status,
     StatusReply,
+)
+from specs.checkpoint.participant import commands as do
+from specs.checkpoint.participant import events as on
+from specs.checkpoint.participant.marks import MARK, Admit, RolloutMark
+from specs.checkpoint.participant.specs import (
     answers,
     commit,
     fence,
@@ -46,10 +51,7 @@ from specs.checkpoint import (
     setback,
     store,
 )
-from specs.checkpoint.tables import participant_commands as do
-from specs.checkpoint.tables import participant_events as on
-from specs.checkpoint.tables.participant import without
-from specs.checkpoint.tables.participant_marks import MARK, Admit, RolloutMark
+from specs.checkpoint.participant.table import without
 
 ROOT = Path(__file__).parents[3]
 PAGE = ROOT / "docs" / "participant.md"

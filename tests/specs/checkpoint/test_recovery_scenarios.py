@@ -3,11 +3,12 @@
 import pytest
 
 from fsm import Walk
-from specs.checkpoint import recovery, session
-from specs.checkpoint.tables import session_events as ev
-from specs.checkpoint.tables.recovery_driver import Rollout
-from specs.checkpoint.tables.session_environment import REPLY, RESULT, Caller
-from specs.checkpoint.tables.session_state import Activation, Stage, blocks, record, restarts
+from specs.checkpoint.deployment.driver import Rollout
+from specs.checkpoint.deployment.specs import recovery
+from specs.checkpoint.session import events as ev
+from specs.checkpoint.session.environment import REPLY, RESULT, Caller
+from specs.checkpoint.session.specs import session
+from specs.checkpoint.session.state import Activation, Stage, blocks, record, restarts
 
 REPLAYABLE, SKIPPED = "replayable verification", "no verification"
 MISHAPS = {"prepare model", "crash", "handler fails"}

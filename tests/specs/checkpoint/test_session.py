@@ -8,10 +8,11 @@ from attrs import evolve
 
 import checkers
 from fsm import FencepostError
-from specs.checkpoint import episode, model, recovery, resources, session
-from specs.checkpoint.tables import session_events as ev
-from specs.checkpoint.tables.session import SESSION
-from specs.checkpoint.tables.session_state import Phase, Session, blocks, record, remains
+from specs.checkpoint.deployment.specs import recovery
+from specs.checkpoint.session import events as ev
+from specs.checkpoint.session.specs import episode, model, resources, session
+from specs.checkpoint.session.state import Phase, Session, blocks, record, remains
+from specs.checkpoint.session.table import SESSION
 from tests.specs.results import checked
 
 SPECS = [session.spec, episode.spec, recovery.spec, model.spec, resources.spec]

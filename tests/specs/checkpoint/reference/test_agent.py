@@ -116,7 +116,7 @@ async def test_a_second_run_is_refused_and_duplicate_dispatches_share_one_genera
 
 @on_a_loop
 async def test_a_duplicate_after_the_run_has_ended_generates_again():
-    """The known gap H7."""
+    """The known gap no-redo-after-run."""
     servers = deploy()
     await servers.agent.run(task())
     await servers.agent(Request(RESPONSES, PARAMS, R))

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from fsm import FencepostError
-from specs.checkpoint.controller import spec
+from specs.checkpoint.controller.specs.controller import spec
 from specs.checkpoint.reference import controller as shell
 from specs.checkpoint.reference.controller import Controller, RestoreFailed, RoundFailed
 from specs.checkpoint.reference.http import Client, control_app

@@ -10,8 +10,8 @@ import pytest
 
 from checkers.conformance import validate
 from fsm import FencepostError
-from specs.checkpoint.faults.participant import PREPARE_REPORTS_OPEN_PHASE
-from specs.checkpoint.participant import spec
+from specs.checkpoint.participant.faults import PREPARE_REPORTS_OPEN_PHASE
+from specs.checkpoint.participant.specs.participant import spec
 from specs.checkpoint.reference import serve
 from specs.checkpoint.reference.deployment import deploy
 from specs.checkpoint.reference.http import Client

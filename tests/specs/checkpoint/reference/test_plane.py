@@ -6,10 +6,10 @@ import time
 import pytest
 
 from fsm import Fault, FencepostError, drop
+from specs.checkpoint.participant.table import PARTICIPANT
 from specs.checkpoint.reference.adapter import make
 from specs.checkpoint.reference.store import Store
 from specs.checkpoint.reference.wire import Episode, episode_from_key, episode_to_json
-from specs.checkpoint.tables.participant import PARTICIPANT
 from tests.specs.checkpoint.reference.planes import R0, R1, S0, Server, files, on_a_loop
 
 

@@ -8,9 +8,9 @@ import threading
 import pytest
 
 from fsm import Fault, change
+from specs.checkpoint.participant.table import OPEN, PARTICIPANT
 from specs.checkpoint.reference.store import Store
 from specs.checkpoint.reference.wire import Episode
-from specs.checkpoint.tables.participant import OPEN, PARTICIPANT
 from tests.specs.checkpoint.reference.planes import R0, S0, SOON, Server, files, on_a_loop, until
 
 

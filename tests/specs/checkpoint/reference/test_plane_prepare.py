@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from specs.checkpoint.faults.participant import PREPARE_IGNORES_DEADLINE, PREPARE_REPORTS_OPEN_PHASE
+from specs.checkpoint.participant.faults import PREPARE_IGNORES_DEADLINE, PREPARE_REPORTS_OPEN_PHASE
 from specs.checkpoint.reference import plane as plane_module
 from specs.checkpoint.reference.interface import Report
 from tests.specs.checkpoint.reference.planes import SOON, Server, on_a_loop, until

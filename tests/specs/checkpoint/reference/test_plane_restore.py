@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from fsm import Fault, drop
+from specs.checkpoint.participant.marks import MARK
 from specs.checkpoint.reference.store import Store
 from specs.checkpoint.reference.wire import Episode, episode_to_json, replacement
-from specs.checkpoint.tables.participant_marks import MARK
 from tests.specs.checkpoint.reference.planes import R0, R1, S0, SOON, Server, files, on_a_loop, until
 
 

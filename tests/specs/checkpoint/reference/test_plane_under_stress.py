@@ -6,10 +6,10 @@ import random
 import pytest
 
 from fsm import Table
+from specs.checkpoint.participant.table import PARTICIPANT
 from specs.checkpoint.reference import plane
 from specs.checkpoint.reference.store import Store
 from specs.checkpoint.reference.wire import Refusal, episode_to_json
-from specs.checkpoint.tables.participant import PARTICIPANT
 from tests.specs.checkpoint.reference.planes import R0, R1, S0, Server, files, until
 
 METHODS = [

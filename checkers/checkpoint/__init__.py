@@ -1,0 +1,1 @@
+"""All that the checkers know of the checkpoint protocol."""

@@ -1,0 +1,238 @@
+"""The wire format and the clock. This adds no rule: it says which events a shell may give the table, and when."""
+
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
+
+from attrs import evolve
+
+from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
+from checkers.conformance.script import Action, Json, send
+from checkers.core.loading import built_in_specs
+from fsm import Move, Row, Spec, Table
+from fsm.edits import apply
+from fsm.errors import unknown
+
+with built_in_specs():
+    from specs.checkpoint.participant import events as on
+    from specs.checkpoint.participant import replies as says
+    from specs.checkpoint.participant.state import Participant
+    from specs.checkpoint.participant.table import FAILURES, PARTICIPANT
+    from specs.checkpoint.reference.wire import PREFIX, Refusal
+
+__all__ = ["BAD_FILES", "IDS", "LEASE_TOLERANCE", "PREFIX", "Checkpoint", "Participant", "on"]
+
+IDS = ("A", "B", "C")
+REQUESTS: dict[str, Any] = {
+    "prepare": on.Prepare, "renew": on.Renew, "commit": on.Commit, "resume": on.Resume,
+    "restore": on.Restore, "retire": on.Retire, "forget": on.Forget, "release": on.Release,
+}  # fmt: skip
+COMPARED = ("phase", "idempotent", "ready", "checkpoint_id", "lease_expires_at")
+LEASE_TOLERANCE = 1e-3
+RAISED = says.Refused(says.Error.RAISED)
+BAD_FILES = "restore finds bad files"
+RECOVERY_GUARDS = ("is_recovering", "install_is_")  # these pass only after a restore has failed
+
+
+class Checkpoint(Binding):
+    """What holds wherever the participant runs."""
+
+    patience = 5.0
+    timed = True
+    skew = 0.0  # how far the participant's clock may be from the one that times the calls
+    optional: Sequence[str] = ()  # the fields that a reply may leave out
+    failures: Sequence[str] = FAILURES  # the failures of disks and of the data plane that may happen
+
+    def __init__(self, spec: Spec, waive: Iterable[str], grace: float) -> None:
+        waive = [name.removeprefix(f"{PARTICIPANT.name}: ") for name in waive]
+        table, impossible = _edited(spec), set(FAILURES) - {*self.failures, *waive}
+        table = evolve(table, rows=[row for row in table.rows if row.name not in impossible])
+        super().__init__(spec, table, Participant(grace=grace), waive)
+        self.grace = grace
+
+    def event(self, operation: str, body: Json) -> object:
+        if operation == "status":
+            return on.Status()
+        if operation not in REQUESTS:
+            raise NotUnderstood(unknown("operation", operation, [*REQUESTS, "status"]))
+        try:
+            checkpoint_id, deadline = body["checkpoint_id"], body["deadline_ts"]
+            if not isinstance(checkpoint_id, str) or isinstance(deadline, bool) or not math.isfinite(deadline):
+                raise TypeError("it needs a string `checkpoint_id` and a finite `deadline_ts`")
+            # Episodes matter to the replies only as the scope of a commit or a restore.
+            more = (
+                (body["checkpoint_dir"], _scope(body.get("episode_ids"))) if operation in ("commit", "restore") else ()
+            )
+            hash(event := REQUESTS[operation](checkpoint_id, *more, deadline=float(deadline)))
+        except KeyError as error:
+            raise NotUnderstood(f"the body of {operation} lacks {error}") from None
+        except (TypeError, AttributeError, OverflowError) as error:
+            raise NotUnderstood(f"the body of {operation}: {error}") from None
+        return evolve(event, scope=frozenset()) if operation == "restore" and event.scope is None else event
+
+    def body(self, action: Action, now: float, scene: Scene) -> Json:
+        """An action has a short id, a deadline counted from now, and a name for a directory."""
+        body = dict(action.body)
+        if "checkpoint_id" in body:
+            body["checkpoint_id"] = name = f"{scene.prefix}{body['checkpoint_id']}"
+            body["deadline_ts"] = now + body.pop("deadline_in")
+            if (folder := body.get("checkpoint_dir")) is not None:
+                if not (folder.isalnum() and name.replace("-", "").isalnum()):
+                    raise NotUnderstood("an action names its id and its directory by letters and digits")
+                shared = folder == "saved"
+                body["checkpoint_dir"] = str(
+                    scene.directory.parent / folder if shared else scene.directory / name / folder
+                )
+        return body
+
+    def ignored(self, event: object, body: Json) -> Iterable[str]:
+        return ()  # The protocol's other fields have no bearing on what is compared.
+
+    def identity(self, reply: object) -> Hashable:
+        return reply
+
+    def expected(self, reply: object) -> Json:
+        match reply:
+            case says.Refused(error):
+                return {"error": "internal_error" if error is says.Error.RAISED else error.value}
+            case says.StatusReply(phase, checkpoint_id, lease, ready):
+                return {"phase": phase.value, "ready": ready, "checkpoint_id": checkpoint_id, "lease_expires_at": lease}
+            case says.PrepareReply(phase, ready):
+                return {"phase": phase.value, "ready": ready}
+            case says.ResumeReply(idempotent, phase):
+                return {"phase": phase.value, "idempotent": idempotent}
+            case says.CommitReply(phase) | says.RestoreReply(phase):
+                return {"phase": phase.value}
+            case says.RenewReply(lease):
+                return {"lease_expires_at": lease}
+        return {}
+
+    def observed(self, reply: object) -> object:
+        if not isinstance(reply, dict):
+            return reply
+        if (error := reply.get("error")) is not None:
+            code = error.get("code") if isinstance(error, dict) else None
+            return {"error": Refusal(code).code if isinstance(code, str) else {"without a code": error}}
+        if isinstance(report := reply.get("report"), dict) and "ready" in report:
+            reply = {**reply, "ready": report["ready"]}
+        return {name: reply[name] for name in COMPARED if name in reply}
+
+    def agrees(self, reply: object, observed: object) -> bool:
+        expected = self.expected(reply)
+        if not isinstance(observed, dict) or ("error" in observed) != ("error" in expected):
+            return False
+        compared = (name for name in expected if name in observed or name not in self.optional)
+        return all(self.same(name, expected[name], observed.get(name)) for name in compared)
+
+    def same(self, name: str, expected: Any, actual: Any) -> bool:
+        if name == "lease_expires_at" and expected is not None and type(actual) in (int, float):
+            return bool(expected - LEASE_TOLERANCE <= actual <= expected + LEASE_TOLERANCE)
+        return bool(expected == actual and isinstance(expected, bool) == isinstance(actual, bool))
+
+    def is_refusal(self, observed: object) -> bool:
+        return isinstance(observed, dict) and "error" in observed
+
+    def moves(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Iterable[Move[Any]]:
+        moves: list[Move[Any]] = []
+        deadline = getattr(call.event, "deadline", math.inf)
+        late = deadline <= now + self.skew
+        for event in waits:
+            kind = type(event)
+            if isinstance(event, on.Request):
+                moves += self.outcomes(state, event) if deadline > call.start - self.skew else []
+                moves += self.outcomes(state, evolve(event, overdue=True)) if late else []
+            elif kind is on.TimedOut and not late:
+                moves += [evolve(move, reply=RAISED) for move in self.outcomes(state, event) if call.cancelling]
+            elif (late or kind is not on.DeadlinePassed) and (call.cancelling or kind is not on.Cancelled):
+                moves += self.outcomes(state, event)
+            if kind is on.LockRegained and call.cancelling:
+                # The pause comes after the wait, but an implementation may count it as a part of the wait.
+                moves += self.outcomes(state, on.Cancelled(event.checkpoint_id))
+        return moves
+
+    def outcomes(self, state: Participant, event: object) -> list[Move[Any]]:
+        return self.table.moves(state, event)
+
+    def background(self, state: Any, now: float) -> Iterable[Move[Any]]:
+        expiring = state.lease is not None and state.lease <= now + self.skew
+        events = [*self._left_behind(state), *[on.LeaseExpired()] * expiring]
+        return [move for event in events for move in self.table.moves(state, event)]
+
+    def part_way(self, move: Move[Any]) -> Iterator[Any]:
+        # A call that has ended holds no lock.
+        holds = not isinstance(move.event, on.Status | on.SetReady | on.Wake | on.DeadlinePassed)
+        return (evolve(state, holder=None) if holds else state for state in super().part_way(move))
+
+    def droppable(self, waits: tuple[Any, ...]) -> bool:
+        return isinstance(waits[0], on.LockRegained)
+
+    def likely(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Move[Any] | None:
+        event, late = waits[0], getattr(call.event, "deadline", math.inf) <= now
+        if isinstance(event, on.Request):
+            return self.certain(state, evolve(event, overdue=True) if late else event)
+        if isinstance(event, on.Wake | on.LockRegained) and call.cancelling:
+            return self.certain(state, on.Cancelled(event.checkpoint_id))
+        if isinstance(event, on.FilesRead) and not call.event.directory.endswith("saved"):
+            return next((move for move in self.planned.moves(state, event) if move.row == BAD_FILES), None)
+        move = self.certain(state, event)
+        return self.certain(state, waits[1]) if move is None and late and len(waits) > 1 else move
+
+    def due(self, state: Any, now: float) -> Move[Any] | None:
+        if state.lease is None or state.lease > now:
+            return None
+        move = self.certain(state, on.LeaseExpired())
+        # An expiry that has to wait for a job is due once the job has ended.
+        return None if move is None or move.waits or move.after == state else move
+
+    def time_limit(self, waits: tuple[Any, ...], call: Call) -> float:
+        return float(call.event.deadline) if on.TimedOut() in waits else 0.0
+
+    def pauses_at(self, waits: tuple[Any, ...]) -> bool:
+        return isinstance(waits[0], on.LockRegained)
+
+    def cancellable(self, call: Call) -> bool:
+        return isinstance(call.event, on.Prepare)
+
+    def limit_to(self, operations: Iterable[str]) -> None:
+        operations = list(operations)
+        super().limit_to([name for name in operations if name != "status"])
+        self.probe = self.probe if "status" in operations else None
+
+    def is_left_out(self, row: Row[Any]) -> bool:
+        guards = {guard.__name__ for guard in row.when}
+        after_restore = row.source == (says.Phase.RESTORED,) or any(g.startswith(RECOVERY_GUARDS) for g in guards)
+        return (
+            super().is_left_out(row)
+            or any(f"held_by_{operation}" in guards for operation in self.left_out)
+            or ("restore" in self.left_out and after_restore)
+        )
+
+    def gist(self, action: Action) -> str:
+        return super().gist(evolve(action, body={**action.body, "checkpoint_id": ""}))
+
+    def offer(self, deadlines: Sequence[float], operations: dict[str, list[Json]]) -> None:
+        """Make requests of every id, deadline and further fields. The first deadline is the usual one."""
+        self.probe = send("status")
+        self.about = [f"A deadline is `deadline_in` seconds after its request; a lease ends {self.grace:g} s later."]
+        self.requests = [
+            send(operation, checkpoint_id=name, deadline_in=deadline, **more)
+            for operation, variants in operations.items()
+            for more in variants
+            for deadline in (deadlines if more is variants[0] else deadlines[:1])
+            for name in IDS
+        ]
+
+    def _left_behind(self, state: Participant) -> Sequence[object]:
+        running = state.recovering or "RUNNING" in (state.write._name_, state.cleanup._name_)
+        return self.own if running else ()
+
+
+def _edited(spec: Spec) -> Table[Participant]:
+    """The whole table, with the spec's faults and fixes. The spec's sizes bound a search, not real code."""
+    gaps = evolve(spec, chosen_fixes=()).system.gaps if spec.chosen_fixes else ()
+    edits = [edit for gap in gaps if gap.property.name in spec.chosen_fixes for edit in gap.fix]
+    return apply([*edits, *(edit for name in spec.chosen_faults for edit in spec.fault(name).edits)], PARTICIPANT)
+
+
+def _scope(episodes: Any) -> frozenset[on.Episode] | None:
+    return None if episodes is None else frozenset(on.Episode(e["rollout_id"], e.get("attempt", 0)) for e in episodes)

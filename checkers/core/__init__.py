@@ -1,0 +1,1 @@
+"""What every checker shares: loading, results, verdicts and evidence."""

@@ -1,0 +1,262 @@
+"""Finding what a command names: a built-in spec or group, `path/to/file.py[:name]` or `package.module:name`."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from attrs import evolve
+
+import fsm
+from checkers.core.evidence import FAILURES, blame
+from fsm import FencepostError, Spec, SpecError, System, Trace
+from fsm.errors import unknown
+from fsm.specification import Size, as_spec, describe_sizes
+
+GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py"}  # where, in its folder, a group's specs are
+# A stored trace may name a checkpoint spec by the module that it had in a release.
+_RELEASED_MODULE = re.compile(r"(?P<file>(.*[/\\])?specs[./\\]checkpoint[./\\](?P<name>\w+)(\.py)?)(:spec)?")
+_HOME = Path(fsm.__file__).parent.parent
+
+
+def load(reference: str) -> Spec:
+    """The one spec that a reference names."""
+    specs = load_all(reference)
+    if len(specs) > 1:
+        raise FencepostError(f"{reference} is a group; name one of {', '.join(spec.name for spec in specs)}")
+    return specs[0]
+
+
+def load_all(reference: str) -> list[Spec]:
+    """The spec, or the specs of the group, that a reference names."""
+    if reference in GROUPS:
+        return [_built_in(name) for name in _built_in_modules() if name.startswith(f"{reference}.")]
+    if (old := _RELEASED_MODULE.fullmatch(reference)) and not Path(old["file"]).is_file():
+        reference = moved if (moved := f"checkpoint.{old['name']}") in _built_in_modules() else reference
+    if ":" in reference or reference.endswith(".py") or Path(reference).is_file():
+        return [_users_spec(reference)]
+    if reference in _built_in_modules():
+        return [_built_in(reference)]
+    raise FencepostError(unknown("spec", reference, [*GROUPS, *_built_in_modules()]))
+
+
+def siblings(spec: Spec) -> list[Spec]:
+    """The specs that a spec may share its tables with: its built-in group, or those in its file that share theirs."""
+    if spec.build.__module__.partition(".")[0] == "specs" and spec.name in _built_in_modules():
+        return load_all(spec.name.partition(".")[0])
+    beside = [each for each in getattr(spec.build, "__globals__", {}).values() if isinstance(each, Spec)]
+    return [each for each in beside if built(each).system.shares_tables]
+
+
+def load_object(reference: str) -> tuple[ModuleType, str | None]:
+    """The module of `file.py[:name]` or `package.module[:name]`, and the name, which is known to be in it."""
+    place, colon, name = reference.rpartition(":")
+    if not colon or not name.isidentifier():
+        place, name = reference, ""
+    try:
+        with redirect_stdout(sys.stderr):  # what the file prints must not spoil a JSON document or a diagram
+            is_file = place.endswith(".py") or Path(place).is_file()
+            module = _import_file(Path(place)) if is_file else _import_module(place)
+    except SyntaxError as error:
+        line = f":{error.lineno}" if error.lineno else ""
+        raise FencepostError(f"{error.filename or place}{line}: syntax error: {error.msg}") from None
+    except FAILURES as error:
+        raise FencepostError(f"cannot load {place}: {blame(error)}") from error
+    if name and not hasattr(module, name):
+        raise FencepostError(f"{place}: {unknown('name', name, (n for n in vars(module) if not n.startswith('_')))}")
+    return module, name or None
+
+
+def require_writable(path: Path, *inputs: Path) -> None:
+    """Refuse to write where that would fail, or would destroy a source file or one of these inputs."""
+    try:
+        if not path.exists():
+            path.resolve().touch()
+            path.resolve().unlink()
+        elif path.is_file() or path.is_dir():
+            sources = [
+                vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType
+            ]
+            read = [*inputs, *(Path(file) for file in sources if isinstance(file, str))]
+            if path.resolve().suffix == ".py" or any(each.exists() and path.samefile(each) for each in read):
+                raise FencepostError(f"{path} is an input, and would be overwritten; name another file")
+            path.open("a").close()
+    except OSError as error:
+        raise FencepostError(f"cannot write {path}: {error.strerror}") from None
+
+
+def configure(
+    specs: Sequence[Spec], settings: Iterable[str] = (), faults: Iterable[str] = (), fixes: Iterable[str] = ()
+) -> list[Spec]:
+    """Apply `NAME=VALUE` sizes, faults and fixes, each to those of the specs that have it."""
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise FencepostError(f"a size is set as NAME=VALUE, not {setting!r}")
+        _require("size", name, [size for spec in specs for size in spec.sizes])
+        specs = [s.set(**{name: _parse(name, text, s.sizes[name])}) if name in s.sizes else s for s in specs]
+    for name in faults:
+        _require("fault", name, [fault.name for spec in specs for fault in spec.faults])
+        specs = [s.with_fault(name) if any(fault.name == name for fault in s.faults) else s for s in specs]
+    for name in fixes:
+        gaps = [[*spec.chosen_fixes, *built(spec).system.gap_names] for spec in specs]
+        _require("known gap", name, [gap for each in gaps for gap in each])
+        specs = [spec.with_fix(name) if name in each else spec for spec, each in zip(specs, gaps, strict=True)]
+    return [built(spec) for spec in specs]
+
+
+def spec_of(trace: Trace) -> Spec:
+    """The spec that a trace was recorded from, at its sizes and with its faults and fixes."""
+    return built(load(trace.spec).set(**trace.sizes).with_fault(*trace.faults).with_fix(*trace.fixes))
+
+
+def built(spec: Spec) -> Spec:
+    """The spec, once its function has run; whatever that raises becomes a short error."""
+    try:
+        with redirect_stdout(sys.stderr):
+            spec.system  # noqa: B018
+    except SpecError as error:
+        sizes = describe_sizes(spec.sizes)
+        message = str(error) if "\n" in str(error) else blame(error)  # a list of mistakes names its own places
+        raise SpecError(f"{spec.name} ({sizes}): {message}" if sizes else message) from error
+    except FencepostError:
+        raise
+    except FAILURES as error:
+        raise FencepostError(f"cannot build {spec.name}: {blame(error)}") from error
+    return spec
+
+
+@contextmanager
+def built_in_specs() -> Iterator[None]:
+    """Within this, `specs` is ours even if the user has a package of that name. Theirs is put back afterwards."""
+    if _importable_as_they_are():
+        yield
+        return
+    aside = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"}
+    sys.modules.update(_OURS)
+    sys.modules.setdefault("specs", ModuleType("specs")).__path__ = [str(_HOME / "specs")]
+    try:
+        yield
+    finally:
+        _OURS.update({name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"})
+        sys.modules.update(aside)
+
+
+_OURS: dict[str, ModuleType] = {}
+
+
+def _importable_as_they_are() -> bool:
+    """Whether our `specs` and the user's, if there is one, can share the name without either hiding the other."""
+    found = sys.modules.get("specs") or importlib.util.find_spec("specs")
+    paths = getattr(found, "__path__", None) or getattr(found, "submodule_search_locations", None) or ()
+    folders = {Path(path).resolve() for path in paths}
+    ours = (_HOME / "specs").resolve()
+    if ours not in folders:
+        return False
+    if "specs" not in sys.modules:
+        folders.add(Path("specs").resolve())  # the working folder joins the path once a user's file is loaded
+    clashing = ["__init__.py", *GROUPS, *(f"{group}.py" for group in GROUPS)]
+    return not any((folder / name).exists() for folder in folders - {ours} for name in clashing)
+
+
+@cache
+def _built_in_modules() -> dict[str, str]:
+    """The module of each built-in spec, by the spec's name."""
+    found = {
+        f"{group}.{file.stem}": ".".join(file.relative_to(_HOME).with_suffix("").parts)
+        for group, pattern in GROUPS.items()
+        for file in (_HOME / "specs" / group).glob(pattern)
+    }
+    return dict(sorted(found.items()))
+
+
+def _built_in(name: str) -> Spec:
+    with built_in_specs():
+        spec: Spec = importlib.import_module(_built_in_modules()[name]).spec
+    return evolve(spec, reference=name)
+
+
+def _users_spec(reference: str) -> Spec:
+    module, name = load_object(reference)
+    if name is None:
+        found = {name: value for name, value in vars(module).items() if isinstance(value, Spec)}
+        found = found or {n: v for n, v in vars(module).items() if isinstance(v, System) or _is_machine(v)}
+        if not found:
+            raise FencepostError(f"{reference} has no spec; decorate a function that returns a System with @fsm.spec()")
+        if len(set(map(id, found.values()))) > 1:
+            raise FencepostError(
+                f"{reference} has several specs ({', '.join(found)}); name one, as in {reference}:{min(found)}"
+            )
+        name = next(iter(found))
+        reference = f"{reference}:{name}"
+    value = getattr(module, name)
+    if _is_machine(value):
+        from checkers.adoption import adopt
+
+        value = adopt(value, name=name)
+    if not isinstance(value, Spec | System):
+        raise FencepostError(f"{reference} is a {type(value).__name__}, not a spec, a system or a transitions.Machine")
+    return evolve(as_spec(value), name=value.name if isinstance(value, Spec) else name, reference=reference)
+
+
+def _is_machine(value: object) -> bool:
+    import transitions
+
+    return isinstance(value, transitions.Machine)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise FencepostError("there is no such file")
+    path = path.resolve()
+    _make_importable(Path.cwd(), path.parent)
+    # A file inside a package is imported by its real name, so that its relative imports work.
+    packages = next(n for n, parent in enumerate(path.parents) if not (parent / "__init__.py").is_file())
+    if packages and path.suffix == ".py":
+        _make_importable(path.parents[packages])
+        dotted = ".".join(path.with_suffix("").parts[-packages - 1 :])
+        if path.is_relative_to(_HOME / "specs"):
+            dotted = f"specs.{dotted}"
+        module = importlib.import_module(dotted.removesuffix(".__init__"))
+        if not path.samefile(module.__file__ or path.parent):
+            raise FencepostError(f"its name, {module.__name__}, is taken by {module.__file__}")
+        return module
+    name = f"_fencepost_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise FencepostError("it is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Not through the bytecode cache, which misses an edit made within the same second.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    _make_importable(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _make_importable(*folders: Path) -> None:
+    for folder in map(str, folders):
+        inside_package = Path(folder, "__init__.py").is_file()
+        if folder not in sys.path and not inside_package and not Path(folder).is_relative_to(_HOME / "specs"):
+            sys.path.insert(0, folder)
+
+
+def _require(kind: str, name: str, known: list[str]) -> None:
+    if name not in known:
+        raise FencepostError(unknown(kind, name, known))
+
+
+def _parse(name: str, text: str, default: Size) -> Size:
+    try:
+        if isinstance(default, bool):
+            return {"true": True, "false": False, "1": True, "0": False}[text.strip().lower()]
+        return type(default)(text)
+    except (KeyError, ValueError):
+        raise FencepostError(f"size {name!r} must be of type {type(default).__name__}, not {text!r}") from None

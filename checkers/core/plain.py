@@ -1,0 +1,77 @@
+"""Breadth-first search straight over the interpreter. It is slow and obvious: the fast search is held against it."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from checkers.core.evidence import FAILURES, SpecCrashed, witness
+from checkers.core.result import Result
+from checkers.core.verdicts import conclude, fatal, settled, wanted
+from fsm import LeadsTo, Spec, System, Trace
+from fsm.properties import DEADLOCK
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
+from fsm.specification import as_spec
+from fsm.values import exact
+
+State = tuple[Any, ...]
+
+
+def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, max_states: int | None = None) -> Result:
+    """Check all but liveness, with no reduction. The search ends with the first level that shows a violation."""
+    spec = as_spec(subject)
+    interpreter = Interpreter(spec.system, strict=True)
+    asked, stoppers = wanted(spec, only), fatal(spec.system)
+    start = tuple(map(exact, interpreter.initial))
+    parents: dict[Hashable, tuple[Hashable, int] | None] = {start: None}
+    found: dict[str, Trace] = {}
+    fired: set[tuple[str, str]] = set()
+
+    def path(key: Hashable) -> list[Step]:
+        choices = []
+        while parent := parents[key]:
+            key, choice = parent
+            choices.append(choice)
+        steps: list[Step] = []
+        for choice in reversed(choices):
+            steps.append(interpreter.steps(steps[-1].after if steps else interpreter.initial)[choice])
+        return steps
+
+    def note(name: str, key: Hashable, *last: Step) -> None:
+        if name in asked and name not in found:
+            found[name] = witness(spec, [*path(key), *last], name)
+
+    level, depth = [(start, interpreter.initial)], -1
+    while level and not settled(stoppers, found, len(parents)) and (max_states is None or len(parents) <= max_states):
+        depth += 1
+        following = []
+        for key, state in level:
+            try:
+                in_state = interpreter.found_in_state(state)
+                steps = interpreter.steps(state)
+                in_steps = [interpreter.found_in_step(step) for step in steps]
+                keys = [_key_after(key, step) for step in steps]
+                moving = any(k != key and not step.offer.cause.is_mishap for k, step in zip(keys, steps, strict=True))
+                stuck = not moving and not interpreter.finished(state)
+            except FAILURES as error:
+                raise SpecCrashed(spec, path(key), error) from error
+            for name in [claim.name for claim in in_state] + [DEADLOCK] * stuck:
+                note(name, key)
+            for choice, step in enumerate(steps):
+                fired.update((move.instance, move.row) for move in step.moves)
+                for claim in in_steps[choice]:
+                    note(claim.name, key, step)
+                if keys[choice] not in parents:
+                    parents[keys[choice]] = key, choice
+                    following.append((keys[choice], step.after))
+        level = following
+    live = {claim.name for claim in spec.system.claims if isinstance(claim, LeadsTo)}
+    decided = [] if level else [name for name in asked if name not in live]
+    rows = {f"{interpreter.instances[instance].table.name}: {row}" for instance, row in fired}
+    return conclude(spec, found, asked, decided, rows, states=len(parents), depth=depth)
+
+
+def _key_after(key: tuple[Hashable, ...], step: Step) -> tuple[Hashable, ...]:
+    cells = list(key)
+    for cell, value in step.writes.items():
+        cells[cell] = exact(value)
+    return tuple(cells)

@@ -1,0 +1,61 @@
+"""Holding a spec's functions to depend on nothing but the state."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from types import FrameType
+
+from checkers.core.purity.callables import Callables
+from checkers.core.purity.order import Hooks
+from checkers.core.purity.outside import noticing
+from checkers.core.purity.reach import Reach
+from checkers.core.purity.snapshot import Snapshot
+from fsm import SpecError, System
+from fsm.values import parts_of
+
+
+class Purity:
+    """The guard on one system's functions."""
+
+    def __init__(self, system: System) -> None:
+        callables = Callables(system)
+        self._leaks, self._hooks = callables.leaks, Hooks(callables.functions, callables.caches)
+        try:
+            self._snapshot: Snapshot | None = Snapshot(Reach({}, callables.declared))
+        except SpecError:
+            self._snapshot = None
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Within this, a function that reads something outside the state raises, and sets can be reordered."""
+        # Looking at every call is slow, and most specs can be seen not to need it.
+        with self._hooks.in_place(), noticing(_refuse) if self._leaks else nullcontext():
+            yield
+
+    def doubts(self, values: Iterable[object]) -> list[str]:
+        """What may have swayed the answers so far, on states that are made of these values."""
+        lines = []
+        if self._snapshot is None:
+            lines.append("the functions can reach too much data to tell whether they change any of it")
+        elif change := self._snapshot.change():
+            lines.append(f"a function changed {change.path}, outside the state; no answer may depend on that")
+        unread = [function.__qualname__ for function in self._hooks.unread]
+        parts = (part for value in values for part, _ in parts_of(value)) if unread else ()
+        if any(isinstance(part, frozenset) and len(part) > 1 for part in parts):
+            lines.append(f"{unread[0]} has no source to read, so it was not tried with sets in other orders")
+        return lines
+
+
+def is_in_spec(frame: FrameType) -> bool:
+    """The checkers run other code themselves, but only `fsm` calls a spec's functions."""
+    caller: FrameType | None = frame
+    while caller and (package := str(caller.f_globals.get("__name__")).partition(".")[0]) not in ("fsm", "checkers"):
+        caller = caller.f_back
+    return caller is not None and package == "fsm"
+
+
+def _refuse(what: str, frame: FrameType) -> None:
+    if is_in_spec(frame):
+        raise SpecError(
+            f"a function reads {what}, so it is not pure. Keep that in the state, or bring it in with an event; "
+            "for a free choice, write a `maybe` row"
+        )

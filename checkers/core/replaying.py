@@ -1,0 +1,91 @@
+"""Running a saved trace again, through the plain interpreter."""
+
+import json
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from checkers.core.evidence import FAILURES, SpecCrashed, witness
+from checkers.core.lasso import lasso_witness
+from checkers.core.loading import built, spec_of
+from checkers.core.result import Outcome, PropertyVerdict, Result
+from fsm import Cause, FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
+from fsm.errors import unknown
+from fsm.properties import DEADLOCK
+from fsm.semantics.steps import Step
+
+
+def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:
+    """Violated if the trace's finding recurs, or any other property breaks. Raises Misfit if the trace no longer fits.
+
+    Give a `spec` to replay on that one, instead of the one that the trace names. A file that `conform` saved is
+    played against the implementation that it names.
+    """
+    if not isinstance(trace, Trace):
+        path, trace = trace, Trace.load(trace)
+        if json.loads(Path(path).read_bytes()).get("conformance"):
+            from checkers.conformance import rerun
+
+            return rerun(path)
+    if any(step.cause not in {cause.value for cause in Cause} for step in trace.steps):
+        raise FencepostError("these steps come from real code or a log, not from a spec, so no spec can replay them")
+    walk = Walk(built(spec or spec_of(trace)))
+    spec, finding = walk.spec, trace.finding
+    sentences = spec.system.sentences
+    if finding and finding.property not in sentences:
+        raise Misfit(f"the trace no longer fits: {unknown('property', finding.property, sentences)}")
+    try:
+        walk.follow(trace, partial(_lasso, spec, trace))
+        found = _findings(walk, trace)
+    except FencepostError:
+        raise
+    except FAILURES as error:
+        raise SpecCrashed(spec, walk.steps, error) from error
+    claims = {claim.name: claim for claim in spec.system.claims}
+    goals, gaps = spec.system.goal_names, spec.system.gap_names
+
+    def verdict(name: str) -> PropertyVerdict:
+        claim, recorded = claims.get(name), finding is not None and finding.property == name
+        if name in goals:
+            return "holds" if name in found else "violated" if recorded else "not-checked"
+        if name in found:
+            return "known-gap" if name in gaps and not recorded else "violated"
+        return "not-checked" if isinstance(claim, LeadsTo) and not recorded else "holds"
+
+    outcomes = tuple(Outcome(name, sentence, verdict(name), found.get(name)) for name, sentence in sentences.items())
+    return Result(
+        spec=spec.name,
+        verdict="violated" if any(outcome.verdict == "violated" for outcome in outcomes) else "holds",
+        exhaustive=False,
+        properties=outcomes,
+        sizes=spec.sizes,
+        faults=spec.chosen_faults,
+        runs=1,
+        notes=(f"all {len(trace.steps)} steps fit",),
+    )
+
+
+def _findings(walk: Walk, trace: Trace) -> dict[str, Trace]:
+    interpreter, steps = walk.interpreter, walk.steps
+    lengths = {claim.name: 0 for claim in interpreter.found_in_state(interpreter.initial)}
+    for length, step in enumerate(steps, 1):
+        for name in [c.name for c in interpreter.found_in_step(step)] + [
+            c.name for c in interpreter.found_in_state(step.after)
+        ]:
+            lengths.setdefault(name, length)
+    if interpreter.stuck(walk.state, walk.enabled):
+        lengths[DEADLOCK] = len(steps)
+    found = {name: witness(walk.spec, steps[:length], name) for name, length in lengths.items()}
+    if lasso := _lasso(walk.spec, trace, steps):
+        assert lasso.finding
+        found[lasso.finding.property] = lasso
+    return found
+
+
+def _lasso(spec: Spec, trace: Trace, steps: list[Step]) -> Trace | None:
+    """The trace's endless run, if these steps are one."""
+    if (finding := trace.finding) and finding.loop is not None:
+        for claim in spec.system.claims:
+            if isinstance(claim, LeadsTo) and claim.name == finding.property:
+                return lasso_witness(spec, steps, finding.loop, claim)
+    return None

@@ -1,0 +1,1 @@
+"""Results, specs and traces, for a person to read."""

@@ -1,0 +1,1 @@
+"""What a system means: the plain interpreter, and what it needs."""

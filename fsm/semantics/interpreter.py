@@ -1,0 +1,310 @@
+"""The plain interpreter: from a state to its steps. This is what a system means; every checker must agree."""
+
+from bisect import bisect
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from attrs import evolve
+
+from fsm.errors import NotTotal, SpecError, verdict_of
+from fsm.events import Call, Crashed, Reply, Timeout, To
+from fsm.parts import Channel, Crash, Monitor, Pending, View
+from fsm.properties import Fairness, LeadsTo, StateProperty, StepProperty
+from fsm.semantics.layout import Layout
+from fsm.semantics.steps import Cause, Offer, Step
+from fsm.system import System
+from fsm.table import Move, Table
+from fsm.values import Bag, describe, exact, spliced
+from fsm.world import Cells
+
+MAX_MOVES = 1000  # in one step; more is taken for machines that answer each other without end
+
+# An event on its way into a machine: the machine, the event, the cells where it may wait, and its call.
+Job = tuple[str, Any, tuple[int, ...], Pending | None]
+
+
+class Interpreter(Layout):
+    """Runs a system. A state is a tuple with one value for each of `addresses`.
+
+    A fault may leave a request without a row. Only a `strict` interpreter holds an edited table to being total.
+    """
+
+    def __init__(self, system: System, strict: bool = False) -> None:
+        super().__init__(system)
+        self.system, self.strict = system, strict
+        self.instances = system.instances
+        self.state_claims = [claim for claim in system.claims if isinstance(claim, StateProperty)]
+        self.step_claims = [claim for claim in system.claims if isinstance(claim, StepProperty)]
+        self._judges: dict[tuple[str, type], list[StepProperty]] = {}
+        self._monitors = system.all(Monitor)
+        self._views = system.all(View)
+        start = Step(Offer(Cause.OWN, "", "", None), tuple(self.start), {})
+        self._refresh(start, set(self.instances))
+        self.initial = start.after
+
+    def steps(self, state: Cells) -> list[Step]:
+        """Every step that is possible, whether or not it changes anything."""
+        return [step for source in self.sources for offer in source(state) for step in self.take(offer, state)]
+
+    def take(self, offer: Offer, state: Cells) -> list[Step]:
+        """The outcomes of one offer. There are none if no row takes it."""
+        steps = []
+        branches = list(self._begin(offer, Step(offer, state, {})))
+        while branches:
+            step, jobs = branches.pop()
+            if not jobs:
+                steps.append(step)
+                continue
+            name, event, _, pending = job = jobs[0]
+            table, before = self.instances[name].table, step[self.where[name]]
+            moves = self.moves(name, before, event, pending and pending.event)
+            if not moves and (step.moves or offer.cause is Cause.TIMEOUT):
+                # Dropping the step would hide behaviour, and the search would pass without it.
+                raise SpecError(f"{table.no_row(before, event)}, and it cannot wait; add a row, if only to ignore it")
+            if table.total and (step.moves or offer.cause not in (Cause.OWN, Cause.WAKE)):
+                self._insist_on_a_row(table, before, event, moves)
+            if len(step.moves) >= MAX_MOVES:
+                raise SpecError(f"one step made over {MAX_MOVES} moves: {name} is in a loop of direct links")
+            for move in reversed(moves):
+                branch = step if len(moves) == 1 else Step(offer, state, dict(step.writes), step.moves)
+                if (more := self._follow(branch, job, move)) is not None:
+                    branches.append((branch, jobs[1:] + more))
+        return steps
+
+    def moves(self, name: str, state: Any, event: object, call: object) -> list[Move[Any]]:
+        return self.instances[name].table.moves(state, event, name, call)
+
+    def found_in_state(self, state: Cells) -> list[StateProperty]:
+        """The state properties that this state breaks, and the goals that it reaches."""
+        world = self.world(state)
+        return [claim for claim in self.state_claims if claim.found_in(world)]
+
+    def found_in_step(self, step: Step) -> list[StepProperty]:
+        """The step properties that this step breaks, and the goals that it reaches."""
+        if not self.step_claims:
+            return []
+        world, found = self.world(step.before), list[StepProperty]()
+        for move in step.moves:
+            if (claims := self._judges.get(key := (move.instance, type(move.event)))) is None:
+                claims = self._judges[key] = [claim for claim in self.step_claims if claim.judges(*key)]
+            found += [claim for claim in claims if claim.found_in(move, world) and claim not in found]
+        return found
+
+    def changes_state(self, step: Step) -> bool:
+        return any(exact(value) != exact(step.before[cell]) for cell, value in step.writes.items())
+
+    def finished(self, state: Cells) -> bool:
+        if self.system.finished:
+            return verdict_of(self.system.finished(self.world(state)), "`finished`")
+        for name, instance in self.instances.items():
+            if state[self.where[name]].phase not in instance.table.expand(instance.table.final):
+                return False
+        callers = [cell for cell, address in enumerate(self.addresses) if address[0] == "caller"]
+        if any(state[cell] for cell in callers) or any(p.awaited for c in self.links for p in state[c]):
+            return False
+        may_be_busy = any(instance.table.busy for instance in self.instances.values())
+        return not (may_be_busy and any(self._put_off(o, state) for source in self.sources for o in source(state)))
+
+    def stuck(self, state: Cells, steps: list[Step]) -> bool:
+        """Whether a state with these steps is a deadlock."""
+        moving = any(not step.offer.cause.is_mishap and self.changes_state(step) for step in steps)
+        return not moving and not self.finished(state)
+
+    def duties(self, claim: LeadsTo, step: Step) -> set[tuple[Fairness, Hashable]]:
+        """The fairness that this step satisfies if it changes the state, each with the call that it concerns."""
+        offer = step.offer
+        if offer.cause.is_mishap:
+            return set()
+        call = offer.pending and (offer.homes, offer.cause, exact(offer.pending.event))
+
+        def serves(fair: Fairness) -> bool:
+            if fair.rows:
+                return any(move.instance == fair.instance and move.row in fair.rows for move in step.moves)
+            # What it takes over a direct link is the sender's doing, and its own fairness cannot force the sender.
+            return offer.instance == fair.instance and offer.cause is not Cause.REQUEST
+
+        return {(fair, call) for fair in claim.fair if serves(fair)}
+
+    def differs(self, before: Any, after: Any, attribute: str) -> bool:
+        """Whether a move changed a field. The fast search overrides this, to tell without reading the field."""
+        return exact(getattr(before, attribute)) != exact(getattr(after, attribute))
+
+    def _put_off(self, offer: Offer, state: Cells) -> bool:
+        if offer.cause not in (Cause.REQUEST, Cause.DELIVER, Cause.ANSWER):
+            return False
+        name, machine = offer.instance, state[self.where[offer.instance]]
+        busy = self.instances[name].table.is_busy(machine, offer.event)
+        return busy and not self.moves(name, machine, offer.event, None)
+
+    def _insist_on_a_row(self, table: Table[Any], state: Any, event: object, moves: list[Move[Any]]) -> None:
+        if moves and moves[-1].row not in table.uncertain:
+            return
+        if (self.strict or not table.edited) and table.must_take(state, event):
+            raise NotTotal(
+                f"table {table.name!r} is total, but no row {'is certain to take' if moves else 'takes'} "
+                f"{describe(event)} in {describe(state)}; add a row, if only to refuse it"
+            )
+
+    def _begin(self, offer: Offer, step: Step) -> Iterator[tuple[Step, list[Job]]]:
+        """Do what the network or the crash does, and say what the machines are left to take."""
+        cause, pending = offer.cause, offer.pending
+        if offer.budget is not None:
+            step.writes[offer.budget] = step[offer.budget] - 1
+        if offer.crash:
+            self._crash(step, offer.crash)
+            yield step, []
+            return
+        if pending is None:
+            yield step, [(offer.instance, offer.event, offer.homes, None)]
+            return
+        (home,) = offer.homes
+        link = self.links.get(home)
+        ordered = isinstance(link, Channel) and link.ordered
+        if cause is Cause.DUPLICATE:
+            self._put(step, home, evolve(self._abandoned(home, pending), straggling=ordered), offer.position + 1)
+            yield step, []
+            return
+        if link is None:
+            step.writes[home] = None
+        elif not (cause is Cause.DELIVER and isinstance(link, Channel) and link.keep):
+            step.writes[home] = spliced(step[home], offer.position, offer.position + 1)
+        if cause is Cause.LOSE:
+            yield step, []
+        elif cause is Cause.ANSWER:
+            yield step, [(offer.instance, offer.event, (), None)]
+        elif cause is Cause.TIMEOUT:
+            # Either the call was lost, or it is only slow. A call that has arrived cannot be lost.
+            slow, orphan = Step(offer, step.before, dict(step.writes)), self._abandoned(home, pending)
+            if not orphan.answer or (orphan.late and isinstance(orphan.answer, Reply)):
+                self._put(slow, home, orphan, offer.position)
+                yield slow, [(offer.instance, offer.event, (), None)]
+            if not pending.waits:
+                yield step, [(offer.instance, offer.event, (), None)]
+        elif ordered and cause is Cause.DELIVER:
+            job = (offer.instance, offer.event, offer.homes, evolve(pending, straggling=False))
+            for queue in _next_in_line(step[home]):
+                yield Step(offer, step.before, step.writes | {home: queue}), [job]
+        else:
+            yield step, [(offer.instance, offer.event, offer.homes, pending)]
+
+    def _follow(self, step: Step, job: Job, move: Move[Any]) -> list[Job] | None:
+        """Record a move, and give the jobs that follow from it; None if the environment has no room to wait."""
+        name, _, homes, pending = job
+        jobs: list[Job] = []
+        link = self.links.get(homes[0]) if homes else None
+        if move.waits:
+            waiting = evolve(pending, waits=move.waits) if pending else Pending(move.event, move.waits)
+            if link:
+                self._put(step, homes[0], waiting)
+            elif not homes:
+                raise SpecError(f"row {move.row!r} waits, but {describe(move.event)} is not a call")
+            elif (free := next((cell for cell in homes if step[cell] is None), None)) is not None:
+                step.writes[free] = waiting
+            else:
+                return None
+        elif link and pending and (pending.awaited or pending.late):
+            reply = Reply(link.target, pending.event, move.reply)
+            if isinstance(link, Channel):
+                self._put(step, homes[0], evolve(pending, waits=(), answer=reply))
+            else:
+                jobs.append((link.source, reply, (), None))
+        for view in self._views if move.after is not move.before else ():
+            if view.target == name and self.differs(move.before, move.after, view.attribute):
+                raise SpecError(f"row {move.row!r} changes {view.attribute!r}, which is a read-only view")
+        self._record(step, move)
+        for output in move.sent:
+            jobs += self._route(step, name, output)
+        return jobs
+
+    def _record(self, step: Step, move: Move[Any]) -> None:
+        step.moves += (move,)
+        if move.after is not move.before:
+            step.writes[self.where[move.instance]] = move.after
+            if self._views:
+                self._refresh(step, {move.instance}, reset=type(move.event) is Crashed)
+        for monitor in self._monitors:
+            if (not monitor.of or move.instance in monitor.of) and (
+                monitor.when is None or verdict_of(monitor.when(move), f"`when` of monitor {monitor.name!r}")
+            ):
+                cell = self.where[monitor.name]
+                step.writes[cell] = monitor.update(step[cell], move)
+
+    def _refresh(self, step: Step, changed: set[str], reset: bool = False) -> None:
+        """Bring the views of the changed machines up to date, and in turn the views of those views."""
+        for _ in range(len(self._views) + 2):
+            due = [view for view in self._views if changed.intersection(view.of) or (reset and view.target in changed)]
+            changed = set()
+            for view in due:
+                cell = self.where[view.target]
+                value = view.summary(*[step[self.where[name]] for name in view.of])
+                if exact(value) != exact(getattr(step[cell], view.attribute)):
+                    step.writes[cell] = evolve(step[cell], **{view.attribute: value})
+                    changed.add(view.target)
+            if not changed:
+                return
+        raise SpecError(f"the views of {', '.join(sorted(changed))} keep changing each other")
+
+    def _route(self, step: Step, sender: str, output: object) -> Iterator[Job]:
+        if isinstance(output, To | Call):
+            event = output.event
+            homes = [self.where[sender, output.target]] if (sender, output.target) in self.where else []
+        else:
+            event = output
+            homes = [cell for cell, link in self.links.items() if link.source == sender]
+            homes = [cell for cell in homes if type(event) in self.instances[self.links[cell].target].table.events]
+        if not homes and type(event) not in self.instances[sender].table.commands:
+            raise SpecError(f"{sender} sends {describe(output)}, but no link leads to a machine that takes it")
+        for home in homes:
+            link, pending = self.links[home], Pending(event, awaited=isinstance(output, Call))
+            if not isinstance(link, Channel):
+                yield link.target, event, (home,), pending
+            elif link.keep and pending.awaited:
+                raise SpecError(f"{sender} calls {link.target} over a channel that keeps its messages; use To")
+            else:
+                self._put(step, home, pending)
+
+    def _put(self, step: Step, home: int, pending: Pending, position: int | None = None) -> None:
+        queue, link = step[home], self.links[home]
+        if not (isinstance(link, Channel) and link.keep and exact(pending) in map(exact, queue)):
+            at = len(queue) if position is None else position
+            if queue and type(queue) is Bag:
+                at = bisect(queue, describe(pending), key=describe)
+            step.writes[home] = spliced(queue, at, at, pending)
+
+    def _abandoned(self, home: int, pending: Pending) -> Pending:
+        link = self.links[home]
+        late = isinstance(link, Channel) and link.late_replies and (pending.awaited or pending.late)
+        return evolve(pending, awaited=False, late=late)
+
+    def _crash(self, step: Step, crash: Crash) -> None:
+        for name in crash.targets:
+            instance, before = self.instances[name], step[self.where[name]]
+            after = evolve(instance.initial, **{field: getattr(before, field) for field in instance.table.durable})
+            self._record(step, Move("crash", Crashed(), before, after, instance=name, call=Crashed()))
+        for cell, address in enumerate(self.addresses):
+            if address[0] == "caller" and address[1] in crash.targets:
+                step.writes[cell] = None
+        for cell, link in self.links.items():
+            caller_died, target_died = link.source in crash.targets, link.target in crash.targets
+            if caller_died and target_died and crash.flush:
+                step.writes[cell] = self.start[cell]
+            elif caller_died or target_died:
+                left = []
+                for pending in step[cell]:
+                    if target_died and pending.waits:
+                        pending = evolve(pending, waits=(), answer=Timeout(link.target, pending.event), late=False)
+                    if caller_died:
+                        pending = evolve(pending, awaited=False, late=False)
+                    if not pending.answer or pending.awaited or pending.late:
+                        left.append(pending)
+                step.writes[cell] = type(step[cell])(left)
+
+
+def _next_in_line(queue: tuple[Pending, ...]) -> Iterator[tuple[Pending, ...]]:
+    """After a delivery, a copy at the front may straggle on; or it is next, and holds the rest up until it is taken."""
+    for at, pending in enumerate(queue):
+        if pending.straggling:
+            yield evolve(pending, straggling=False), *spliced(queue, at, at + 1)
+        elif pending.in_flight:
+            break
+    yield queue

@@ -1,0 +1,131 @@
+"""Where each part of a system keeps its value, and what each part offers in a given state."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from fsm.errors import verdict_of
+from fsm.events import Crashed, Own, Timeout
+from fsm.parts import Budget, Channel, Crash, Environment, Link, Monitor, Pending
+from fsm.semantics.steps import Cause, Offer
+from fsm.system import System
+from fsm.values import Bag, exact
+from fsm.world import Address, Cells, World
+
+Source = Callable[[Cells], Sequence[Offer]]
+
+
+class Layout:
+    """The cells of a system's state, and its `sources`: functions that each read little and give offers."""
+
+    def __init__(self, system: System) -> None:
+        self.addresses: list[Address] = []
+        self.start: list[Any] = []
+        self.where: dict[object, Any] = {}
+        self.links: dict[int, Link] = {}
+        for instance in system.instances.values():
+            self.where[instance.name] = self._add(("machine", instance.name), instance.initial)
+        for monitor in system.all(Monitor):
+            self.where[monitor.name] = self._add(("monitor", monitor.name), monitor.initial)
+        for budget in system.budgets:
+            self.where[budget.name] = self._add(("budget", budget.name), budget.size)
+        for link in system.all(Link):
+            cell = self._add(("link", link.source, link.target), () if getattr(link, "ordered", False) else Bag())
+            self.where[link.source, link.target] = cell
+            self.links[cell] = link
+        twins: Counter[tuple[str, str]] = Counter()
+        self._callers: list[tuple[Environment, tuple[int, ...]]] = []
+        for environment in system.all(Environment):
+            twins[label := (environment.target, environment.name)] += 1
+            callers = [("caller", *label, twins[label], k) for k in range(environment.waiting)]
+            homes = tuple(self._add(address, None) for address in callers)
+            self._callers.append((environment, homes))
+            for key in (id(environment), environment):  # equal environments are separate callers all the same
+                self.where[key] = self.where.get(key, ()) + homes
+        self.requests: list[tuple[Environment, list[Offer]]] = []
+        self.sources = list(self._sources(system))
+
+    def world(self, cells: Cells) -> World:
+        return World(self.where, cells)
+
+    def _add(self, address: Address, value: object) -> int:
+        self.addresses.append(address)
+        self.start.append(value)
+        return len(self.start) - 1
+
+    def _sources(self, system: System) -> Iterator[Source]:
+        for name, instance in system.instances.items():
+            for row in instance.table.rows:
+                if Own in row.event:
+                    yield partial(self._if_allowed, Offer(Cause.OWN, name, name, Own(row.name)), None)
+        for environment, homes in self._callers:
+            budget, when = self._cell_of(environment.budget), environment.when
+            request = partial(Offer, Cause.REQUEST, environment.name, environment.target, homes=homes, budget=budget)
+            self.requests.append((environment, offers := list(map(request, environment.events))))
+            for offer in offers:
+                yield partial(self._if_allowed, offer, when and partial(_about, when, offer.event))
+        for cell, address in enumerate(self.addresses):
+            if address[0] == "caller":
+                yield partial(self._wakes, cell, address[2], address[1])
+        for cell, link in self.links.items():
+            yield partial(self._traffic, cell, link)
+            if isinstance(link, Channel) and (link.lose or link.duplicate):
+                yield partial(self._mishaps, cell, link)
+        for crash in system.all(Crash):
+            budget = self._cell_of(crash.budget)
+            offer = Offer(Cause.CRASH, "", ", ".join(crash.targets), Crashed(), budget=budget, crash=crash)
+            yield partial(self._if_allowed, offer, crash.when)
+
+    def _cell_of(self, budget: Budget | None) -> int | None:
+        return None if budget is None or budget.size is None else self.where[budget.name]
+
+    def _if_allowed(self, offer: Offer, when: Callable[[World], bool] | None, cells: Cells) -> Sequence[Offer]:
+        if offer.budget is not None and not cells[offer.budget]:
+            return ()
+        return (offer,) if when is None or verdict_of(when(self.world(cells)), "a `when` of the environment") else ()
+
+    def _wakes(self, cell: int, sender: str, target: str, cells: Cells) -> Sequence[Offer]:
+        pending = cells[cell]
+        return [Offer(Cause.WAKE, sender, target, e, (cell,), pending) for e in pending.waits] if pending else ()
+
+    def _traffic(self, cell: int, link: Link, cells: Cells) -> Sequence[Offer]:
+        offers, blocked = [], False
+        for at, pending in _distinct(cells[cell]):
+            if pending.answer:
+                offers.append(Offer(Cause.ANSWER, link.target, link.source, pending.answer, (cell,), pending, at))
+            elif pending.waits:
+                offers += [Offer(Cause.WAKE, link.source, link.target, e, (cell,), pending, at) for e in pending.waits]
+            elif not blocked:
+                offers.append(Offer(Cause.DELIVER, link.source, link.target, pending.event, (cell,), pending, at))
+                blocked = isinstance(link, Channel) and link.ordered and not pending.straggling
+        return offers
+
+    def _mishaps(self, cell: int, link: Channel, cells: Cells) -> Sequence[Offer]:
+        def affords(budget: Budget | None) -> bool:
+            return budget is not None and cells[self.where[budget.name]] != 0
+
+        may_lose, may_duplicate = affords(link.lose), affords(link.duplicate)
+        lose, duplicate = self._cell_of(link.lose), self._cell_of(link.duplicate)
+        offers = []
+        for at, pending in _distinct(cells[cell] if may_lose or may_duplicate else ()):
+            offer = partial(Offer, homes=(cell,), pending=pending, position=at)
+            if may_lose and pending.awaited:
+                timeout = Timeout(link.target, pending.event)
+                offers.append(offer(Cause.TIMEOUT, link.target, link.source, timeout, budget=lose))
+            elif may_lose and not pending.waits:
+                offers.append(offer(Cause.LOSE, link.source, link.target, pending.event, budget=lose))
+            if may_duplicate and pending.in_flight:
+                offers.append(offer(Cause.DUPLICATE, link.source, link.target, pending.event, budget=duplicate))
+        return offers
+
+
+def _distinct(queue: tuple[Pending, ...]) -> Iterator[tuple[int, Pending]]:
+    """What is in a link, with its position. Of like messages in a bag one will do, since each leaves the same bag."""
+    for at, pending in enumerate(queue):
+        if not (at and type(queue) is Bag and pending == queue[at - 1] and exact(pending) == exact(queue[at - 1])):
+            yield at, pending
+
+
+def _about(when: Callable[[World, Any], bool], event: object, world: World) -> bool:
+    return when(world, event)

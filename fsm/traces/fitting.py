@@ -1,0 +1,80 @@
+"""The runs that a trace may stand for. Steps can look alike in a trace, and yet lead to different states."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from attrs import frozen
+
+from fsm.properties import DEADLOCK, LeadsTo
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
+from fsm.traces.trace import Trace, TraceStep, record_step
+from fsm.values import exact
+
+
+@frozen(eq=False)
+class Fit:
+    """A run whose steps have the causes, events and rows of a trace's. `marks` are what it has shown on the way."""
+
+    state: tuple[Any, ...]
+    marks: frozenset[Hashable] = frozenset()
+    differences: int = 0  # in the rest of what the trace tells
+    last: "tuple[Fit, Step] | None" = None
+
+    @property
+    def steps(self) -> list[Step]:
+        steps, last = [], self.last
+        while last:
+            steps.append(last[1])
+            last = last[0].last
+        return steps[::-1]
+
+
+def fits(interpreter: Interpreter, state: tuple[Any, ...], trace: Trace) -> Iterator[list[Fit]]:
+    """For each step of the trace, the runs that fit so far, the closest first. After the last that has any, it ends.
+
+    Of the runs that come to one state with the same marks only the closest is kept, so they stay few.
+    """
+    runs = [Fit(state)]
+    for number, told in enumerate(trace.steps):
+        following: dict[Hashable, Fit] = {}
+        for run in runs:
+            for step in interpreter.steps(run.state):
+                if step.offer.cause.value != told.cause or step.rows != tuple(move.row for move in told.moves):
+                    continue
+                if _identity(seen := record_step(interpreter, step)) == _identity(told):
+                    differences = run.differences + (seen != told) + (seen.under_way != told.under_way)
+                    marks = run.marks.union(_marks(interpreter, trace, number, step))
+                    key = exact(step.after), marks
+                    if key not in following or differences < following[key].differences:
+                        following[key] = Fit(step.after, marks, differences, (run, step))
+        if not (runs := sorted(following.values(), key=lambda run: run.differences)):
+            return
+        yield runs
+
+
+def shows(interpreter: Interpreter, run: Fit, trace: Trace) -> bool:
+    """Whether a run breaks or reaches what the trace did, as far as single states and steps can tell."""
+    name = trace.finding and trace.finding.property
+    if name == DEADLOCK:
+        return interpreter.stuck(run.state, interpreter.steps(run.state))
+    return name in run.marks
+
+
+def _identity(step: TraceStep) -> object:
+    return step.sender, step.instance, step.event, [(move.instance, move.call) for move in step.moves[:1]]
+
+
+def _marks(interpreter: Interpreter, trace: Trace, number: int, step: Step) -> Iterator[Hashable]:
+    """All that the trace's finding depends on, besides the last state."""
+    if (finding := trace.finding) is None:
+        return
+    found: list[Any] = [*interpreter.found_in_step(step), *interpreter.found_in_state(step.after)]
+    yield from (claim.name for claim in found if claim.name == finding.property)
+    for claim in interpreter.system.claims:
+        if isinstance(claim, LeadsTo) and claim.name == finding.property and finding.loop is not None:
+            world = interpreter.world(step.before)
+            yield number, *(test.found_in(world) for case in claim.cases() for test in case)
+            if number >= finding.loop:
+                yield number == finding.loop, exact(step.before)
+                yield from interpreter.duties(claim, step)

@@ -1,0 +1,107 @@
+"""Walking a spec one chosen step at a time: for scenario tests, and for people."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fsm.errors import FencepostError
+from fsm.parts import Instance, name_of
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Cause, Step
+from fsm.specification import Spec, as_spec
+from fsm.system import System
+from fsm.traces.fitting import Fit, fits, shows
+from fsm.traces.story import headline
+from fsm.traces.trace import Trace, record, record_step
+from fsm.values import exact
+from fsm.world import World
+
+
+class Misfit(FencepostError):
+    """The step that was asked for is not possible here, or several are."""
+
+
+class Walk:
+    """A position in a spec, and the steps that led there."""
+
+    def __init__(self, spec: Spec | System) -> None:
+        self.spec = as_spec(spec)
+        self.interpreter = Interpreter(self.spec.system)
+        self.steps: list[Step] = []
+
+    @property
+    def state(self) -> tuple[Any, ...]:
+        return self.steps[-1].after if self.steps else self.interpreter.initial
+
+    @property
+    def world(self) -> World:
+        return self.interpreter.world(self.state)
+
+    @property
+    def enabled(self) -> list[Step]:
+        return self.interpreter.steps(self.state)
+
+    @property
+    def violated(self) -> list[str]:
+        """The always-properties, known gaps among them, that the walk has broken so far."""
+        interpreter = self.interpreter
+        found: list[Any] = interpreter.found_in_state(interpreter.initial)
+        for step in self.steps:
+            found += [*interpreter.found_in_step(step), *interpreter.found_in_state(step.after)]
+        return list(dict.fromkeys(claim.name for claim in found if not claim.sought))
+
+    def take(
+        self,
+        row: str | None = None,
+        *,
+        event: object = None,
+        call: object = None,
+        by: Instance[Any] | str | None = None,
+        cause: Cause | None = None,
+    ) -> Step:
+        """Take the one enabled step that fits all that is given. `event` and `call` may be values or classes."""
+
+        def suits(wanted: object, value: object) -> bool:
+            return wanted is None or wanted == value or wanted is type(value)
+
+        enabled = self.enabled
+        matches = {
+            (exact(step.after), step.rows, exact(step.reply)): step
+            for step in reversed(enabled)
+            if (row is None or row in step.rows)
+            and suits(event, step.offer.event)
+            and suits(call, step.offer.pending.event if step.offer.pending else step.offer.event)
+            and (by is None or name_of(by) == step.offer.instance)
+            and cause in (None, step.offer.cause)
+        }
+        if len(matches) != 1:
+            options = "".join(f"\n  {self._label(step)}" for step in matches.values() or enabled)
+            problem = "several steps fit" if matches else "no step fits; these are enabled"
+            raise Misfit(f"step {len(self.steps) + 1}: {problem}:{options}")
+        self.steps += matches.values()
+        return self.steps[-1]
+
+    def follow(self, trace: Trace, prefer: Callable[[list[Step]], object] | None = None) -> None:
+        """Take the steps of a trace. Each must have the same cause and event, and fire the same rows.
+
+        If several runs fit, it takes the closest that shows the trace's finding, or that `prefer` accepts.
+        """
+        interpreter, runs, count = self.interpreter, [Fit(self.state)], 0
+        try:
+            for runs in fits(interpreter, self.state, trace):  # noqa: B007
+                count += 1
+            if len(runs) > 1 and count == len(trace.steps):
+                runs.sort(key=lambda run: not (shows(interpreter, run, trace) or (prefer and prefer(run.steps))))
+        finally:
+            self.steps += runs[0].steps
+        for told in trace.steps[count:]:
+            rows = ", ".join(repr(move.row) for move in told.moves)
+            raise Misfit(f"the trace no longer fits at step {len(self.steps) + 1}: {headline(told)} (row {rows})")
+
+    def back(self) -> None:
+        del self.steps[-1:]
+
+    def trace(self) -> Trace:
+        return record(self.spec, self.steps)
+
+    def _label(self, step: Step) -> str:
+        return f"{headline(record_step(self.interpreter, step))}  {list(step.rows)}"

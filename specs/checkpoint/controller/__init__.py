@@ -1,0 +1,1 @@
+"""The controller, which takes every participant through a checkpoint. Begin with `table.py`."""

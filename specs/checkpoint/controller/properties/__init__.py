@@ -1,0 +1,1 @@
+"""What the controller promises, stated apart from the rows."""

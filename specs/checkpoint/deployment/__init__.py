@@ -1,0 +1,1 @@
+"""The three lifecycles together, with crashes and recovery."""

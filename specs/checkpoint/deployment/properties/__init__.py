@@ -1,0 +1,1 @@
+"""What a deployment promises, stated apart from the rows."""

@@ -1,0 +1,70 @@
+"""What survives a crash."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fsm import Always, AlwaysStep, Crashed, Instance, Monitor, Move, Own, SometimesStep, World
+from specs.checkpoint.controller.peers import Peer, manifest
+from specs.checkpoint.controller.state import Controller, Phase, Publish, Recover, RestoredFrom
+from specs.checkpoint.controller.table import FREE
+
+Step = Move[Controller]
+Peers = Sequence[Instance[Peer]]
+
+
+def has_read(controller: Instance[Controller], peer: Instance[Peer]) -> Monitor[str | None]:
+    """The id in the manifest that a participant has read since the controller was last free."""
+
+    def matters(move: Move[Any]) -> bool:
+        return isinstance(move.reply, RestoredFrom) if move.instance == peer.name else move.after.phase in FREE
+
+    def update(_: str | None, move: Move[Any]) -> str | None:
+        return move.reply.source if move.instance == peer.name else None
+
+    return Monitor(f"{peer.name} read", None, update, of=(controller, peer), when=matters)
+
+
+def last_published(controller: Instance[Controller]) -> Monitor[str | None]:
+    def update(_: str | None, move: Step) -> str | None:
+        return move.before.checkpoint_id
+
+    return Monitor("last published", None, update, of=controller, when=lambda move: isinstance(move.event, Publish))
+
+
+def is_recovering(controller: Instance[Controller]) -> Monitor[bool]:
+    """Whether the restore under way is a recovery, and not of a directory that the trainer chose."""
+
+    def matters(move: Step) -> bool:
+        return isinstance(move.event, Recover | Crashed) or move.after.phase in FREE
+
+    return Monitor("recovering", False, lambda _, move: isinstance(move.event, Recover), of=controller, when=matters)
+
+
+def sources(world: World, peers: Peers) -> set[str | None]:
+    return {world[f"{peer.name} read"] for peer in peers}
+
+
+def published_is_on_disk(controller: Instance[Controller], peers: Peers) -> Always:
+    def test(world: World) -> bool:
+        saved = world[controller].published
+        return saved is None or all(manifest(world[peer], saved.directory) == saved.checkpoint_id for peer in peers)
+
+    sentence = "Every participant has the manifest of the published checkpoint in that checkpoint's directory."
+    return Always("published-is-on-disk", sentence, test)
+
+
+def recovers_last_published(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
+    def test(move: Step, world: World) -> bool:
+        if move.before.phase is not Phase.RESTORING or not world["recovering"]:
+            return True
+        return move.after.phase is not Phase.RESTORED or sources(world, peers) == {world["last published"]}
+
+    sentence = "When a recovery succeeds, every participant has read the checkpoint that was published last."
+    return AlwaysStep("recovers-last-published", sentence, test, of=controller, on=Own)
+
+
+def can_recover(controller: Instance[Controller], crashes: int) -> SometimesStep:
+    def test(move: Step, world: World) -> bool:
+        return move.after.phase is Phase.RESTORED and world["recovering"] and world["crashes"] < crashes
+
+    return SometimesStep("can-recover", "A recovery succeeds after a crash.", test, of=controller, on=Own)

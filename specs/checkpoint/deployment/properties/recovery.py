@@ -1,0 +1,155 @@
+"""What a rollout is promised across checkpoints, crashes and restores."""
+
+from typing import Any
+
+from attrs import evolve, frozen
+
+from fsm import Always, AlwaysStep, Crashed, LeadsTo, Monitor, Move, SometimesStep, Strong, Weak, World
+from specs.checkpoint.deployment.driver import COMMITTING, PREPARING, Cut, Rollout, Setup
+from specs.checkpoint.session import events as ev
+from specs.checkpoint.session.environment import PROGRESS as SESSION_STEPS
+from specs.checkpoint.session.environment import TASK
+from specs.checkpoint.session.state import Record, Session, Stage
+from specs.checkpoint.session.table import GONE, LIVE
+
+
+@frozen
+class Generated:
+    """Whether the agent has taken in a reply: by now, by the open checkpoint's cut, and by the published one's.
+
+    It is kept apart from the records, so that a record which leaves the reply out is found out.
+    """
+
+    now: bool = False
+    at_cut: bool = False
+    published: bool = False
+
+
+def bears_on_reply(move: Move[Any]) -> bool:
+    if move.instance == "driver":
+        return move.row in ("publish", "abort", "hear the end")
+    if isinstance(move.event, ev.ModelReplied | ev.WakeActivation):
+        return move.after.retained is not None and move.before.retained is None
+    return isinstance(move.event, ev.Failed | ev.Export | Crashed)
+
+
+def follow_reply(seen: Generated, move: Move[Any]) -> Generated:
+    if move.instance == "driver":
+        published = {"publish": seen.at_cut, "abort": seen.published, "hear the end": False}[move.row]
+        return Generated(seen.now, False, published)
+    if isinstance(move.event, Crashed):
+        return Generated(seen.published, False, seen.published)
+    if isinstance(move.event, ev.Export):
+        return evolve(seen, at_cut=seen.now and not move.before.restart)
+    return evolve(seen, now=not isinstance(move.event, ev.Failed))
+
+
+GENERATED = Monitor("generated", Generated(), follow_reply, of=("session", "driver"), when=bears_on_reply)
+
+
+def never_generates_again(move: Move[Session], world: World) -> bool:
+    return not any(isinstance(command, ev.CallModel) for command in move.sent) or not world[GENERATED].now
+
+
+def does_not_redo(move: Move[Session], world: World) -> bool:
+    return never_generates_again(move, world) or move.before.phase in GONE
+
+
+def is_not_refused(move: Move[Session], _: World) -> bool:
+    if isinstance(move.event, ev.Failed):
+        return not isinstance(move.event.error, ev.Refused)
+    if isinstance(move.event, ev.Run) and (move.event.body != TASK or move.reply == ev.ALREADY_RUNNING):
+        return True  # a /run with another body was sent by mistake, and the rollout's own may have come second
+    return move.reply is None
+
+
+def is_exported(move: Move[Session], _: World) -> bool:
+    if move.reply is not None:
+        return bool(move.reply.attempt == move.before.attempt)
+    return move.before.phase not in LIVE or move.before.restart
+
+
+def cuts_fit(world: World) -> bool:
+    driver = world["driver"]
+    if driver.phase is not COMMITTING or not isinstance(saved := driver.agent_cut, Record):
+        return True
+    if world["session"].restart:
+        return False
+    if saved.episode is None or saved.episode.next not in (Stage.MODEL, Stage.VERIFY):
+        return True
+    return driver.resources_cut in (Cut.PENDING, saved.attempt) or world["setup"].phase is Setup.SKIP_VERIFY
+
+
+# Checkpoints may come without end, so whatever a closed admission holds up needs strong fairness.
+DRIVER_STEPS = (
+    "restore", "start from input", "prepare agent", "prepare resources", "all prepared", "commit agent",
+    "commit resources", "publish", "resume resources", "resume agent", "resume model",
+)  # fmt: skip
+FAIR = (
+    Weak("setup"),
+    Weak("driver", *DRIVER_STEPS),
+    Strong("driver", "send /run"),
+    Strong("session", *SESSION_STEPS),
+    Strong("model", "admit waiter", "release reply", "hold reply", "send reply"),
+    Strong("resources"),
+    Weak("session"),
+    Weak("shell"),
+    Weak("loopback"),
+    Weak("line"),
+)
+
+NO_LOSS = AlwaysStep(
+    "no-loss",
+    "No server refuses a rollout, before or after a restore: it fails only if the network or the model fails it.",
+    is_not_refused,
+    of="session",
+    on=(ev.Failed, ev.Run, ev.Install),
+)
+NO_LOSS_AT_EXPORT = AlwaysStep(
+    "no-loss-at-export",
+    "Every session but a restart is exported under its own attempt, claimed or not.",
+    is_exported,
+    of="session",
+    on=ev.Export,
+)
+NO_REDO = AlwaysStep(
+    "no-redo",
+    "A reply that the agent took in, in this process or before the published cut, is not generated again, "
+    "provided that no step has failed since, the episode is no restart, and its /run has not ended.",
+    does_not_redo,
+    of="session",
+)
+ONE_CUT = Always(
+    "one-cut",
+    "A saved episode is no restart, and the resources server saves the session that its boundary needs, "
+    "provided that the agent is prepared first.",
+    cuts_fit,
+)
+PROGRESS = LeadsTo(
+    "progress",
+    "A prepare ends without needing an abort, provided that every admitted request is served.",
+    lambda world: world["driver"].phase in PREPARING,
+    lambda world: world["driver"].phase not in PREPARING,
+    fair=FAIR,
+)
+ROLLOUT_FINISHES = LeadsTo(
+    "rollout-finishes",
+    "Once crashes and failures stop, the rollout ends, even if checkpoints never do.",
+    lambda world: world["driver"].rollout is not Rollout.ENDED,
+    lambda world: world["driver"].rollout is Rollout.ENDED,
+    fair=FAIR,
+)
+REPLY_REUSED = SometimesStep(
+    "saved-reply-reused",
+    "A replacement is given the reply that was saved for its predecessor.",
+    lambda move, _: move.row == "reuse reply" and move.event.caller.name == "/run" and move.before.caller is None,
+    of="session",
+    on=ev.Invoke,
+)
+UNCLAIMED_SAVED = SometimesStep(
+    "unclaimed-saved-again",
+    "Restored state is saved again before its replacement has come.",
+    lambda move, _: move.before.unclaimed and move.reply is not None,
+    of="session",
+    on=ev.Export,
+)

@@ -1,0 +1,1 @@
+"""Each module's `spec` is the built-in spec `checkpoint.<module>`."""

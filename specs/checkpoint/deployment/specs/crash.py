@@ -1,0 +1,52 @@
+"""A whole deployment crashes, and recovers from what is on disk."""
+
+import fsm
+from fsm import Budget, Channel, Crash, Instance, System
+from specs.checkpoint.controller.peers import DISK, controller_of, kinds
+from specs.checkpoint.controller.state import Publish, Recover
+from specs.checkpoint.controller.table import COMMITTED, HOLDING, PREPARED
+from specs.checkpoint.controller.trainer import Trainer, checkpoint_ids
+from specs.checkpoint.deployment.faults import FAULTS
+from specs.checkpoint.deployment.gaps import unchecked_source
+from specs.checkpoint.deployment.properties import crash
+from specs.checkpoint.participant.events import Commit, Episode, Prepare, Restore, Resume
+
+SCOPE = frozenset({Episode("r")})
+SHARED = "shared"
+
+
+@fsm.spec("checkpoint.crash", faults=FAULTS)
+def spec(participants: int = 2, ids: int = 3, crashes: int = 1, mishaps: int = 0) -> System:
+    """Everything crashes at any moment, and recovers from the last published checkpoint.
+
+    A checkpoint goes to a directory of its own, or to one that is used again. Each timeout is one of the `mishaps`.
+    """
+    peers = [Instance(name, DISK) for name in kinds(participants)]
+    controller = controller_of(peers)
+    trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
+    published = crash.last_published(controller)
+    return System(
+        [
+            controller,
+            *peers,
+            *(Channel(controller, peer, lose=budget) for peer in peers),
+            *(crash.has_read(controller, peer) for peer in peers),
+            published,
+            crash.is_recovering(controller),
+            trainer.used,
+            trainer.begins(Prepare, lambda each: Restore(each, SHARED, SCOPE)),
+            trainer.begins(Recover, once=published),
+            trainer.asks(lambda each: Commit(each, f"only-{each}", SCOPE), [PREPARED]),
+            trainer.asks(lambda each: Commit(each, SHARED, SCOPE), [PREPARED]),
+            trainer.asks(Resume, HOLDING),
+            trainer.tells(Publish(), [COMMITTED]),
+            Crash([controller, *peers], budget=Budget("crashes", crashes), flush=True),
+        ],
+        [
+            crash.published_is_on_disk(controller, peers),
+            crash.recovers_last_published(controller, peers),
+            crash.can_recover(controller, crashes),
+        ],
+        gaps=[unchecked_source(controller, peers)],
+        shares_tables=True,
+    )

@@ -1,0 +1,123 @@
+"""One rollout of the tool-simulation agent, through checkpoints, crashes and restores."""
+
+from typing import Any
+
+import fsm
+from fsm import Budget, Channel, Crash, Environment, Instance, Link, System, View, World
+from specs.checkpoint.deployment import driver as drivers
+from specs.checkpoint.deployment.couriers import LINE, LOOPBACK, SHELL
+from specs.checkpoint.deployment.driver import DRIVER, SETUP, Rollout, Setup
+from specs.checkpoint.deployment.properties import recovery as promises
+from specs.checkpoint.session import events as ev
+from specs.checkpoint.session import model as models
+from specs.checkpoint.session import resources as servers
+from specs.checkpoint.session.environment import REPLY, Caller
+from specs.checkpoint.session.faults import OF_RECOVERY
+from specs.checkpoint.session.gaps import HIDDEN_OWNER, LATE_DUPLICATE, OTHER_TASK
+from specs.checkpoint.session.properties.promises import FROZEN, SINGLE_OWNER
+from specs.checkpoint.session.resources import Mode
+from specs.checkpoint.session.state import blocks
+from specs.checkpoint.session.table import RESTORED, SESSION
+
+setup = Instance("setup", SETUP)
+driver = Instance("driver", DRIVER)
+session = Instance("session", SESSION)
+model = Instance("model", models.MODEL)
+resources = Instance("resources", servers.RESOURCES)
+shell = Instance("shell", SHELL)
+loopback = Instance("loopback", LOOPBACK)
+line = Instance("line", LINE)
+
+
+def governed(target: Instance[Any], closed: tuple[drivers.Phase, ...]) -> list[View]:
+    return [
+        View(target, "closed", driver, lambda state: state.phase in closed),
+        View(target, "mark", driver, lambda state: state.mark),
+    ]
+
+
+VIEWS = [
+    *governed(model, drivers.MODEL_CLOSED),
+    *governed(session, drivers.AGENT_CLOSED),
+    *governed(resources, drivers.RESOURCES_CLOSED),
+    View(session, "skip_verification", setup, lambda s: s.phase is Setup.SKIP_VERIFY),
+    View(resources, "replay_verify", setup, lambda s: s.phase is not Setup.WAIT_VERIFY),
+    View(resources, "mode", setup, lambda s: Mode.RESTART_ONLY if s.phase is Setup.RESTART_ONLY else Mode.EXPORTED),
+]
+
+
+def is_due(world: World, event: object) -> bool:
+    """Whether what the driver waits for has come about."""
+    match event, world[driver].phase:
+        case drivers.Boot(), drivers.Phase.DOWN:
+            return world[setup].phase is not Setup.UNDECIDED
+        case drivers.Ready(), drivers.Phase.PREPARING_MODEL:
+            return not models.blocks(world[model])
+        case (drivers.Ready(), drivers.Phase.PREPARING_AGENT) | (drivers.CommitAgent(), drivers.Phase.COMMITTING):
+            return not blocks(world[session])
+        case (drivers.Ready(), drivers.Phase.PREPARING_RESOURCES) | (
+            drivers.CommitResources(),
+            drivers.Phase.COMMITTING,
+        ):
+            return not servers.blocks(world[resources])
+    return False
+
+
+def may_stray(world: World, event: ev.Invoke | ev.Run) -> bool:
+    if isinstance(event, ev.Run):
+        return world[session].phase is RESTORED and world[session].attempt == event.attempt
+    return event.attempt <= world[shell].dispatched and world[driver].phase is not drivers.DOWN
+
+
+def may_crash(world: World) -> bool:
+    return world[driver].rollout is not Rollout.ENDED and world[driver].phase is not drivers.DOWN
+
+
+@fsm.spec("checkpoint.recovery", faults=OF_RECOVERY)
+def spec(crashes: int = 1, mishaps: int = 1) -> System:
+    """A rollout runs through any number of checkpoints, and continues from the last published one after a crash.
+
+    A mishap is a resources call that times out, a model call that fails, a duplicate self-dispatch of this attempt or
+    an earlier one, or a replacement that is sent with another body. A resources handler may fail at any time.
+    """
+    mishap = Budget("mishaps", mishaps)
+    attempts = range(crashes + 1)
+    duplicates = [ev.Invoke(n, Caller(f"duplicate {k + 1}", n)) for k in range(mishaps) for n in attempts]
+    strays = [*duplicates, *(ev.Run(n, "another task") for n in attempts[1:])]
+    machines: list[Instance[Any]] = [driver, session, model, resources, shell, loopback, line]
+    awaited = [drivers.Boot(), drivers.Ready(), drivers.CommitAgent(), drivers.CommitResources()]
+    return System(
+        [
+            setup,
+            *machines,
+            *VIEWS,
+            promises.GENERATED,
+            *(Link(driver, session), Link(session, driver), Link(driver, resources)),
+            *(Link(session, shell), Link(shell, session), Channel(shell, resources, lose=mishap)),
+            *(Channel(session, loopback), Link(loopback, session)),
+            *(Channel(session, line), Link(line, model), Link(model, line), Channel(line, session)),
+            Environment(driver, [drivers.Checkpoint(), drivers.Abort()], name="trainer"),
+            Environment(driver, awaited, name="control plane", when=is_due),
+            Environment(session, [ev.WakeRun(), ev.WakeActivation()], name="control plane"),
+            Environment(model, models.Reopened(), name="control plane"),
+            Environment(model, models.Inferred(REPLY), name="worker"),
+            Environment(model, models.InferenceFailed("model error"), name="worker", budget=mishap),
+            Environment(session, strays, name="stray", when=may_stray, budget=mishap, waiting=max(mishaps, 1)),
+            Crash(machines, budget=Budget("crashes", crashes), when=may_crash, flush=True),
+        ],
+        [
+            FROZEN,
+            SINGLE_OWNER,
+            promises.NO_LOSS,
+            promises.NO_LOSS_AT_EXPORT,
+            promises.NO_REDO,
+            promises.ONE_CUT,
+            promises.PROGRESS,
+            promises.ROLLOUT_FINISHES,
+            promises.REPLY_REUSED,
+            promises.UNCLAIMED_SAVED,
+        ],
+        gaps=[LATE_DUPLICATE, OTHER_TASK, HIDDEN_OWNER],
+        finished=lambda world: world[driver].rollout is Rollout.ENDED,
+        shares_tables=True,
+    )

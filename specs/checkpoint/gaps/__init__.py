@@ -1,1 +1,0 @@
-"""Stronger properties that the protocol does not have, each with a change that gives it."""

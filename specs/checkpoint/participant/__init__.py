@@ -1,0 +1,1 @@
+"""One server's control plane. Begin with `table.py`."""

@@ -1,0 +1,1 @@
+"""What a participant promises, stated apart from the rows."""

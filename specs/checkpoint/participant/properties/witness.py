@@ -1,0 +1,165 @@
+"""What a witness knows who sees a participant's calls, replies, commands and failures, but none of its fields."""
+
+from typing import TypeAlias
+
+from attrs import evolve, frozen
+
+from fsm import Monitor, Own
+from specs.checkpoint.participant.commands import (
+    CloseAdmission,
+    OpenAdmission,
+    Start,
+    StartCleanup,
+    StartExport,
+    StartInstall,
+    StartWrite,
+    StopCommit,
+)
+from specs.checkpoint.participant.events import (
+    Cancelled,
+    Close,
+    Commit,
+    Episode,
+    LeaseExpired,
+    Prepare,
+    Reopen,
+    Request,
+    Restore,
+    Resume,
+)
+from specs.checkpoint.participant.properties.history import Member, Step, flag, sends
+from specs.checkpoint.participant.replies import CommitReply, Phase, PrepareReply, RestoreReply
+from specs.checkpoint.participant.table import FAILURES, PARTICIPANT
+
+Flag: TypeAlias = Monitor[bool]
+
+
+def fails(move: Step) -> bool:
+    """A job or a command raised. A `maybe` row is how the model says so."""
+    return move.row in FAILURES
+
+
+def opens(move: Step) -> bool:
+    return sends(move, OpenAdmission)
+
+
+def fails_to_reopen(move: Step) -> bool:
+    """A checkpoint was to end, and all was done for that but the opening, which raised."""
+    ending = isinstance(move.call, Resume | LeaseExpired) or isinstance(move.event, Cancelled)
+    return ending and fails(move) and job_that_ends(move) is None
+
+
+def serves(move: Step) -> bool:
+    """The move belongs to a call that keeps the lock while it waits."""
+    return isinstance(move.call, Request | LeaseExpired) and not isinstance(move.call, Prepare)
+
+
+def call_under_way(participant: Member) -> Flag:
+    return Monitor("under way", False, lambda _, move: bool(move.waits), of=participant, when=serves)
+
+
+def episodes_held(participant: Member) -> Flag:
+    """Whether the server has been left with admission closed. A close that raises may have got half way."""
+
+    def closes(move: Step) -> bool:
+        return sends(move, CloseAdmission) or (isinstance(move.event, Prepare | Close) and fails(move))
+
+    return flag("episodes held", participant, on=closes, off=opens)
+
+
+def restore_unsettled(participant: Member) -> Flag:
+    """A restore got as far as closing admission, and since then none has succeeded and nothing has opened it."""
+    return flag(
+        "restore unsettled",
+        participant,
+        on=lambda move: isinstance(move.event, Close),
+        off=lambda move: opens(move) or isinstance(move.reply, RestoreReply),
+    )
+
+
+def restore_failure(participant: Member) -> Monitor[str | None]:
+    """The step at which the restore that is under way has failed, until its caller is told."""
+    return Monitor(
+        "restore failure",
+        None,
+        lambda _, move: type(move.event).__name__ if move.waits else None,
+        of=participant,
+        when=lambda move: isinstance(move.call, Restore) and (fails(move) or isinstance(move.event, Reopen)),
+    )
+
+
+@frozen
+class Told:
+    """The open checkpoint, as its callers know it. `arguments` are those of its export or its restore."""
+
+    checkpoint_id: str | None = None
+    phase: Phase = Phase.IDLE
+    arguments: tuple[str, frozenset[Episode] | None] | None = None
+
+
+def told(participant: Member) -> Monitor[Told]:
+    def is_news(move: Step) -> bool:
+        if isinstance(move.call, Prepare):
+            accepted = isinstance(move.event, Prepare) and bool(move.waits)
+            return accepted or isinstance(move.reply, PrepareReply) or opens(move)
+        succeeded = isinstance(move.call, Commit | Restore) and isinstance(move.reply, CommitReply | RestoreReply)
+        return succeeded or opens(move) or sends(move, StartExport)
+
+    def update(now: Told, move: Step) -> Told:
+        call, reply = move.call, move.reply
+        if opens(move):
+            return Told()
+        if isinstance(call, Prepare) and reply is None:
+            return Told(call.checkpoint_id, Phase.PREPARING)
+        if isinstance(reply, PrepareReply):
+            return evolve(now, phase=reply.phase) if now == Told(call.checkpoint_id, Phase.PREPARING) else now
+        return Told(call.checkpoint_id, reply.phase if reply else now.phase, (call.directory, call.scope))
+
+    return Monitor("told", Told(), update, of=participant, when=is_news)
+
+
+def job(kind: type[Start]) -> str:
+    """Jobs go by the name of the event that ends them."""
+    return kind.ends_with.__name__
+
+
+EXPORT, WRITE, CLEANUP, INSTALL = map(job, (StartExport, StartWrite, StartCleanup, StartInstall))
+JOBS = frozenset(map(job, Start.__subclasses__()))
+SAVE = frozenset({EXPORT, WRITE})
+_LASTING = SAVE | {CLEANUP, INSTALL}  # nobody comes back to the others once their request is answered
+
+
+def job_that_ends(move: Step) -> str | None:
+    """A job that was left behind ends as an Own step, which stands for its event."""
+    kind = PARTICIPANT.row(move.row).event[0] if isinstance(move.event, Own) else type(move.event)
+    return kind.__name__ if kind.__name__ in JOBS else None
+
+
+def jobs_started(move: Step) -> frozenset[str]:
+    return frozenset(job(type(command)) for command in move.sent if isinstance(command, Start))
+
+
+@frozen
+class Jobs:
+    """The jobs that the server has been told to start. Those that are `done` have succeeded, and are still of use."""
+
+    running: frozenset[str] = frozenset()
+    done: frozenset[str] = frozenset()
+
+    def after(self, move: Step) -> "Jobs":
+        running, done = self.running, self.done
+        if (ended := job_that_ends(move)) in running:
+            running, done = running - {ended}, done if fails(move) else done | {ended}
+        if sends(move, StopCommit) or fails_to_reopen(move):
+            running, done = running - SAVE, done if WRITE in done else done - SAVE
+        started = jobs_started(move)
+        running, done = running | started, frozenset() if opens(move) else done - started - {INSTALL}
+        return Jobs(running & _LASTING, done & _LASTING) if serves(move) and not move.waits else Jobs(running, done)
+
+
+def jobs(participant: Member) -> Monitor[Jobs]:
+    def is_news(move: Step) -> bool:
+        resumed = serves(move) and not isinstance(move.event, Request | LeaseExpired)
+        return resumed or bool(move.sent) or fails(move) or isinstance(move.event, Own)
+
+    return Monitor("jobs", Jobs(), Jobs.after, of=participant, when=is_news)

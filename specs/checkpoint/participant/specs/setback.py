@@ -1,0 +1,42 @@
+"""Calls that fail or time out, and are repeated until they succeed."""
+
+import fsm
+from fsm import Environment, Instance, System, World
+from specs.checkpoint.participant.events import (
+    Commit,
+    Forget,
+    LeaseExpired,
+    Prepare,
+    Release,
+    Restore,
+    Resume,
+    Retire,
+)
+from specs.checkpoint.participant.properties import retries as promise
+from specs.checkpoint.participant.surroundings import checkpoint_ids
+from specs.checkpoint.participant.table import CANCELLATIONS, without
+
+
+@fsm.spec("checkpoint.setback")
+def spec(ids: int = 1) -> System:
+    """A participant whose controller repeats a call that has failed, and sends nothing else until it succeeds."""
+    names = checkpoint_ids(ids)
+    participant = Instance("participant", without(*CANCELLATIONS))
+    setback = promise.setback(participant)
+
+    def is_due(world: World, call: object) -> bool:
+        now = world[setback]
+        return now is None or now.call == call
+
+    calls: list[object] = [kind(name) for kind in (Prepare, Restore, Resume, Retire, Forget, Release) for name in names]
+    calls += [Commit(name, scope=frozenset()) for name in names]
+    return System(
+        [
+            participant,
+            Environment(participant, calls, name="controller", when=is_due),
+            Environment(participant, LeaseExpired(), name="timer", when=is_due),
+            setback,
+        ],
+        [promise.retry_succeeds(participant, setback), *promise.retries_can_succeed(participant, setback)],
+        shares_tables=True,
+    )

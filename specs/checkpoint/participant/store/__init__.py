@@ -1,0 +1,1 @@
+"""How a participant's write reaches the disk."""

@@ -1,1 +1,0 @@
-"""What the checkpoint protocol promises, stated apart from the rows."""

@@ -1,0 +1,1 @@
+"""What a session promises, stated apart from the rows."""

@@ -1,0 +1,125 @@
+"""What the agent relies on in the model and resources participants."""
+
+from attrs import evolve, frozen
+
+from fsm import AlwaysStep, Monitor, Move, SometimesStep, World
+from specs.checkpoint.session import model, resources
+from specs.checkpoint.session.events import Seed
+from specs.checkpoint.session.model import Cut, Deliver, Generation, Infer
+from specs.checkpoint.session.resources import Resources
+
+SAVED_CUT = Cut(0, "request", "saved prefix")
+
+
+def infers(move: Move[Generation]) -> bool:
+    return any(isinstance(command, Infer) for command in move.sent)
+
+
+def holds_replies(move: Move[Generation], _: World) -> bool:
+    replies = any(isinstance(command, Deliver) and command.response is not None for command in move.sent)
+    return not (replies or infers(move)) or not move.before.closed
+
+
+def prefix_fits(move: Move[Generation], _: World) -> bool:
+    if move.before.phase is not model.RESTORED or move.after.phase is model.RESTORED:
+        return True
+    fits = (move.event.attempt, move.event.digest) == (SAVED_CUT.attempt + 1, SAVED_CUT.digest)
+    return bool(move.after.prefix == (SAVED_CUT.prefix if fits else None))
+
+
+@frozen
+class Progress:
+    """The call that an episode has made, or is to make after a restore, with the newest prefix generated for it."""
+
+    cut: Cut | None = None
+    at_worker: bool = False
+    answered: bool = False
+
+
+def follow_progress(seen: Progress, move: Move[Generation]) -> Progress:
+    answers = [command for command in move.sent if isinstance(command, Deliver)]
+    match move.event:
+        case model.InstallCut(cut=cut):
+            return Progress(evolve(cut, attempt=cut.attempt + 1))
+        case model.Generate() if answers:  # refused, so it takes nothing from the episode
+            return seen
+        case model.Generate(attempt=attempt, digest=digest):
+            is_awaited = seen.cut is not None and (seen.cut.attempt, seen.cut.digest) == (attempt, digest)
+            seen = seen if is_awaited else Progress(Cut(attempt, digest, None))
+        case model.PrefixSaved(prefix=prefix) if seen.cut and seen.at_worker:
+            return evolve(seen, cut=evolve(seen.cut, prefix=prefix))
+        case model.Delivered() if seen.answered:
+            return Progress()
+    if answers:
+        return Progress() if answers[0].response is None else Progress(seen.cut, answered=True)
+    return evolve(seen, at_worker=seen.at_worker or infers(move))
+
+
+PROGRESS_OF_CALL = Monitor("progress of the call", Progress(), follow_progress, of="model")
+
+
+def prefix_is_saved(move: Move[Generation], world: World) -> bool:
+    cut = world[PROGRESS_OF_CALL].cut
+    return bool(move.reply == (cut if cut and cut.prefix is not None else None))
+
+
+def stays_ready(move: Move[Resources], _: World) -> bool:
+    return not move.before.closed or move.after.inflight <= move.before.inflight
+
+
+def serves_only_owner(move: Move[Resources], _: World) -> bool:
+    if move.before.phase is not resources.BOUND or isinstance(move.call, Seed):
+        return True
+    return move.call.attempt == move.before.owner or not move.waits
+
+
+OF_MODEL: list[AlwaysStep | SometimesStep] = [
+    AlwaysStep(
+        "model-holds-replies",
+        "While it is closed, the model starts no call and sends no reply.",
+        holds_replies,
+        of="model",
+    ),
+    AlwaysStep(
+        "marked-call-refused",
+        "No call of a marked attempt starts to generate, even one that was already waiting.",
+        lambda move, _: not infers(move) or move.after.attempt > move.before.mark,
+        of="model",
+    ),
+    AlwaysStep(
+        "prefix-fits-request",
+        "A call continues from a restored prefix exactly if it is the replacement's, with the same request.",
+        prefix_fits,
+        of="model",
+        on=model.Generate,
+    ),
+    AlwaysStep(
+        "prefix-is-saved",
+        "An export gives the newest prefix that was saved or restored for an undelivered call, under that call's "
+        "attempt and request, and otherwise nothing.",
+        prefix_is_saved,
+        of="model",
+        on=model.ExportCut,
+    ),
+    SometimesStep(
+        "prefix-reused",
+        "A replacement's call continues from the saved prefix.",
+        lambda move, _: Infer(SAVED_CUT.prefix) in move.sent,
+        of="model",
+    ),
+]
+OF_RESOURCES = [
+    AlwaysStep(
+        "resources-stay-ready",
+        "While it is closed, the resources server admits no request that blocks a prepare.",
+        stays_ready,
+        of="resources",
+    ),
+    AlwaysStep(
+        "only-owner-is-served",
+        "A verification or a close is admitted to a session only for the attempt that owns it.",
+        serves_only_owner,
+        of="resources",
+        on=resources.REQUEST,
+    ),
+]

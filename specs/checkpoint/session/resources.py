@@ -1,0 +1,194 @@
+"""The resources participant, as far as the agent depends on it: one instance for each rollout's cookie session.
+
+It takes the session's Seed, Verify and CloseSession as calls. A shell sets `closed` and `mark` before each step.
+A call that waits for Reopened is stepped with it when admission opens. One that waits for Handled runs its handler,
+and is stepped with it afterwards, or with HandlerFailed. The reply is then Seeded, Verified with no result,
+SessionClosed, or a Refused. Retire frees the session.
+"""
+
+# ruff: noqa: E501
+from enum import Enum, auto
+
+from attrs import evolve, frozen
+
+from fsm import ANY, Row, Table
+from specs.checkpoint.session.events import (
+    STALE_ATTEMPT,
+    CloseSession,
+    Refused,
+    Retire,
+    Seed,
+    Seeded,
+    SessionClosed,
+    Verified,
+    Verify,
+)
+
+NO_SESSION = Refused("no_session")  # not a code of the protocol: a handler that finds no state fails in its own way
+
+Request = Seed | Verify | CloseSession
+
+
+class Phase(Enum):
+    UNBOUND = auto()
+    BOUND = auto()
+
+
+class Mode(Enum):
+    EXPORTED = "exported"
+    STATELESS = "stateless"
+    RESTART_ONLY = "restart_only"
+
+
+@frozen
+class Resources:
+    phase: Phase = Phase.UNBOUND
+    closed: bool = False
+    mark: int = -1
+    mode: Mode = Mode.STATELESS
+    replay_verify: bool = True
+    owner: int = 0  # the attempt that the session is bound to
+    inflight: int = 0  # the requests that block a prepare
+
+
+@frozen
+class Reopened:
+    request: Request
+
+
+@frozen
+class Handled:
+    request: Request
+
+
+@frozen
+class HandlerFailed:
+    """The handler raised, or was cancelled."""
+
+    request: Request
+
+
+@frozen
+class ExportSession:
+    """The reply is the owner's attempt, or None."""
+
+
+@frozen
+class InstallSession:
+    attempt: int
+
+
+def blocks(resources: Resources) -> bool:
+    return resources.inflight > 0
+
+
+Event = Request | Reopened | Handled | HandlerFailed
+
+
+def _request(e: Event) -> Request:
+    return e.request if isinstance(e, Reopened | Handled | HandlerFailed) else e
+
+
+def is_seed(_: Resources, e: Event) -> bool:
+    return isinstance(_request(e), Seed)
+
+
+def is_close(_: Resources, e: Event) -> bool:
+    return isinstance(_request(e), CloseSession)
+
+
+def close_follows(s: Resources, e: Handled) -> bool:
+    return isinstance(e.request, Verify) and e.request.close_follows and s.replay_verify
+
+
+def is_replayable(s: Resources, e: Event) -> bool:
+    return isinstance(_request(e), Verify) and s.replay_verify
+
+
+def is_saved(s: Resources, _: object) -> bool:
+    return s.mode is not Mode.RESTART_ONLY
+
+
+def is_stateful(s: Resources, _: object) -> bool:
+    return s.mode is not Mode.STATELESS
+
+
+def is_stale(s: Resources, e: Request | Reopened) -> bool:
+    request = _request(e)
+    if s.phase is Phase.BOUND and not isinstance(request, Seed):
+        if request.attempt != s.owner:
+            return True
+        if isinstance(request, CloseSession):
+            return False
+    return request.attempt <= s.mark
+
+
+def must_wait(s: Resources, e: Request | Reopened) -> bool:
+    return s.closed and (is_seed(s, e) or _counts(s, e))
+
+
+def _counts(s: Resources, e: Event) -> bool:
+    return is_saved(s, e) and not is_replayable(s, e)
+
+
+def enter(s: Resources, e: Request | Reopened) -> Resources:
+    return evolve(s, inflight=s.inflight + 1) if _counts(s, e) else s
+
+
+def leave(s: Resources, e: Event) -> Resources:
+    return evolve(s, inflight=s.inflight - 1) if _counts(s, e) else s
+
+
+def bind(s: Resources, e: Handled) -> Resources:
+    return evolve(s, owner=e.request.attempt)
+
+
+def unbind(s: Resources, _: object) -> Resources:
+    return evolve(s, owner=0)
+
+
+def is_covered(s: Resources, e: Retire) -> bool:
+    return s.owner <= e.attempt
+
+
+def install(s: Resources, e: InstallSession) -> Resources:
+    return evolve(s, owner=e.attempt + 1)
+
+
+def reopened(_: Resources, e: Request | Reopened) -> Reopened:
+    return Reopened(_request(e))
+
+
+def handled(_: Resources, e: Request | Reopened) -> tuple[Handled, HandlerFailed]:
+    return Handled(_request(e)), HandlerFailed(_request(e))
+
+
+def headers(s: Resources, _: object) -> Seeded:
+    return Seeded(replay_verify=s.replay_verify, restart=s.mode is Mode.RESTART_ONLY)
+
+
+def owner(s: Resources, _: object) -> int:
+    return s.owner
+
+
+UNBOUND, BOUND = Phase
+REQUEST = (Seed, Verify, CloseSession, Reopened)
+
+# fmt: off
+RESOURCES: Table[Resources] = Table("resources", Resources(), [
+    Row("refuse stale",        REQUEST,        ANY,              when=is_stale,  reply=STALE_ATTEMPT),
+    Row("wait for reopen",     REQUEST,        ANY,              when=must_wait, wait=reopened),
+    Row("admit",               REQUEST,        ANY,              then=enter,     wait=handled),
+    Row("seeded",              Handled,        ANY,     BOUND,   when=is_seed,   then=(leave, bind),   reply=headers),
+    Row("closed",              Handled,        ANY,     UNBOUND, when=is_close,  then=(leave, unbind), reply=SessionClosed()),
+    Row("find no session",     Handled,        UNBOUND,          when=is_stateful,   then=leave,       reply=NO_SESSION),
+    Row("verified, kept open", Handled,        ANY,              when=close_follows, then=leave,       reply=Verified(None)),
+    Row("verified and ended",  Handled,        ANY,     UNBOUND, then=(leave, unbind),                 reply=Verified(None)),
+    Row("handler fails",       HandlerFailed,  ANY,              then=leave),
+    Row("retire",              Retire,         BOUND,   UNBOUND, when=is_covered, then=unbind),
+    Row("nothing to retire",   Retire,         ANY),
+    Row("export",              ExportSession,  BOUND,            when=is_saved,  reply=owner),
+    Row("export nothing",      ExportSession,  ANY),
+    Row("install",             InstallSession, UNBOUND, BOUND,   then=install),
+], final=ANY, durable=("mode", "replay_verify"))
+# fmt: on

@@ -1,1 +1,0 @@
-"""Mutants that no property catches, each with its reason."""
