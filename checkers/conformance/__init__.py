@@ -57,13 +57,13 @@ def validate(
     if not _is_participant(chosen, machine):
         binding = bind(chosen, machine, waived)
         return Reader(lambda _: binding).read(log)
-    from checkers.checkpoint.unowned import Logged
+    from checkers.checkpoint.outside import Logged
 
     return Reader(lambda header: Logged(chosen, waived, header)).read(log)
 
 
 def _run(target: object, spec: Spec, setup: Setup, work: Callable[[Any], None]) -> Result:
-    from checkers.conformance.harness import InProcess, run
+    from checkers.conformance.harness import Factory, run
 
     def limited(binding: Any) -> Any:
         if setup.operations is not None:
@@ -80,8 +80,8 @@ def _run(target: object, spec: Spec, setup: Setup, work: Callable[[Any], None]) 
     if isinstance(target, str) or is_asgi(target):
         if not _is_participant(spec, setup.machine):
             raise FencepostError(f"{spec.name} has no HTTP routes; give a `make` function whose object has `call`")
+        from checkers.checkpoint.outside import Live
         from checkers.checkpoint.remote import server
-        from checkers.checkpoint.unowned import Live
 
         # The options are checked before the server is touched.
         with server(target, limited(Live(spec, setup.waive))) as live:
@@ -95,15 +95,15 @@ def _run(target: object, spec: Spec, setup: Setup, work: Callable[[Any], None]) 
             return run(live, setup, work)
     if not callable(target):
         raise FencepostError(f"the target is a {type(target).__name__}, not a `make` function, an ASGI app or a URL")
-    return run(InProcess(target, limited(_in_process(spec, setup))), setup, work)
+    return run(Factory(target, limited(_in_process(spec, setup))), setup, work)
 
 
 def _in_process(spec: Spec, setup: Setup) -> Binding:
     if not _is_participant(spec, setup.machine):
         return bind(spec, setup.machine, setup.waive)
-    from checkers.checkpoint.owned import Owned
+    from checkers.checkpoint.in_process import InProcess
 
-    return Owned(spec, setup.waive)
+    return InProcess(spec, setup.waive)
 
 
 def _spec(spec: Spec | System | str | None) -> Spec:

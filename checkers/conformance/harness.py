@@ -34,7 +34,7 @@ class Target(Protocol):
     def run(self, player: Player, script: Script) -> None: ...
 
 
-class InProcess:
+class Factory:
     """A function that makes a fresh implementation for each run."""
 
     control = True

@@ -12,7 +12,7 @@ from fsm import Move, Spec
 MISSING = "missing"
 
 
-class Owned(Checkpoint):
+class InProcess(Checkpoint):
     """In process: the harness has the clock and the data plane, and nothing fails unless it is made to."""
 
     failures = (BAD_FILES, "install fails")  # the files and the process are the implementation's own affair

@@ -13,7 +13,7 @@ from fsm import FencepostError, Move, Spec
 TURNED_AWAY = [{"error": code} for code in ("invalid_request", "unauthorized", "not_found", "too_large")]
 
 
-class Unowned(Checkpoint):
+class Outside(Checkpoint):
     """A participant with traffic of its own: readiness and restarts may change at any time, and anything may fail."""
 
     def __init__(self, spec: Spec, waive: Iterable[str], grace: float) -> None:
@@ -35,7 +35,7 @@ class Unowned(Checkpoint):
         return moves
 
 
-class Live(Unowned):
+class Live(Outside):
     """A running server. Restore, retire, forget and release would destroy its state, so they are never sent."""
 
     skew = 2.0
@@ -60,7 +60,7 @@ class Live(Unowned):
         super().limit_to(operations)
 
 
-class Logged(Unowned):
+class Logged(Outside):
     """A log. Without the grace, a lease is known only to outlast its deadlines."""
 
     patience = 45.0  # an expiry may give a cleanup 30 s
