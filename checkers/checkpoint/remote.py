@@ -4,61 +4,51 @@ import asyncio
 import contextlib
 import os
 import secrets
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from checkers.checkpoint.binding import PREFIX, Checkpoint
-from checkers.conformance.binding import Binding, Scene
-from checkers.conformance.history import ANSWERS, REPLIES, Violation, show
+from checkers.conformance import finding, harness
+from checkers.conformance.binding import Binding
+from checkers.conformance.history import ANSWERS, REPLIES, SENTENCES, Violation, show
 from checkers.conformance.play import Player, Unusable
 from checkers.conformance.script import Json, Script
-from fsm import FencepostError
+from checkers.core.loading import built_in_specs
+from checkers.core.result import Result
+from checkers.core.signals import sigterm_as_interrupt
 
-try:
-    import httpx
-except ImportError:
-    raise FencepostError('HTTP needs httpx, which is not installed: pip install ".[http]"') from None
+with built_in_specs():
+    from specs.checkpoint.reference.client import Connection, bearer, server_url
+
+from httpx import ASGITransport  # After the client, which says how to install it.
 
 TOKEN = "FENCEPOST_TOKEN"
 WAIT_SECONDS = 0.5  # after this long, a call is taken to be waiting, and the run goes on
 HANG_SECONDS = 10.0  # how long a call may stay open after its checkpoint has been resumed
 
 
-class Client:
-    """Calls to the control routes. Concurrent calls get connections of their own."""
+class Routes:
+    """The control routes at a URL or of an app. Unlike the reference's client, this lets no wrong status pass."""
 
-    def __init__(self, url: str, app: Any = None) -> None:
-        token = os.environ.get(TOKEN, "")
-        if not (token.isascii() and token.isprintable()) or token != token.strip():
-            raise FencepostError(f"{TOKEN} must be printable ASCII, with no space at either end")
-        self.url = url.rstrip("/").removesuffix(PREFIX)
-        self.http = httpx.AsyncClient(
-            headers={"authorization": f"Bearer {token}"} if token else {},
-            transport=httpx.ASGITransport(app) if app else None,
-            timeout=httpx.Timeout(None, connect=HANG_SECONDS),
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=1),
-            trust_env=False,  # The token goes to this address, and to no proxy.
-        )
+    def __init__(self, target: Any, lifespan: object = None) -> None:
+        self._lifespan = lifespan  # or its task could be collected
+        self.url, app = (server_url(target), None) if isinstance(target, str) else ("http://app", ASGITransport(target))
+        token = os.environ.get(TOKEN)
+        self.connection = Connection(self.url, bearer(token, TOKEN) if token else None, app, HANG_SECONDS)
+        holder = target if hasattr(target, "set_ready") else getattr(target, "state", None)
+        self.set_ready = getattr(holder, "set_ready", None)
 
     async def call(self, operation: str, body: Json) -> object:
-        url = f"{self.url}{PREFIX}/{operation}"
         try:
-            response = await (self.http.get(url) if operation == "status" else self.http.post(url, json=body))
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise Unusable(f"cannot reach {self.url}: {str(error) or type(error).__name__}") from None
+            response, reply = await self.connection.control(operation, body)
+        except ConnectionError as error:
+            raise Unusable(f"cannot reach {self.url}: {error}") from None
         if response.status_code == 401:
             raise Unusable(f"{self.url} refused the token; put its control token in the variable {TOKEN}")
         if response.status_code == 404:
-            raise Unusable(f"{url} does not exist; is this a participant, and has it this operation (--operations)?")
-        try:
-            reply = response.json()
-        except (ValueError, RecursionError):
-            reply = None
+            advice = "is this a participant, and has it this operation (--operations)?"
+            raise Unusable(f"{response.url} does not exist; {advice}")
         coded = isinstance(reply, dict) and reply.get("error") is not None
         if reply is not None and coded == (response.status_code != 200):
             return reply
@@ -66,19 +56,8 @@ class Client:
         return {"error": {"code": "internal_error" if response.status_code == 500 else f"HTTP {response.status_code}"}}
 
 
-async def in_process(app: Any, binding: Binding) -> Client:
-    """A client for an app that `make` gave. Its `set_ready` is the app's, or that of the app's `state`."""
-    if not isinstance(binding, Checkpoint):
-        raise Unusable("only the checkpoint protocol has routes; for another spec, give an object with `call`")
-    await _start(app)
-    client = Client("http://app", app)
-    if set_ready := getattr(app, "set_ready", None) or getattr(getattr(app, "state", None), "set_ready", None):
-        client.set_ready = set_ready  # type: ignore[attr-defined]
-    return client
-
-
-async def _start(app: Any) -> "asyncio.Task[None]":
-    """Run an app's startup, if it has one. Cancelling the task shuts the app down."""
+async def connect(app: Any) -> Routes:
+    """Run an app's startup, if it has one. Cancelling the loop's tasks shuts the app down."""
     inbox: asyncio.Queue[Json] = asyncio.Queue()
     outbox: asyncio.Queue[Json] = asyncio.Queue()
 
@@ -98,11 +77,20 @@ async def _start(app: Any) -> "asyncio.Task[None]":
     task = asyncio.create_task(live())
     if (message := await outbox.get())["type"] == "lifespan.startup.failed":
         raise Unusable(f"the app failed to start: {message.get('message', '')}")
-    return task
+    return Routes(app, task)
 
 
 class RealPlayer(Player):
-    """One run against a server that outlives it."""
+    """One run against a `Server` that outlives it, with ids of its own."""
+
+    control = False
+
+    def prefix(self) -> str:
+        return _prefix()
+
+    def run(self, script: Script) -> None:
+        self.implementation = self.target.routes
+        self.target.run(self, script)
 
     def jump(self, seconds: float) -> None:
         raise Unusable("this trace moves the clock, so it can be played only in process")
@@ -126,18 +114,11 @@ class RealPlayer(Player):
 
 
 class Server:
-    """A target that is not made afresh. Each run has ids of its own, and leaves the server idle."""
+    """A target that is not made afresh. Each run leaves it idle."""
 
-    control = False
-
-    def __init__(self, client: Client, runner: asyncio.Runner, binding: Binding) -> None:
-        self.client, self.runner, self.binding = client, runner, binding
+    def __init__(self, routes: Routes, runner: asyncio.Runner, binding: Binding) -> None:
+        self.routes, self.runner, self.binding = routes, runner, binding
         self.opened: set[str] = set()  # the ids that have yet to be resumed
-
-    def player(self, directory: Path, fired: set[str], succeeded: set[str]) -> Player:
-        player = RealPlayer(self.binding, Scene(_prefix(), directory), fired, succeeded)
-        player.implementation = self.client
-        return player
 
     def run(self, player: Player, script: Script) -> None:
         if any(action.operation not in ("prepare", "renew", "commit", "resume", "status") for action in script):
@@ -167,7 +148,7 @@ class Server:
 
     async def _ask(self, operation: str, body: Json) -> Json:
         try:
-            reply = await asyncio.wait_for(self.client.call(operation, body), HANG_SECONDS)
+            reply = await asyncio.wait_for(self.routes.call(operation, body), HANG_SECONDS)
         except TimeoutError:
             raise Violation(ANSWERS, f"{operation} has no answer after {HANG_SECONDS:g} s") from None
         return reply if isinstance(reply, dict) else {}
@@ -176,7 +157,7 @@ class Server:
         status = await self._ask("status", {})
         if status.get("phase") != "idle":
             seen = show(self.binding.observed(status))
-            raise Unusable(f"{self.client.url} must be idle, with no controller at work, but its status is {seen}")
+            raise Unusable(f"{self.routes.url} must be idle, with no controller at work, but its status is {seen}")
 
     async def _end(self, player: Player, names: set[str]) -> list[str]:
         """Gives the calls that stay open."""
@@ -209,27 +190,27 @@ class Server:
             self.runner.run(self.resume())
         finally:
             if names := ", ".join(sorted(self.opened)):
-                print(f"fencepost: {self.client.url} may still be closed; resume {names}", file=sys.stderr)
+                print(f"fencepost: {self.routes.url} may still be closed; resume {names}", file=sys.stderr)
 
 
-@contextlib.contextmanager
-def server(target: Any, binding: Binding) -> Iterator[Server]:
-    """The server at a URL, or an ASGI app that exists already. Within this, SIGTERM acts as Ctrl-C does."""
+def run(
+    target: Any, bind: Callable[[float], Binding], setup: finding.Setup, work: Callable[[harness.Harness], None]
+) -> Result:
+    """`bind` gives the binding for a lease grace."""
+    binding = bind(0.0)  # The options are checked before the server is touched.
     with contextlib.ExitStack() as stack:
         runner = stack.enter_context(asyncio.Runner(loop_factory=asyncio.new_event_loop))
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
-        client = Client(target) if isinstance(target, str) else Client("http://app", target)
-        stack.callback(lambda: runner.run(client.http.aclose()))
-        if not isinstance(target, str):
-            runner.run(_start(target))
-        stack.callback((live := Server(client, runner, binding)).leave)
-        yield live
-
-
-def _interrupt(number: int, frame: Any) -> None:
-    handler = signal.getsignal(signal.SIGINT)
-    (handler if callable(handler) else signal.default_int_handler)(number, frame)
+        stack.enter_context(sigterm_as_interrupt())
+        server = Server(Routes(target) if isinstance(target, str) else runner.run(connect(target)), runner, binding)
+        stack.callback(lambda: runner.run(server.routes.connection.http.aclose()))
+        stack.callback(server.leave)
+        try:
+            binding = bind(server.measure_grace())
+        except Violation as violation:
+            return finding.result(binding, SENTENCES, finding.observed(binding, (), violation, None), runs=1)
+        except KeyboardInterrupt:
+            return finding.result(binding, SENTENCES, None, ["interrupted"], runs=0)
+        return harness.run(RealPlayer, server, binding, setup, work)
 
 
 def _prefix() -> str:

@@ -31,7 +31,7 @@ def command(
     """Search every reachable state."""
     from checkers.core.loading import GROUPS, configure, load
     from checkers.core.result import Result, as_group, strictly
-    from checkers.core.verdicts import conclude, split_only
+    from checkers.core.verdicts import Scope, conclude, split_only
     from checkers.core.workers import started
     from checkers.present.report import group_summary
     from checkers.search import check
@@ -63,7 +63,7 @@ def command(
                 is_theirs = future and not future.cancel() and not future.exception()
                 return future.result() if future and is_theirs else search(n, progress)
         notes, details = ["cut short: it was interrupted"], {"interrupted": True}
-        return conclude(spec, {}, asked, (), (), notes, states=0, depth=0, details=details)
+        return conclude(Scope.of(spec), {}, asked, (), (), notes, details, states=0, depth=0)
 
     # Other cores work from the end of a group, unless its searches may each need all the memory.
     spare = 0 if sizes or memory or ray else min(cores(), len(jobs)) - 1

@@ -2,13 +2,13 @@
 
 import io
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any, TextIO
+
+from checkers.core.signals import sigterm_as_interrupt
 
 _OUTPUT: list[TextIO] = []
 
@@ -41,8 +41,7 @@ def reporting() -> Iterator[None]:
         _OUTPUT.append(own)
         stack.callback(_OUTPUT.pop)
         stack.enter_context(redirect_stdout(sys.stderr))
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
+        stack.enter_context(sigterm_as_interrupt())
         yield
 
 
@@ -71,11 +70,6 @@ def progress_line(name: str, template: str) -> Iterator[Callable[[int, int], Non
 
     with ExitStack() as stack:
         yield show
-
-
-def _interrupt(number: int, frame: Any) -> None:
-    handler = signal.getsignal(signal.SIGINT)  # asyncio's, while it runs; a background job ignores the signal
-    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
 
 
 class _Pipe(io.FileIO):

@@ -22,9 +22,10 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Hold a recorded log against a spec."""
-    from checkers.conformance import PARTICIPANT, validate
+    from checkers.conformance import validate
+    from checkers.conformance.protocol import usual
 
-    spec = chosen_one(PARTICIPANT if reference == "checkpoint" else reference, sizes, faults, fixes)
+    spec = chosen_one(usual(reference), sizes, faults, fixes)
     writable(trace_file, log)
     result = validate(spec, log, machine=machine, waive=waive or ())
     if not as_json:

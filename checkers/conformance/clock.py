@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import signal
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
@@ -10,6 +9,8 @@ from typing import Any, TypeVar
 from unittest.mock import patch
 
 import time_machine
+
+from checkers.core.signals import alarm
 
 T = TypeVar("T")
 
@@ -72,7 +73,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
         try:
-            with self._clocks(), _alarm(real_seconds, self._watchdog()):
+            with self._clocks(), alarm(self._watchdog(), real_seconds, real_seconds):
                 try:
                     return self.run_until_complete(main)
                 finally:
@@ -136,10 +137,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
             self._move_wall_clock = traveller.move_to
             yield
 
-    def _watchdog(self) -> Callable[[], None]:
+    def _watchdog(self) -> Callable[[object], None]:
         seen: list[int] = []
 
-        def look() -> None:
+        def look(frame: object) -> None:
             seen.append(self._ticks)
             if seen.count(self._ticks) > (24 if self.patient else 1):
                 raise Blocked
@@ -155,19 +156,3 @@ class VirtualLoop(asyncio.BaseEventLoop):
                 task.cancel()
             self.run_until_complete(asyncio.wait(alive, timeout=1))
         self.stray_errors()  # or asyncio would print them
-
-
-@contextlib.contextmanager
-def _alarm(seconds: float, ring: Callable[[], None]) -> Iterator[None]:
-    """Ring every so many real seconds. Only the main thread of a Unix process can be interrupted."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    handler = signal.signal(signal.SIGALRM, lambda *_: ring())
-    timer = signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, handler)

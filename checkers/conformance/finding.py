@@ -1,7 +1,7 @@
 """A finding as a trace: it prints as a story, and holds what is needed to play it again."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ from cattrs.preconf.json import make_converter
 from checkers.conformance.binding import Binding
 from checkers.conformance.history import SENTENCES, Violation
 from checkers.conformance.script import Script
-from checkers.core.result import Outcome, PropertyVerdict, Result, Verdict
+from checkers.core.result import Result
+from checkers.core.verdicts import Scope, conclude
 from fsm import FencepostError, Trace
 from fsm.traces.story import finding_lines
 from fsm.traces.trace import Finding, TraceStep
@@ -78,40 +79,25 @@ def load(path: str | PathLike[str]) -> tuple[Trace, Setup]:
     return trace, setup
 
 
-def conclude(
+def result(
     binding: Binding,
-    names: Iterable[str],
+    names: Collection[str],
     trace: Observed | None,
-    doubts: list[str],
-    fired: set[str],
-    notes: Iterable[str],
+    doubts: Sequence[str] = (),
+    fired: Collection[str] = (),
+    notes: Iterable[str] = (),
     runs: int | None = None,
     **details: Any,
 ) -> Result:
-    """The result on the properties `names`. Any doubt keeps it from passing."""
-    verdict: Verdict = "violated" if trace else "inconclusive" if doubts else "holds"
-
-    def outcome(name: str) -> Outcome:
-        if trace and trace.finding and trace.finding.property == name:
-            return Outcome(name, SENTENCES[name], "violated", trace)
-        rest: PropertyVerdict = "not-checked" if trace else verdict
-        return Outcome(name, SENTENCES[name], rest)
-
-    rows = {row.name: f"{binding.name}: {row.name}" for row in binding.table.rows}
-    waived = [title for name, title in rows.items() if name in binding.waived]
-    left_out = {row.name for row in binding.table.rows if binding.is_left_out(row)} - fired
+    """The result on the properties `names`, with what the binding left out. Any doubt keeps it from passing."""
+    titles = {row.name: f"{binding.name}: {row.name}" for row in binding.table.rows}
+    waived = [title for name, title in titles.items() if name in binding.waived]
+    left_out = {row.name for row in binding.table.rows if binding.is_left_out(row) and row.name not in fired}
     if binding.left_out:
         notes = [*notes, f"left out: {', '.join(sorted(binding.left_out))}, and their {len(left_out)} rows"]
-    notes = [*notes, *binding.notes, *(f"waived: {title}" for title in waived)]
-    return Result(
-        spec=binding.spec.name,
-        verdict=verdict,
-        exhaustive=False,
-        properties=tuple(map(outcome, names)),
-        faults=binding.spec.chosen_faults,
-        runs=runs,
-        fired=tuple(title for name, title in rows.items() if name in fired),
-        unfired=tuple(title for name, title in rows.items() if name not in fired | left_out),
-        notes=tuple(dict.fromkeys([*([] if trace else doubts), *notes])),
-        details={"waived_rows": waived, **details},
-    )
+    notes = dict.fromkeys([*([] if trace else doubts), *notes, *binding.notes, *(f"waived: {row}" for row in waived)])
+    rows = [title for name, title in titles.items() if name not in left_out]
+    scope = Scope(binding.spec, {name: SENTENCES[name] for name in names}, rows)
+    found = {trace.finding.property: trace} if trace and trace.finding else {}
+    decided, fired = () if trace or doubts else names, {f"{binding.name}: {name}" for name in fired}
+    return conclude(scope, found, names, decided, fired, notes, {"waived_rows": waived, **details}, runs=runs)

@@ -5,15 +5,15 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from attrs import evolve
 
 from checkers.conformance.binding import Binding, Scene
-from checkers.conformance.finding import Setup, conclude, observed
+from checkers.conformance.finding import Setup, observed, result
 from checkers.conformance.history import ERRORS, SENTENCES, TooManyPositions, Violation
 from checkers.conformance.plan import Model, tour, walks
-from checkers.conformance.play import Player, VirtualPlayer
+from checkers.conformance.play import Player
 from checkers.conformance.script import Script, simpler, weight
 from checkers.core.result import Result
 from fsm import FencepostError
@@ -24,40 +24,14 @@ SHRINK_SECONDS = 6.0
 REAL_TRIES = 20
 
 
-class Target(Protocol):
-    """Something that scripts can be played against."""
-
-    binding: Binding
-    control: bool  # whether the harness owns its clock, its pauses and its tasks
-
-    def player(self, directory: Path, fired: set[str], succeeded: set[str]) -> Player: ...
-    def run(self, player: Player, script: Script) -> None: ...
-
-
-class Factory:
-    """A function that makes a fresh implementation for each run."""
-
-    control = True
-
-    def __init__(self, make: Callable[..., object], binding: Binding) -> None:
-        self.make, self.binding = make, binding
-
-    def player(self, directory: Path, fired: set[str], succeeded: set[str]) -> Player:
-        return VirtualPlayer(self.binding, Scene("", directory), fired, succeeded)
-
-    def run(self, player: Player, script: Script) -> None:
-        assert isinstance(player, VirtualPlayer)
-        player.run(self.make, script)
-
-
 class Failure(NamedTuple):
     player: Player
     violation: Violation
 
 
 class Harness:
-    def __init__(self, target: Target, setup: Setup, directory: Path) -> None:
-        self.target, self.binding, self.setup, self.directory = target, target.binding, setup, directory
+    def __init__(self, kind: type[Player], target: object, binding: Binding, setup: Setup, directory: Path) -> None:
+        self.kind, self.target, self.binding, self.setup, self.directory = kind, target, binding, setup, directory
         self.fired: set[str] = set()
         self.succeeded: set[str] = set()
         self.doubts: list[str] = []
@@ -66,7 +40,7 @@ class Harness:
         self.failure: Failure | None = None
         self._numbers = itertools.count()
         # A loaded machine must not test less than an idle one, so in process it is processor time that counts.
-        self._clock = time.process_time if target.control else time.perf_counter
+        self._clock = time.process_time if kind.control else time.perf_counter
         self._began = self._clock()
 
     def search(self, seed: int, examples: int, seconds: float) -> None:
@@ -76,9 +50,9 @@ class Harness:
             if binding.probe:
                 why = f"{binding.probe.operation} only looks on, so name another operation with it"
             raise FencepostError(f"there is no call to make: {why}")
-        if not self.prepare():
+        if not self.first_run():
             return self.shrink()
-        model = Model(binding, self.target.control)
+        model = Model(binding, self.kind.control)
         plan = tour(model)
         if not plan.complete:
             self.notes.append("the tour stopped short of the end of the spec's graph")
@@ -104,7 +78,7 @@ class Harness:
 
     def repeat(self, script: Script) -> None:
         """Play a saved script. In real time a race may take many tries."""
-        if not self.prepare():
+        if not self.first_run():
             return
         known = {"", *(action.operation for action in [*self.binding.requests, self.binding.probe] if action)}
         try:
@@ -115,13 +89,13 @@ class Harness:
                     self.binding.event(action.operation, self.binding.body(action, 0, Scene("", self.directory)))
         except (FencepostError, LookupError, TypeError, AttributeError) as error:
             raise FencepostError(f"the trace does not fit: {error}") from None
-        for _ in range(1 if self.target.control else REAL_TRIES):
+        for _ in range(1 if self.kind.control else REAL_TRIES):
             if not self.attempt(script, player := self._player()):
                 return
             self.doubts += [f"the trace could not be played: {why}" for why in player.unplayed]
 
-    def prepare(self) -> bool:
-        """A first run, which shows what the implementation offers."""
+    def first_run(self) -> bool:
+        """Whether it passes. It shows what the implementation offers."""
         player = self._player()
         self.failure = self._play(self.binding.prelude, player)
         self.binding.learn(player.implementation)
@@ -159,15 +133,16 @@ class Harness:
             if violation.name != ERRORS:
                 self.notes.append("if the implementation differs from a row on purpose, say so with --waive ROW")
         doubts = list(dict.fromkeys(self.doubts))
-        return conclude(self.binding, SENTENCES, trace, doubts, self.fired, self.notes, self.runs)
+        return result(self.binding, SENTENCES, trace, doubts, self.fired, self.notes, self.runs)
 
     def _player(self) -> Player:
-        return self.target.player(self.directory / f"run{next(self._numbers)}", self.fired, self.succeeded)
+        directory = self.directory / f"run{next(self._numbers)}"
+        return self.kind(self.target, self.binding, directory, self.fired, self.succeeded)
 
     def _play(self, script: Script, player: Player | None = None) -> Failure | None:
         player = player or self._player()
         try:
-            self.target.run(player, script)
+            player.run(script)
         except Violation as violation:
             return Failure(player, violation)
         except TooManyPositions as error:
@@ -175,10 +150,10 @@ class Harness:
         return None
 
 
-def run(target: Target, setup: Setup, work: Callable[[Harness], None]) -> Result:
+def run(kind: type[Player], target: object, binding: Binding, setup: Setup, work: Callable[[Harness], None]) -> Result:
     """An interrupt ends the work, and leaves the result inconclusive unless something has been found."""
     with tempfile.TemporaryDirectory(prefix="fencepost-", ignore_cleanup_errors=True) as directory:
-        harness = Harness(target, setup, Path(directory))
+        harness = Harness(kind, target, binding, setup, Path(directory))
         try:
             work(harness)
         except KeyboardInterrupt:

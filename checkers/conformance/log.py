@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from attrs import define, field
 
 from checkers.conformance.binding import Binding, Call, NotUnderstood
-from checkers.conformance.finding import conclude, observed
+from checkers.conformance.finding import observed, result
 from checkers.conformance.history import MAX_OPEN_CALLS, REPLIES, History, TooManyPositions, Violation, show
 from checkers.conformance.lines import Lines
 from checkers.conformance.play import label
@@ -92,7 +92,7 @@ class Reader:
         details = {"lines": lines.number, **self.counts, "cut_off": lines.cut_off}
         details |= {"line": lines.number} if trace else {}
         notes = [*self._account(lines), *self.notes]
-        return conclude(self.binding, [REPLIES], trace, self.doubts + unread, self.fired, notes, None, **details)
+        return result(self.binding, [REPLIES], trace, self.doubts + unread, self.fired, notes, None, **details)
 
     def _account(self, lines: Lines) -> Iterator[str]:
         """What became of every line."""

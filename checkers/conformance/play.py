@@ -6,6 +6,7 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
 from attrs import define, field
@@ -41,10 +42,13 @@ class Sent:
 
 
 class Player:
-    """What all runs share. A subclass says how time passes."""
+    """What all runs share. A subclass says what its `target` is, and how time passes."""
 
-    def __init__(self, binding: Binding, scene: Scene, fired: set[str], succeeded: set[str]) -> None:
-        self.binding, self.scene, self.succeeded = binding, scene, succeeded
+    control = True  # whether it owns the implementation's clock, pauses and tasks
+
+    def __init__(self, target: Any, binding: Binding, directory: Path, fired: set[str], succeeded: set[str]) -> None:
+        self.target, self.binding, self.succeeded = target, binding, succeeded
+        self.scene = Scene(self.prefix(), directory)
         self.history = History(binding, fired)
         self.implementation: Any = None
         self.open: list[Sent] = []
@@ -69,6 +73,12 @@ class Player:
         """What was done, with the replies that came before the next step."""
         name = self.binding.name
         return tuple(TraceStep(cause, "harness", name, event, tuple(moves)) for cause, event, moves in self._steps)
+
+    def prefix(self) -> str:
+        return ""
+
+    def run(self, script: Script) -> None:
+        raise NotImplementedError
 
     async def settle(self) -> None:
         raise NotImplementedError
@@ -192,12 +202,12 @@ class Unusable(FencepostError):
 
 
 class VirtualPlayer(Player):
-    """A fresh implementation on a loop of its own, with a virtual clock."""
+    """A fresh implementation on a loop of its own, with a virtual clock. `await target(pause)` makes it."""
 
-    def run(self, make: Callable[..., Any], script: Script) -> None:
+    def run(self, script: Script) -> None:
         self.loop = VirtualLoop()
         try:
-            self.loop.run(self._main(make, script), REAL_SECONDS)
+            self.loop.run(self._main(script), REAL_SECONDS)
         except Blocked as error:
             self.blocked = True
             where = blame(error).split("\n")[1:]
@@ -242,8 +252,8 @@ class VirtualPlayer(Player):
                 sent, "cancelled", self.history.cancelled(sent.call, time.time(), sent.label, sent.cancelled_in_flight)
             )
 
-    async def _main(self, make: Callable[..., Any], script: Script) -> None:
-        self.implementation = await build(make, self.binding, self.pause)
+    async def _main(self, script: Script) -> None:
+        self.implementation = await self.target(self.pause)
         self.loop.patient = False
         try:
             await self.play(script)
@@ -251,8 +261,8 @@ class VirtualPlayer(Player):
             self.stop()
 
 
-async def build(make: Callable[..., Any], binding: Binding, pause: Pause) -> Any:
-    """What `make` gives. It is called on the running loop, and may be async."""
+async def build(make: Callable[..., Any], binding: Binding, connect: Callable[[Any], Any], pause: Pause) -> Any:
+    """What `make` gives. It is called on the running loop, and may be async. `connect` is for an ASGI app."""
     try:
         made = make(*binding.arguments(), pause)
         if inspect.isawaitable(made):
@@ -260,9 +270,7 @@ async def build(make: Callable[..., Any], binding: Binding, pause: Pause) -> Any
     except (Exception, SystemExit) as error:
         raise Unusable(f"cannot make the implementation: {blame(error)}") from error
     if is_asgi(made):
-        from checkers.checkpoint.remote import in_process
-
-        return await in_process(made, binding)
+        return await connect(made)
     if not callable(getattr(made, "call", None)):
         raise Unusable(f"`make` gave a {type(made).__name__}, which has no method `call(operation, body)`")
     return made

@@ -19,8 +19,8 @@ from fsm.errors import unknown
 from fsm.specification import Size, as_spec, describe_sizes
 
 GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py"}  # where, in its folder, a group's specs are
-# A stored trace may name a checkpoint spec by the module that it had in a release.
-_RELEASED_MODULE = re.compile(r"(?P<file>(.*[/\\])?specs[./\\]checkpoint[./\\](?P<name>\w+)(\.py)?)(:spec)?")
+PROTOCOLS = {"checkpoint": "checkers.checkpoint.protocol:CheckpointProtocol"}  # the groups with bindings of their own
+_MODULE_IN_GROUP = re.compile(r"(?P<file>(.*[/\\])?specs[./\\](?P<group>\w+)[./\\](?P<name>\w+)(\.py)?)(:spec)?")
 _HOME = Path(fsm.__file__).parent.parent
 
 
@@ -36,8 +36,10 @@ def load_all(reference: str) -> list[Spec]:
     """The spec, or the specs of the group, that a reference names."""
     if reference in GROUPS:
         return [_built_in(name) for name in _built_in_modules() if name.startswith(f"{reference}.")]
-    if (old := _RELEASED_MODULE.fullmatch(reference)) and not Path(old["file"]).is_file():
-        reference = moved if (moved := f"checkpoint.{old['name']}") in _built_in_modules() else reference
+    # A stored trace may name a built-in spec by the module that it had in a release.
+    if (old := _MODULE_IN_GROUP.fullmatch(reference)) and not Path(old["file"]).is_file():
+        name = f"{old['group']}.{old['name']}"
+        reference = reference if _built_in_modules().get(name) in (None, f"specs.{name}") else name
     if ":" in reference or reference.endswith(".py") or Path(reference).is_file():
         return [_users_spec(reference)]
     if reference in _built_in_modules():

@@ -5,7 +5,7 @@ from typing import Any
 
 from checkers.core.evidence import FAILURES, SpecCrashed, witness
 from checkers.core.result import Result
-from checkers.core.verdicts import conclude, fatal, settled, wanted
+from checkers.core.verdicts import Scope, conclude, fatal, settled, wanted
 from fsm import LeadsTo, Spec, System, Trace
 from fsm.properties import DEADLOCK
 from fsm.semantics.interpreter import Interpreter
@@ -67,7 +67,7 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
     live = {claim.name for claim in spec.system.claims if isinstance(claim, LeadsTo)}
     decided = [] if level else [name for name in asked if name not in live]
     rows = {f"{interpreter.instances[instance].table.name}: {row}" for instance, row in fired}
-    return conclude(spec, found, asked, decided, rows, states=len(parents), depth=depth)
+    return conclude(Scope.of(spec), found, asked, decided, rows, states=len(parents), depth=depth)
 
 
 def _key_after(key: tuple[Hashable, ...], step: Step) -> tuple[Hashable, ...]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from checkers.core.evidence import FAILURES, SpecCrashed, witness
 from checkers.core.lasso import lasso_witness
 from checkers.core.loading import built, spec_of
-from checkers.core.result import Outcome, PropertyVerdict, Result
+from checkers.core.result import Result
+from checkers.core.verdicts import Scope, conclude
 from fsm import Cause, FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
@@ -41,28 +42,12 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
         raise
     except FAILURES as error:
         raise SpecCrashed(spec, walk.steps, error) from error
-    claims = {claim.name: claim for claim in spec.system.claims}
-    goals, gaps = spec.system.goal_names, spec.system.gap_names
-
-    def verdict(name: str) -> PropertyVerdict:
-        claim, recorded = claims.get(name), finding is not None and finding.property == name
-        if name in goals:
-            return "holds" if name in found else "violated" if recorded else "not-checked"
-        if name in found:
-            return "known-gap" if name in gaps and not recorded else "violated"
-        return "not-checked" if isinstance(claim, LeadsTo) and not recorded else "holds"
-
-    outcomes = tuple(Outcome(name, sentence, verdict(name), found.get(name)) for name, sentence in sentences.items())
-    return Result(
-        spec=spec.name,
-        verdict="violated" if any(outcome.verdict == "violated" for outcome in outcomes) else "holds",
-        exhaustive=False,
-        properties=outcomes,
-        sizes=spec.sizes,
-        faults=spec.chosen_faults,
-        runs=1,
-        notes=(f"all {len(trace.steps)} steps fit",),
-    )
+    # One run says nothing of a goal or of liveness, unless it was recorded for that. A recorded gap counts as broken.
+    system, recorded = spec.system, {finding.property} if finding else set()
+    silent = {*system.goal_names, *(claim.name for claim in system.claims if isinstance(claim, LeadsTo))}
+    decided = sentences.keys() - (silent - recorded)
+    scope = Scope.of(spec, rows=(), gaps={*system.gap_names} - recorded, is_sample=True)
+    return conclude(scope, found, decided, decided, notes=[f"all {len(trace.steps)} steps fit"], runs=1)
 
 
 def _findings(walk: Walk, trace: Trace) -> dict[str, Trace]:

@@ -1,13 +1,16 @@
-"""From what an exhaustive search found, and how far it got, to the verdicts."""
+"""From what a checker found, and how far it got, to the verdicts."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from checkers.core.result import WARNING, Outcome, PropertyVerdict, Result, Verdict
+from attrs import evolve, field, frozen
+
+from checkers.core.result import WARNING, Outcome, PropertyVerdict, Result
 from fsm import AlwaysStep, FencepostError, LeadsTo, Spec, System, Trace
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
 from fsm.semantics.interpreter import Interpreter
+from fsm.specification import Size
 from fsm.values import describe
 
 SMALL = 10_000
@@ -95,44 +98,67 @@ def warned(spec: Spec, *lines: str) -> list[str]:
     return [f"{WARNING}{line}" for line in dict.fromkeys([*lines, *spec.system.doubts, *spec.caveats()])]
 
 
+@frozen
+class Scope:
+    """What a result speaks of. A sample proves nothing, however it ends."""
+
+    spec: Spec
+    sentences: Mapping[str, str]
+    rows: Sequence[str] = ()
+    goals: Collection[str] = ()
+    gaps: Collection[str] = ()
+    sizes: Mapping[str, Size] = field(factory=dict)
+    is_sample: bool = True
+
+    @staticmethod
+    def of(spec: Spec, **changes: Any) -> "Scope":
+        """All of a spec, but for the `changes`."""
+        system = spec.system
+        whole = Scope(spec, system.sentences, row_names(system), system.goal_names, system.gap_names, spec.sizes, False)
+        return evolve(whole, **changes)
+
+
 def conclude(
-    spec: Spec,
+    scope: Scope,
     found: Mapping[str, Trace],
     asked: Collection[str],
     decided: Collection[str],
-    fired: Collection[str],
+    fired: Collection[str] = (),
     notes: Iterable[str] = (),
-    **counts: Any,
+    details: Mapping[str, Any] | None = None,
+    **counts: int | None,
 ) -> Result:
-    """`found` has a trace for each property that was broken or reached; `decided` were searched to the end."""
-    system = spec.system
-    violated = bool(fatal(system) & found.keys())
-    sentences, goals, gaps = system.sentences, system.goal_names, system.gap_names
+    """Every checker's result. `found` has a trace for each property that was broken or reached.
+
+    Of the others that were `asked` about, the `decided` were looked for to the end, and the rest keep it from passing.
+    """
+    goals, gaps = scope.goals, scope.gaps
+    stopped = any(name not in goals and name not in gaps for name in found)
 
     def verdict_on(name: str) -> PropertyVerdict:
         if name in found:
             return "holds" if name in goals else "known-gap" if name in gaps else "violated"
         if name in decided:
             return "violated" if name in goals else "holds"
-        return "inconclusive" if name in asked and not violated else "not-checked"
+        return "inconclusive" if name in asked and not stopped else "not-checked"
 
-    outcomes = tuple(Outcome(name, text, verdict_on(name), found.get(name)) for name, text in sentences.items())
-    exhaustive = all(name in decided or name in found for name in asked) and bool(decided)
-    verdict: Verdict = "holds" if exhaustive else "inconclusive"
-    if any(outcome.verdict == "violated" for outcome in outcomes):
-        verdict = "violated"
-    mended = [name for name in sentences if name in gaps and verdict_on(name) == "holds"]
-    rows = row_names(system)
+    outcomes = tuple(Outcome(name, text, verdict_on(name), found.get(name)) for name, text in scope.sentences.items())
+    complete = all(name in decided or name in found for name in asked) and bool(decided)
+    if not scope.is_sample:
+        mended = [outcome.name for outcome in outcomes if outcome.name in gaps and outcome.verdict == "holds"]
+        notes = [*notes, *(f"{WARNING}the known gap {name} does not show at these sizes" for name in mended)]
+        details = {"shares_tables": scope.spec.system.shares_tables, **(details or {})}
+    violated = any(outcome.verdict == "violated" for outcome in outcomes)
     return Result(
-        spec=spec.name,
-        verdict=verdict,
-        exhaustive=exhaustive,
+        spec=scope.spec.name,
+        verdict="violated" if violated else "holds" if complete else "inconclusive",
+        exhaustive=complete and not scope.is_sample,
         properties=outcomes,
-        sizes=spec.sizes,
-        faults=spec.chosen_faults,
-        fired=tuple(row for row in rows if row in fired),
-        unfired=tuple(row for row in rows if row not in fired),
-        notes=(*notes, *(f"{WARNING}the known gap {name} does not show at these sizes" for name in mended)),
-        details={"shares_tables": system.shares_tables, **counts.pop("details", {})},
+        sizes=scope.sizes,
+        faults=scope.spec.chosen_faults,
+        fired=tuple(row for row in scope.rows if row in fired),
+        unfired=tuple(row for row in scope.rows if row not in fired),
+        notes=tuple(notes),
+        details=details or {},
         **counts,
     )

@@ -7,8 +7,8 @@ from random import Random
 from checkers.core.evidence import FAILURES, Impure, SpecCrashed, witness
 from checkers.core.purity import Purity
 from checkers.core.purity.order import in_every_order
-from checkers.core.result import Outcome, PropertyVerdict, Result, Verdict
-from checkers.core.verdicts import Firing, fatal, fired_rows, row_names, untested, warned
+from checkers.core.result import Result
+from checkers.core.verdicts import Firing, Scope, conclude, fatal, fired_rows, untested, warned
 from checkers.exploration.lookahead import Key, Lookahead, Option
 from checkers.exploration.novelty import Novelty, Place
 from checkers.exploration.shrinking import shrink
@@ -144,41 +144,19 @@ class Explorer:
             if name in self._fatal:
                 raise Violation(self.found[name])
 
-    @property
-    def fired(self) -> set[str]:
-        return fired_rows(self.spec.system, self._fired)
-
     def result(self, finished: bool = True) -> Result:
         """What the runs so far have shown. They are a sample, so what they did not find is not checked."""
         system, found = self.spec.system, self.found
-        clean = finished and self.runs and not self.failure
-        verdict: Verdict = "violated" if self._fatal & found.keys() else "holds" if clean else "inconclusive"
         live = [claim.name for claim in system.claims if isinstance(claim, LeadsTo)]
-
-        def verdict_on(name: str) -> PropertyVerdict:
-            if name in found:
-                return "violated" if name in self._fatal else "holds" if name in self._goals else "known-gap"
-            return verdict if name in self._fatal and name not in live and verdict != "violated" else "not-checked"
-
-        sentences = system.sentences
-        missed = [name for name in sentences if name not in found and name not in self._fatal and name not in live]
+        asked = self._fatal.difference(live)
+        missed = [name for name in system.sentences if name not in {*found, *asked, *live}]
         notes = [f"not reached: {'goal' if name in self._goals else 'known gap'} {name}" for name in missed]
         notes += [f"liveness needs `check`: {', '.join(live)}"] if live else []
         notes += warned(self.spec, *untested(system, self._fatal, self._fired), *self._purity.doubts(self._place.state))
-        rows, fired = row_names(system), self.fired
-        return Result(
-            spec=self.spec.name,
-            verdict=verdict,
-            exhaustive=False,
-            properties=tuple(Outcome(n, sentence, verdict_on(n), found.get(n)) for n, sentence in sentences.items()),
-            sizes=self.spec.sizes,
-            faults=self.spec.chosen_faults,
-            runs=self.runs,
-            fired=tuple(row for row in rows if row in fired),
-            unfired=tuple(row for row in rows if row not in fired),
-            notes=() if verdict == "violated" else tuple(notes),
-            details={"steps": self.steps},
-        )
+        notes = [] if asked & found.keys() else notes
+        decided = asked if finished and self.runs and not self.failure else ()
+        scope, fired = Scope.of(self.spec, is_sample=True), fired_rows(system, self._fired)
+        return conclude(scope, found, asked, decided, fired, notes, {"steps": self.steps}, runs=self.runs)
 
 
 def _ends(steps: list[Step]) -> object:

@@ -13,7 +13,7 @@ from checkers.core.evidence import FAILURES, SpecCrashed
 from checkers.core.loading import built, siblings
 from checkers.core.purity import Purity
 from checkers.core.result import WARNING, Result, strictly
-from checkers.core.verdicts import conclude, fatal, fired_rows, row_names, unheard, untested, wanted, warned
+from checkers.core.verdicts import Scope, conclude, fatal, fired_rows, row_names, unheard, untested, wanted, warned
 from checkers.core.watch import WatchingInterpreter
 from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
@@ -142,7 +142,7 @@ def _check(
     notes += warned(spec, *untested(spec.system, decided, expander.fired, expander.untriggered), *doubts)
     fired = fired_rows(spec.system, expander.fired)
     return conclude(
-        spec, found, asked, decided, fired, notes, states=search.states, depth=search.depth, details=details
+        Scope.of(spec), found, asked, decided, fired, notes, details, states=search.states, depth=search.depth
     )
 
 

@@ -2,17 +2,15 @@
 
 import os
 import re
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from types import FrameType
 
 import psutil
 
 from checkers.core.purity import is_in_spec
+from checkers.core.signals import alarm
 from fsm import FencepostError
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
@@ -26,24 +24,14 @@ class OutOfTime(BaseException):
     """It is raised inside a spec's own code, which should neither catch it nor be blamed for it."""
 
 
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
+def time_limit(seconds: float) -> AbstractContextManager[None]:
     """Stop a spec's function that does not return, where there are signals to do it with. This counts CPU time."""
 
-    def stop(number: int, frame: FrameType | None) -> None:
+    def stop(frame: FrameType | None) -> None:
         if frame and is_in_spec(frame):  # the search's own tables must stay whole
             raise OutOfTime
 
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, 0.1)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
+    return alarm(stop, seconds, 0.1, cpu=True)
 
 
 def parse_size(text: str) -> int:

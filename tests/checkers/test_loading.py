@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from checkers import load
 from tests.checkers.terminal import fencepost
 from tests.docs.manual import shell
 

@@ -1,19 +1,17 @@
-"""A control plane behind HTTP, and a client for one. This module needs the `http` extra."""
+"""A control plane behind HTTP. This module needs the `http` extra."""
 
 import asyncio
 import hmac
 import json
-import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Final, Self, TypeVar
-from urllib.parse import urlsplit
+from typing import Any, Final, TypeVar
 
 from fsm import FencepostError
 from specs.checkpoint.reference.bodies import OPERATIONS, BadBody, parse
+from specs.checkpoint.reference.client import Client, bearer
 from specs.checkpoint.reference.wire import PREFIX, Endpoint, Json, Refusal
 
 try:
-    import httpx
     from fastapi import APIRouter, FastAPI, Request, Response
     from starlette.requests import ClientDisconnect
 except ImportError as error:
@@ -25,9 +23,7 @@ T = TypeVar("T")
 
 MAX_BODY_BYTES: Final = 16 * 1024 * 1024
 MAX_NESTING: Final = 64
-PATIENCE_SECONDS: Final = 5.0  # how long after its deadline a client waits for a reply
 CLIENT_GONE: Final = 499
-_CODE_OF_STATUS: Final = {401: "unauthorized", 404: "not_found", 413: "too_large", 422: "invalid_request"}
 
 
 def control_app(plane: Endpoint, token: str, *, later_codes: bool = False) -> FastAPI:
@@ -39,7 +35,7 @@ def control_app(plane: Endpoint, token: str, *, later_codes: bool = False) -> Fa
 
 def control_router(plane: Endpoint, token: str, *, later_codes: bool = False) -> APIRouter:
     """The control routes, to include in a server's own app."""
-    authorization = _bearer(token)
+    authorization = bearer(token)
 
     async def answer(operation: str, request: Request) -> Json:
         body = None
@@ -130,71 +126,3 @@ async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
     if working.cancelled():
         raise ClientDisconnect
     return working.result()
-
-
-class Client:
-    """A control plane at a URL. Error codes come back in the default spelling, whichever the server uses."""
-
-    def __init__(self, url: str, token: str, *, transport: httpx.AsyncBaseTransport | None = None) -> None:
-        _check_url(url)
-        self.url = url.rstrip("/").removesuffix(PREFIX)
-        self._http = httpx.AsyncClient(
-            headers={b"authorization": _bearer(token), b"content-type": b"application/json"},
-            transport=transport,
-            timeout=None,
-            # A waiting prepare must not hold back the resume that ends it; and uvicorn drops idle connections at 5 s.
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=2),
-            trust_env=False,  # The token goes to this address, and to no proxy.
-        )
-
-    async def call(self, operation: str, body: Json | None = None) -> Json:
-        """Gives up 5 s after the body's deadline, or after 60 s without one, with the code `unreachable`."""
-        deadline = (body or {}).get("deadline_ts")
-        patience = max(0, deadline - time.time()) + PATIENCE_SECONDS if isinstance(deadline, int | float) else 60
-        method, content = ("GET", None) if operation == "status" else ("POST", json.dumps(body))
-        try:
-            async with asyncio.timeout(patience):
-                response = await self._http.request(method, f"{self.url}{PREFIX}/{operation}", content=content)
-        except TimeoutError:
-            return Refusal("unreachable", f"{self.url} did not answer {operation} in {patience:.0f} s").body()
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            return Refusal("unreachable", f"{self.url}: {str(error) or type(error).__name__}").body()
-        return _reply_of(response)
-
-    async def aclose(self) -> None:
-        await self._http.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
-        await self.aclose()
-
-
-def _reply_of(response: httpx.Response) -> Json:
-    try:
-        reply = response.json()
-    except (ValueError, RecursionError):
-        reply = None
-    match reply:
-        case {"error": {"code": str(code)} as error}:
-            return Refusal(code, str(error.get("detail") or "")).body()
-        case dict() if response.status_code == 200 and "error" not in reply:
-            return reply
-    code = _CODE_OF_STATUS.get(response.status_code, "internal_error")
-    return Refusal(code, f"HTTP {response.status_code}: {response.text[:500]}").body()
-
-
-def _check_url(url: str) -> None:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("it must look like http://HOST:PORT")
-    except ValueError as error:
-        raise FencepostError(f"{url!r} is not the address of a server: {error}") from None
-
-
-def _bearer(token: str) -> bytes:
-    if not token or token != token.strip() or not token.isprintable():
-        raise FencepostError("the control token must be printable, not empty, and have no space at either end")
-    return f"Bearer {token}".encode()

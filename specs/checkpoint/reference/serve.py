@@ -16,6 +16,7 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fsm import FencepostError
+from specs.checkpoint.reference.client import bearer
 from specs.checkpoint.reference.deployment import Deployment
 from specs.checkpoint.reference.log import Log
 from specs.checkpoint.reference.serve_http import data_router
@@ -67,7 +68,7 @@ async def serve(
         if log is not None:
             if not planes:
                 raise FencepostError("with checkpointing off there are no control calls to log")
-            http.control_router(planes["agent"], token)  # It refuses a bad token, before an older log is replaced.
+            bearer(token)  # It refuses a bad token, before an older log is replaced.
             recorder = stack.enter_context(_recording(log, deployment.planes["agent"].state.grace))
             planes = {name: recorder.wrap(name, plane) for name, plane in planes.items()}
 

@@ -1,6 +1,5 @@
 """The data plane over HTTP: a server's routes, and a Responses API as the model's backend. Needs the `http` extra."""
 
-import json
 from collections import Counter
 
 # Ahead of the libraries, since it says how to install them if they are missing.
@@ -10,9 +9,9 @@ import httpx
 from fastapi import APIRouter, Request, Response
 from starlette.requests import ClientDisconnect
 
-from fsm import FencepostError
 from specs.checkpoint.reference import traffic
 from specs.checkpoint.reference.bodies import BadBody
+from specs.checkpoint.reference.client import Connection, bearer, server_url
 from specs.checkpoint.reference.wire import PREFIX, Json, Refusal
 
 __all__ = ["ResponsesApi"]
@@ -61,37 +60,23 @@ class ResponsesApi:
     """A model backend at a base URL, such as http://127.0.0.1:8000/v1. `model` fills in for requests that name none."""
 
     def __init__(self, url: str, *, model: str | None = None, api_key: str | None = None) -> None:
-        try:
-            address = httpx.URL(url)
-            if address.scheme not in ("http", "https") or not address.host:
-                raise httpx.InvalidURL("it must begin with http:// or https:// and a host")
-        except httpx.InvalidURL as error:
-            raise FencepostError(f"the model's address is not a URL: {error}") from None
-        if api_key and not (api_key.isascii() and api_key.isprintable() and api_key == api_key.strip()):
-            raise FencepostError("the model's API key must be printable ASCII, with no space at either end")
-        self._url = address.copy_with(path=address.path.rstrip("/").removesuffix("/responses") + "/responses")
+        address = httpx.URL(server_url(url, "the model's address is not a URL"))
+        address = address.copy_with(path=address.path.rstrip("/").removesuffix("/responses") + "/responses")
+        self._where = f"the model at {address.netloc.decode()}{address.path}"
         self._defaults = {"model": model} if model else {}
-        self._http = httpx.AsyncClient(
-            headers={"content-type": "application/json"} | ({"authorization": f"Bearer {api_key}"} if api_key else {}),
-            timeout=httpx.Timeout(None, connect=30),  # A generation takes as long as it takes; a retire can stop it.
-            limits=httpx.Limits(max_connections=None),
-            trust_env=False,
-        )
+        authorization = bearer(api_key, "the model's API key") if api_key else None
+        # A generation takes as long as it takes; a retire can stop it.
+        self._connection = Connection(str(address), authorization, connect_seconds=30)
 
     async def __call__(self, params: Json) -> Json:
-        where = f"the model at {self._url.netloc.decode()}{self._url.path}"
         try:
-            response = await self._http.post(self._url, content=json.dumps(self._defaults | params))
-            reply = response.json() if response.is_success else None
-        except httpx.HTTPError as error:
-            raise Refusal("unreachable", f"{where} did not answer: {str(error) or type(error).__name__}") from None
-        except (ValueError, RecursionError):
-            reply = None
-        if not isinstance(reply, dict) or not isinstance(reply.get("output"), list):
-            raise Refusal(
-                "unreachable", f"{where} gave no response but HTTP {response.status_code}: {response.text:.500}"
-            )
-        return reply
+            response, reply = await self._connection.send("POST", "", self._defaults | params)
+        except ConnectionError as error:
+            raise Refusal("unreachable", f"{self._where} did not answer: {error}") from None
+        if response.is_success and isinstance(reply, dict) and isinstance(reply.get("output"), list):
+            return reply
+        instead = f"HTTP {response.status_code}: {response.text:.500}"
+        raise Refusal("unreachable", f"{self._where} gave no response but {instead}")
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self._connection.http.aclose()

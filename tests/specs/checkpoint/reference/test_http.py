@@ -13,7 +13,6 @@ import pytest
 import uvicorn
 
 from fsm import FencepostError
-from specs.checkpoint.reference import http
 from specs.checkpoint.reference.http import MAX_BODY_BYTES, MAX_NESTING, Client, control_app
 from specs.checkpoint.reference.log import Log
 from specs.checkpoint.reference.wire import CODES, PREFIX, Refusal
@@ -187,7 +186,7 @@ async def test_the_client_turns_anything_but_a_reply_into_an_error(monkeypatch, 
             raise response
         return response or await asyncio.Future()
 
-    monkeypatch.setattr(http, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("specs.checkpoint.reference.client.PATIENCE_SECONDS", 0.01)
     client = Client(URL, TOKEN, transport=httpx.MockTransport(answer))
     assert (await client.call("prepare", {**BODY, "deadline_ts": time.time()}))["error"]["code"] == code
 
