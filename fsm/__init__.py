@@ -6,10 +6,11 @@ from fsm.events import Call, Crashed, Own, Reply, Timeout, To
 from fsm.machine import Machine
 from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, View
 from fsm.properties import Always, AlwaysStep, Gap, LeadsTo, Sometimes, SometimesStep, Strong, Weak
+from fsm.rows import ANY, Move, Row, State
 from fsm.semantics.steps import Cause
 from fsm.specification import Spec, spec
 from fsm.system import System
-from fsm.table import ANY, Move, Row, State, Table
+from fsm.table import Table
 from fsm.traces.trace import Trace
 from fsm.traces.walk import Misfit, Walk
 from fsm.values import Id

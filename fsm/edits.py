@@ -5,7 +5,8 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from fsm.table import Row, S, Table
+from fsm.rows import Row, S
+from fsm.table import Table
 from fsm.values import several
 
 

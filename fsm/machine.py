@@ -10,7 +10,8 @@ from attrs import evolve
 
 from fsm.errors import NoRow
 from fsm.events import Own
-from fsm.table import Move, Row, S, Table
+from fsm.rows import Move, Row, S
+from fsm.table import Table
 
 
 class Machine(Generic[S]):

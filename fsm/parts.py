@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from attrs import Factory, field, frozen
 
 from fsm.events import Reply, Timeout
-from fsm.table import Move, S, Table
+from fsm.rows import Move, S
+from fsm.table import Table
 from fsm.values import Id, several
 
 if TYPE_CHECKING:

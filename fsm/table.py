@@ -1,137 +1,17 @@
-"""A lifecycle as rows. A table does no I/O, reads no clock and knows nothing of its neighbours."""
+"""A lifecycle as rows, of which the first that matches wins."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from enum import Enum
-from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic
 
 import attrs
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from fsm.errors import NoRow, SpecError, misfits, refuse, unknown, verdict_of
 from fsm.events import Own
-from fsm.values import describe, exact, field_names, is_frozen, items_of, listed, several
-
-
-class HasPhase(Protocol):
-    @property
-    def phase(self) -> Enum: ...
-
-
-S = TypeVar("S", bound=HasPhase)
-P = TypeVar("P", bound=Enum)
-T = TypeVar("T")
-Several: TypeAlias = T | Collection[T]
-Guard: TypeAlias = Callable[[S, Any], bool]
-Effect: TypeAlias = Callable[[S, Any], S]
-
-
-class Wildcard(Enum):
-    ANY = "any"
-
-
-ANY: Final = Wildcard.ANY
-
-
-@frozen
-class State(Generic[P]):
-    """The state of a machine that has a phase and no data."""
-
-    phase: P
-
-
-@frozen(init=False)
-class Row(Generic[S]):
-    """On `event`, in a `source` phase, `when` the guards pass: `then` change the data, and go `to` a phase.
-
-    Guards and effects take `(state, event)`. `reply`, `wait` and `send` are each a value, or a function of the
-    *new* state and the event. `wait` leaves the call open until one of the events that it gives is taken.
-    A `maybe` row is one possible outcome: the rows after it are tried as well. A `hidden` row is internal.
-    """
-
-    name: str
-    event: tuple[type, ...]
-    source: tuple[Enum, ...]
-    to: Enum | None
-    when: tuple[Guard[S], ...]
-    unless: tuple[Guard[S], ...]
-    then: tuple[Effect[S], ...]
-    reply: Any
-    wait: tuple[Any, ...]
-    send: tuple[Any, ...]
-    maybe: bool
-    hidden: bool
-
-    def __init__(
-        self,
-        name: str,
-        event: Several[type],
-        source: Several[Enum] = ANY,
-        to: Enum | None = None,
-        *,
-        when: Several[Guard[S]] = (),
-        unless: Several[Guard[S]] = (),
-        then: Several[Effect[S]] = (),
-        reply: object = None,
-        wait: object = (),
-        send: object = (),
-        maybe: bool = False,
-        hidden: bool = False,
-    ) -> None:
-        if isinstance(then, set | frozenset) and len(then) > 1:
-            raise SpecError(f"the effects of row {name!r} are applied in order, so give them as a tuple, not a set")
-        behaviour = several(when), several(unless), several(then), reply, several(wait), several(send)
-        self.__attrs_init__(name, several(event), several(source), to, *behaviour, maybe, hidden)
-
-    def allows(self, state: S, event: object) -> bool:
-        """Whether the guards pass."""
-        for guard in self.when:
-            if (answer := guard(state, event)) is not True and not self._judge(answer):
-                return False
-        return not any(self._judge(guard(state, event)) for guard in self.unless) if self.unless else True
-
-    def _judge(self, answer: object) -> bool:
-        return answer is not False and verdict_of(answer, f"a guard of row {self.name!r}")
-
-    def fire(self, state: S, event: object, instance: str = "", call: object = None) -> "Move[S]":
-        """What this row does, whatever its guards say."""
-        after = state
-        for effect in self.then:
-            after = effect(after, event)
-            if type(after) is not type(state):
-                wanted = f"it must return the new state, of the class {type(state).__name__} and no other"
-                raise SpecError(f"an effect of row {self.name!r} returned {after!r}; {wanted}")
-        if after is not state and after.phase is not state.phase:
-            raise SpecError(f"an effect of row {self.name!r} changed the phase; only the row's `to` may")
-        if self.to is not None and self.to is not state.phase:
-            after = evolve(after, phase=self.to)  # type: ignore[misc]
-        reply = self.reply(after, event) if callable(self.reply) else self.reply
-        waits = _produce(self.wait, after, event) if self.wait else ()
-        if self.wait and not waits:
-            raise SpecError(f"row {self.name!r} waits, but for no event")
-        sent = _produce(self.send, after, event) if self.send else ()
-        call = event if call is None else call
-        return Move(self.name, event, state, after, reply, waits, sent, self.hidden, instance, call)
-
-
-def _produce(makers: tuple[Any, ...], state: object, event: object) -> tuple[Any, ...]:
-    return tuple(item for maker in makers for item in (items_of(maker(state, event)) if callable(maker) else (maker,)))
-
-
-@frozen
-class Move(Generic[S]):
-    """One row fired. `call` is the event that `reply` answers: in a system, the one that began the wait."""
-
-    row: str
-    event: Any
-    before: S
-    after: S
-    reply: Any = None
-    waits: tuple[Any, ...] = ()
-    sent: tuple[Any, ...] = ()
-    hidden: bool = False
-    instance: str = ""
-    call: Any = None
+from fsm.rows import ANY, Guard, Move, Row, S, Several, row_mistakes
+from fsm.values import describe, exact, field_names, is_frozen, listed, several
 
 
 @frozen(init=False, eq=False)
@@ -291,32 +171,10 @@ def _mistakes(table: Table[Any]) -> Iterator[str]:
     yield from (f"two event classes are named {name!r}" for name, count in kinds.items() if count > 1)
     taken: dict[tuple[type, Enum], str] = {}
     for row in table.rows:
-        yield from (f"row {row.name!r}: {mistake}" for mistake in _row_mistakes(row, phases))
+        yield from (f"row {row.name!r}: {mistake}" for mistake in row_mistakes(row, phases))
         cases = [(kind, phase) for kind in row.event for phase in table.expand(row.source) if isinstance(kind, type)]
         # A fault may well hide a row: that is what losing a guard does.
         if cases and all(case in taken for case in cases) and not table.edited:
             yield f"row {row.name!r} is hidden by the earlier, unguarded row {taken[cases[0]]!r}"
         if not (row.when or row.unless or row.maybe):
             taken = {case: row.name for case in cases if case[0] is not Own} | taken
-
-
-def _row_mistakes(row: Row[Any], phases: type[Enum]) -> Iterator[str]:
-    for phase in [each for each in row.source if each is not ANY] + ([] if row.to is None else [row.to]):
-        if not isinstance(phase, phases):
-            yield f"unknown phase {phase!r}; the phases are {', '.join(map(str, phases))}"
-    if not row.event or not row.source:
-        yield "it needs at least one event class and one source phase"
-    for kind in row.event:
-        if not isinstance(kind, type) or not is_frozen(kind):
-            yield f"its event must be a frozen attrs class, not {kind!r}"
-    for subject, functions in {"a guard": row.when + row.unless, "an effect": row.then}.items():
-        yield from (mistake for function in functions for mistake in misfits(subject, function, "state", "event"))
-    for output in (row.reply, *row.wait, *row.send):
-        if isinstance(output, type):
-            yield f"it gives the class {output.__name__}; write {output.__name__}(...), or a function of (state, event)"
-        elif callable(output):
-            yield from misfits("an output", output, "state", "event")
-    if row.wait and row.reply is not None:
-        yield "it both replies and waits"
-    if Own in row.event and (row.wait or row.reply is not None):
-        yield "a machine's own step has no caller to answer or keep waiting"

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar, overload
 
 from fsm.errors import SpecError, unknown
 from fsm.parts import Budget, Environment, Instance, Link, Monitor, Pending
-from fsm.table import S
+from fsm.rows import S
 
 T = TypeVar("T")
 

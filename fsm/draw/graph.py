@@ -6,7 +6,8 @@ from typing import Any
 
 from fsm.draw import escape
 from fsm.events import Own
-from fsm.table import Row, Table
+from fsm.rows import Row
+from fsm.table import Table
 from fsm.values import describe
 
 

@@ -8,8 +8,9 @@ from attrs import frozen
 from fsm.draw import words
 from fsm.edits import Fault
 from fsm.properties import Always, AlwaysStep, LeadsTo, Property, Sometimes, SometimesStep
+from fsm.rows import Row
 from fsm.system import System
-from fsm.table import Row, Table
+from fsm.table import Table
 from fsm.values import describe, field_names
 
 _KINDS = {

@@ -9,8 +9,9 @@ from typing import Any
 
 from fsm.draw import graph, grids, lanes, svg
 from fsm.draw.escape import Html, tag
+from fsm.rows import Row
 from fsm.system import System
-from fsm.table import Row, Table
+from fsm.table import Table
 from fsm.traces.story import headline, verdict
 from fsm.traces.trace import Trace, TraceStep
 from fsm.values import describe, printable

@@ -7,7 +7,8 @@ from typing import Any
 from attrs import evolve
 
 from fsm.draw import escape, graph, grids, lanes
-from fsm.table import Row, Table
+from fsm.rows import Row
+from fsm.table import Table
 from fsm.traces.trace import Trace
 
 

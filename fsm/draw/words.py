@@ -9,7 +9,7 @@ from functools import cache, partial
 from types import CodeType, FunctionType
 from typing import Any
 
-from fsm.table import ANY, Row
+from fsm.rows import ANY, Row
 from fsm.values import describe
 
 

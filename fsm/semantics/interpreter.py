@@ -10,10 +10,11 @@ from fsm.errors import NotTotal, SpecError, verdict_of
 from fsm.events import Call, Crashed, Reply, Timeout, To
 from fsm.parts import Channel, Crash, Monitor, Pending, View
 from fsm.properties import Fairness, LeadsTo, StateProperty, StepProperty
+from fsm.rows import Move
 from fsm.semantics.layout import Layout
 from fsm.semantics.steps import Cause, Offer, Step
 from fsm.system import System
-from fsm.table import Move, Table
+from fsm.table import Table
 from fsm.values import Bag, describe, exact, spliced
 from fsm.world import Cells
 

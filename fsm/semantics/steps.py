@@ -6,7 +6,7 @@ from typing import Any
 from attrs import define, frozen
 
 from fsm.parts import Crash, Pending
-from fsm.table import Move
+from fsm.rows import Move
 from fsm.world import Cells
 
 

@@ -10,10 +10,10 @@ import attrs
 from attrs import field, frozen
 
 from fsm.errors import FencepostError
+from fsm.rows import Move
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
 from fsm.specification import Size, Spec
-from fsm.table import Move
 from fsm.values import describe, exact, field_names
 
 FORMAT = 1
