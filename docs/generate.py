@@ -42,8 +42,15 @@ def reference_pages(specs: Sequence[Spec], declared: Sequence[Table[Any]] = ()) 
     return {f"reference/{name}": markdown.document([NOTICE, *blocks]) for name, blocks in pages.items()}
 
 
-def gaps_page(specs: Sequence[Spec]) -> str:
-    return markdown.document([NOTICE, *_gaps(specs)])
+def gap_pages(specs: Sequence[Spec]) -> dict[str, str]:
+    """The list of known gaps, and a page for the trace and the fix of each."""
+    pages = {"gaps.md": _gaps(specs)}
+    for spec in specs:
+        if spec.system.gaps:
+            result = check(spec, only=spec.system.gap_names)
+            for gap in spec.system.gaps:
+                pages[f"gaps/{gap.property.name}.md"] = _evidence(spec, gap, result[gap.property.name].trace)
+    return {name: markdown.document([NOTICE, *blocks]) for name, blocks in pages.items()}
 
 
 def _file(table: Table[Any]) -> str:
@@ -111,33 +118,28 @@ def _gaps(specs: Sequence[Spec]) -> Iterator[str]:
     yield (
         "A known gap is a property that the checkpoint protocol, as modelled, does not keep. **Each is a finding about "
         "the model**, unless its own text says that it was reproduced on real code. A remedy is checked on the model "
-        "too, at the sizes given. `fencepost check` reports a known gap and does not fail on it. These fail:"
-    )
-    gaps = [(spec, gap.property) for spec in specs for gap in spec.system.gaps]
-    yield "\n".join(
-        f"- [{escape.markdown(claim.name)}](#{claim.name}), in `{spec.name}`: {escape.markdown(claim.sentence)}"
-        for spec, claim in gaps
+        "too, at the sizes given. `fencepost check` reports a known gap and does not fail on it."
     )
     for spec in specs:
-        if spec.system.gaps:
-            result = check(spec, only=spec.system.gap_names)
-            for gap in spec.system.gaps:
-                yield from _gap(spec, gap, result[gap.property.name].trace)
+        for gap in spec.system.gaps:
+            name = gap.property.name
+            yield heading(2, name)
+            yield f"**The property that fails,** in `{spec.name}`. {escape.markdown(gap.property.sentence)}"
+            yield f"**Because.** {escape.markdown(gap.because)}"
+            yield f"**Remedy.** {escape.markdown(gap.remedy)}"
+            yield f"[The trace, and the rows that fix it](gaps/{name}.md)"
 
 
-def _gap(spec: Spec, gap: Gap, trace: Trace | None) -> Iterator[str]:
+def _evidence(spec: Spec, gap: Gap, trace: Trace | None) -> Iterator[str]:
     name = gap.property.name
     if trace is None:
         raise FencepostError(f"the known gap {name} does not show in {spec.name}")
-    yield heading(2, name)
-    yield f"In `{spec.name}`, at {escape.markdown(_sizes(spec))}."
-    yield f"**The property that fails.** {escape.markdown(gap.property.sentence)}"
-    yield f"**Because.** {escape.markdown(gap.because)}"
-    shortest = "A run that never gets there" if isinstance(gap.property, LeadsTo) else "The shortest trace"
-    yield f"**{shortest}.**"
+    yield heading(1, name)
+    yield f"A [known gap](../gaps.md#{name}) of `{spec.name}`, at {escape.markdown(_sizes(spec))}."
+    yield heading(2, "A run that never gets there" if isinstance(gap.property, LeadsTo) else "The shortest trace")
     diagram, story = markdown.trace(evolve(trace, about=()))
     yield from (story, "<details><summary>As a sequence diagram</summary>", diagram, "</details>")
-    yield f"**Remedy.** {escape.markdown(gap.remedy)}"
+    yield heading(2, "The fix")
     yield markdown.grid(grids.grid(("Table", "Edit", *grids.ROW_HEADER), _edited_rows(spec, gap.fix)))
     yield markdown.fenced(shlex.join(["fencepost", "check", spec.name, "--fix", name]), "sh")
 
@@ -158,12 +160,12 @@ def _edited_rows(spec: Spec, edits: Sequence[Edit]) -> Iterator[tuple[str, ...]]
 
 def main() -> None:
     specs = load_all("checkpoint")
-    pages = reference_pages(specs, declared_tables()) | {"gaps.md": gaps_page(specs)}
-    (DOCS / "reference").mkdir(exist_ok=True)
-    for path in (DOCS / "reference").glob("*.md"):
-        if f"reference/{path.name}" not in pages and path.read_text(encoding="utf-8").startswith(NOTICE):
+    pages = reference_pages(specs, declared_tables()) | gap_pages(specs)
+    for path in DOCS.glob("*/*.md"):
+        if path.read_text(encoding="utf-8").startswith(NOTICE):
             path.unlink()
     for name, text in pages.items():
+        (DOCS / name).parent.mkdir(exist_ok=True)
         (DOCS / name).write_text(text, encoding="utf-8")
         print(f"Wrote docs/{name}")
 

@@ -24,6 +24,20 @@ def test_the_readme_shows_the_race_as_it_prints(tmp_path):
     assert follow(tmp_path / "README.md", tmp_path) == 1
 
 
+def test_no_page_passes_400_lines():
+    assert [page.name for page in DOCS.rglob("*.md") if len(page.read_text("utf-8").splitlines()) > 400] == []
+
+
+def test_every_anchor_is_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+        return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    for page in [README, *DOCS.rglob("*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)\s]+)\)", page.read_text("utf-8")):
+            assert anchor in anchors(page.parent / (target or page.name)), f"{page.name} links to {target}#{anchor}"
+
+
 def test_every_link_leads_somewhere_and_every_page_is_linked():
     linked = {
         (page.parent / target).resolve()

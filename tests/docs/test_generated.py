@@ -2,7 +2,7 @@ import pytest
 
 from checkers import load
 from checkers.core.loading import load_all
-from docs.generate import DOCS, declared_tables, gaps_page, reference_pages
+from docs.generate import DOCS, declared_tables, gap_pages, reference_pages
 from tests.fsm.draw.odd import odd_spec
 
 STALE = "stale; run: python docs/generate.py"
@@ -14,8 +14,10 @@ def test_the_reference_pages_are_fresh():
 
 
 @pytest.mark.slow
-def test_the_page_of_gaps_is_fresh():
-    assert (DOCS / "gaps.md").read_text("utf-8") == gaps_page(load_all("checkpoint")), STALE
+def test_the_pages_of_gaps_are_fresh():
+    paths = [DOCS / "gaps.md", *DOCS.glob("gaps/*.md")]
+    written = {path.relative_to(DOCS).as_posix(): path.read_text("utf-8") for path in paths}
+    assert written == gap_pages(load_all("checkpoint")), STALE
 
 
 def test_a_changed_row_changes_its_page_only():
@@ -25,10 +27,11 @@ def test_a_changed_row_changes_its_page_only():
 
 
 def test_a_gap_is_told_with_its_trace_edits_and_command():
-    page = gaps_page([odd_spec("x")])
-    for part in ("**Because.** x because", "Known gap: x gap", "**Remedy.** x remedy", "| x table | drop | x row |"):
-        assert part in page
-    assert "fencepost check 'x spec' --fix 'x gap'" in page
+    pages = gap_pages([odd_spec("x")])
+    for part in ("**Because.** x because", "**Remedy.** x remedy", "(gaps/x gap.md)"):
+        assert part in pages["gaps.md"]
+    for part in ("Known gap: x gap", "| x table | drop | x row |", "fencepost check 'x spec' --fix 'x gap'"):
+        assert part in pages["gaps/x gap.md"]
 
 
 def test_a_page_shows_the_declared_table_and_how_a_spec_differs_from_it():

@@ -150,14 +150,14 @@ def test_the_orders_hold_for_all_four_kinds():
 
 
 def test_the_page_names_every_promise_and_fault():
-    page = (DOCS / "checkpoint.md").read_text("utf-8")
+    page = (DOCS / "controller.md").read_text("utf-8")
     for spec in (controller.spec, rounds.spec, crash.spec, deployment.spec):
         names = {each.name for each in (*spec.system.claims, *spec.faults)} - {*spec.system.goal_names}
         assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_the_page_works_as_written(tmp_path):
-    assert follow(DOCS / "checkpoint.md", tmp_path) == 2
+    assert follow(DOCS / "controller.md", tmp_path) == 2
 
 
 def test_no_recovery_after_a_crash_is_claimed_without_a_crash():
