@@ -165,7 +165,7 @@ class _Searches:
         return self._results[name]
 
     def _check(self, spec: "Spec", only: list[str] | None = None) -> "Result":
-        from checkers import check
+        from checkers.search import check
 
         return check(spec, only=only, **self._limits)
 

@@ -4,7 +4,7 @@ from fsm.edits import Fault, Survivor, change, drop, insert
 from fsm.errors import FencepostError, NoRow, SpecError
 from fsm.events import Call, Crashed, Own, Reply, Timeout, To
 from fsm.machine import Machine
-from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, View
+from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, View, World
 from fsm.properties import Always, AlwaysStep, Gap, LeadsTo, Sometimes, SometimesStep, Strong, Weak
 from fsm.rows import ANY, Move, Row, State
 from fsm.semantics.steps import Cause
@@ -14,7 +14,6 @@ from fsm.table import Table
 from fsm.traces.trace import Trace
 from fsm.traces.walk import Misfit, Walk
 from fsm.values import Id
-from fsm.world import World
 
 __all__ = [
     "ANY", "Always", "AlwaysStep", "Budget", "Call", "Cause", "Channel", "Crash", "Crashed", "Environment", "Fault",

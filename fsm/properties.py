@@ -7,10 +7,9 @@ from attrs import field, frozen
 
 from fsm.edits import Edit, edits_of
 from fsm.errors import verdict_of
-from fsm.parts import Instance, name_of, names_of
+from fsm.parts import Instance, World, name_of, names_of
 from fsm.rows import Move
 from fsm.values import Id, listed, several
-from fsm.world import World
 
 
 @frozen

@@ -18,7 +18,7 @@ Size = bool | int | float | str
 
 @frozen(eq=False)
 class Spec:
-    """A family of systems, and the one chosen from it. `set`, `with_fault` and `with_fix` choose another.
+    """A system at any sizes, and the sizes chosen for it. `set`, `with_fault` and `with_fix` choose others.
 
     `reference` is how a saved trace finds the spec again: a built-in name, or `file.py:name`.
     `caveats` gives, after a checker has run, the warnings that only the maker of the spec can know of.
@@ -111,6 +111,10 @@ def spec(
 
 def describe_sizes(sizes: Mapping[str, Size]) -> str:
     return ", ".join(f"{name}={value}" for name, value in sizes.items())
+
+
+def title(name: str, sizes: Mapping[str, Size], edits: Iterable[str] = ()) -> str:
+    return name + f" ({describe_sizes(sizes)})" * bool(sizes) + "".join(f" with {edit}" for edit in edits)
 
 
 def as_spec(subject: Spec | System) -> Spec:

@@ -9,11 +9,10 @@ from attrs import evolve, field, frozen
 from fsm.edits import Edit, apply
 from fsm.errors import SpecError, misfits, refuse, unknown
 from fsm.events import Crashed
-from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, Part, View, names_of
+from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, Part, View, World, names_of
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, Gap, LeadsTo, Property, StateProperty, StepProperty
 from fsm.table import Table, state_mistakes
 from fsm.values import Id, describe, exact, field_names, several
-from fsm.world import World
 
 T = TypeVar("T")
 _BUDGETED = ("budget", "lose", "duplicate")

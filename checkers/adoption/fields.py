@@ -11,8 +11,8 @@ from transitions import Event, Machine, State, Transition
 from checkers.adoption.chart import GENERAL
 from checkers.adoption.members import Member
 from checkers.adoption.values import containers, freeze, thaw
-from checkers.core.purity.reach import Reach, Spot
-from checkers.core.purity.snapshot import Change, Snapshot
+from checkers.purity.reach import Reach, Spot
+from checkers.purity.snapshot import Change, Snapshot
 from fsm import SpecError
 from fsm.errors import unknown
 from fsm.values import exact

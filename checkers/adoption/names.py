@@ -10,7 +10,7 @@ from typing import Any
 from weakref import ProxyTypes
 
 from checkers.adoption.chart import Chart
-from checkers.core.purity.reach import Reach
+from checkers.purity.reach import Reach
 from fsm.errors import unknown
 
 _ABSENT = object()

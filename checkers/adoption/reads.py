@@ -12,7 +12,7 @@ from transitions.core import Condition
 
 from checkers.adoption.fields import Fields
 from checkers.adoption.flow import Flow, Risk, Site
-from checkers.core.purity.outside import noticing
+from checkers.purity.outside import noticing
 
 
 @frozen

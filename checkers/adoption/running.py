@@ -16,7 +16,7 @@ from checkers.adoption.flow import Risk
 from checkers.adoption.members import Member
 from checkers.adoption.reads import Read, Reads
 from checkers.adoption.values import thaw
-from checkers.core.purity.order import in_every_order
+from checkers.purity.order import in_every_order
 from fsm import SpecError
 from fsm.values import exact
 

@@ -30,10 +30,9 @@ def command(
 ) -> None:
     """Search every reachable state."""
     from checkers.core.loading import GROUPS, configure, load
-    from checkers.core.result import Result, as_group, strictly
+    from checkers.core.result import Result, as_group, group_summary, strictly
     from checkers.core.verdicts import Scope, conclude, split_only
     from checkers.core.workers import started
-    from checkers.present.report import group_summary
     from checkers.search import check
     from checkers.search.limits import cores, parse_size
     from fsm import FencepostError

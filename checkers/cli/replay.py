@@ -23,7 +23,7 @@ def command(
     Exits 1 if the violation recurs, and 2 if the trace no longer fits.
     """
     from checkers.core.loading import configure, load, spec_of
-    from checkers.core.replaying import replay
+    from checkers.replaying import replay
     from fsm import Trace
 
     trace = Trace.load(file)

@@ -1,7 +1,7 @@
 """A finding as a trace: it prints as a story, and holds what is needed to play it again."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,7 @@ from checkers.conformance.script import Script
 from checkers.core.result import Result
 from checkers.core.verdicts import Scope, conclude
 from fsm import FencepostError, Trace
-from fsm.traces.story import finding_lines
 from fsm.traces.trace import Finding, TraceStep
-from fsm.values import printable
 
 
 @frozen
@@ -37,19 +35,6 @@ class Observed(Trace):
     """A trace of real code. Its steps are the harness's, or the lines of a log; their moves are the replies."""
 
     conformance: Setup | None = None
-
-    def __str__(self) -> str:
-        return "\n".join(map(printable, self._lines()))
-
-    def _lines(self) -> Iterator[str]:
-        yield from [*self.about, ""] if self.about else []
-        for number, step in enumerate(self.steps, 1):
-            yield step.event if step.cause == "log" else f"{number:3}. {step.event}"
-            for move in step.moves:
-                deed = "unseen:" if move.hidden else f"{move.call} -> {move.reply} "
-                yield f'       {deed} row "{move.row}"' if move.row else f"       {deed.rstrip()}"
-        if self.finding:
-            yield from ["", *finding_lines(self.finding)]
 
 
 def observed(

@@ -3,7 +3,8 @@
 import itertools
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ from checkers.conformance.finding import Setup, observed, result
 from checkers.conformance.history import ERRORS, SENTENCES, TooManyPositions, Violation
 from checkers.conformance.plan import Model, tour, walks
 from checkers.conformance.play import Player
-from checkers.conformance.script import Script, simpler, weight
+from checkers.conformance.script import Action, Script, simpler, weight
 from checkers.core.result import Result
+from checkers.core.shrinking import shrink
 from fsm import FencepostError
 
 BATCH = 50  # random runs that are generated at a time
@@ -109,20 +111,21 @@ class Harness:
 
     def shrink(self) -> None:
         """Delete and simplify steps for as long as the same property breaks."""
-        stop = self._clock() + SHRINK_SECONDS
-        requests = self.binding.requests
-        while (best := self.failure) and not best.player.blocked:
-            script = tuple(best.player.done)
-            for candidate in simpler(script, requests):
-                if self._clock() > stop:
-                    return
-                failure = self._play(candidate)
-                same = failure is not None and failure.violation.name == best.violation.name
-                if failure and same and weight(failure.player.done, requests) < weight(script, requests):
-                    self.failure = failure
-                    break
-            else:
-                return
+        assert self.failure
+        stop, requests, name = self._clock() + SHRINK_SECONDS, self.binding.requests, self.failure.violation.name
+        best, weigh = self.failure, partial(weight, requests=requests)
+
+        def replay(script: Sequence[Action]) -> list[Action] | None:
+            nonlocal best
+            failure = self._play(tuple(script))
+            if failure and failure.violation.name == name and weigh(failure.player.done) < weigh(best.player.done):
+                self.failure = best = failure
+            return best.player.done
+
+        def is_spent() -> bool:
+            return best.player.blocked or self._clock() > stop
+
+        shrink(best.player.done, replay, partial(simpler, requests=requests), is_spent, weigh)
 
     def result(self) -> Result:
         trace = None

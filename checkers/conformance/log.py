@@ -16,7 +16,7 @@ from checkers.conformance.play import label
 from checkers.conformance.script import Json
 from checkers.core.result import Result
 from fsm import FencepostError
-from fsm.traces.trace import TraceStep
+from fsm.traces.trace import LOG, TraceStep
 
 FORMAT = 1
 HEADER_KEYS = frozenset(["format", "lease_grace_seconds", "clock_skew_seconds", "ordered"])
@@ -71,7 +71,7 @@ class Reader:
                     raise lines.error(error) from None
         except Violation as violation:
             first, *rest = violation.lines
-            steps = [TraceStep("log", "", self.name, _told(*each)) for each in self.participants[self.name].recent]
+            steps = [TraceStep(LOG, "", self.name, _told(*each)) for each in self.participants[self.name].recent]
             about = f"The last lines about {self.name or 'the participant'}:"
             placed = Violation(violation.name, f"line {lines.number}: {first}", *rest)
             trace = observed(self.binding, steps, placed, None, about)

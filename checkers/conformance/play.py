@@ -17,7 +17,7 @@ from checkers.conformance.history import ANSWERS, ERRORS, History, Violation, sh
 from checkers.conformance.script import Action, Json, Script
 from checkers.core.evidence import blame
 from fsm import FencepostError
-from fsm.traces.trace import TraceMove, TraceStep
+from fsm.traces.trace import HARNESS, TraceMove, TraceStep
 
 Pause = Callable[..., Awaitable[None]]
 REAL_SECONDS = 5.0  # code that keeps the loop to itself for longer has hung
@@ -72,7 +72,7 @@ class Player:
     def steps(self) -> tuple[TraceStep, ...]:
         """What was done, with the replies that came before the next step."""
         name = self.binding.name
-        return tuple(TraceStep(cause, "harness", name, event, tuple(moves)) for cause, event, moves in self._steps)
+        return tuple(TraceStep(cause, HARNESS, name, event, tuple(moves)) for cause, event, moves in self._steps)
 
     def prefix(self) -> str:
         return ""

@@ -38,20 +38,12 @@ def jump(seconds: float) -> Action:
     return Action("jump", seconds=seconds)
 
 
-def simpler(script: Script, requests: Sequence[Action]) -> Iterator[Script]:
-    """Scripts with fewer or plainer steps, the boldest first. An earlier one of the `requests` is plainer."""
-    size = len(script) // 2
-    while size:
-        yield from (script[:at] + script[at + size :] for at in range(0, len(script), size))
-        size //= 2
+def simpler(script: Sequence[Action], requests: Sequence[Action]) -> Iterator[Script]:
+    """Scripts with plainer steps. An earlier one of the `requests` is plainer."""
     for at, (first, second) in enumerate(itertools.pairwise(script)):
         if first.kind == second.kind == "jump":
             yield (*script[:at], evolve(first, seconds=first.seconds + second.seconds), *script[at + 2 :])
-    if len(script) > SHORT:
-        return
-    for pair in itertools.combinations(range(len(script)), 2):
-        yield tuple(action for at, action in enumerate(script) if at not in pair)
-    for at, action in enumerate(script):
+    for at, action in enumerate(script if len(script) <= SHORT else ()):
         plainer = [evolve(action, hold=False), evolve(action, ticks=None), evolve(action, ticks=0)]
         plainer += [evolve(action, operation=each.operation, body=each.body) for each in requests if action.operation]
         lighter = (each for each in plainer if weight([each], requests) < weight([action], requests))

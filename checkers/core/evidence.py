@@ -14,7 +14,8 @@ from fsm import FencepostError, Spec, SpecError, Trace, World
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, StateProperty, StepProperty
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
-from fsm.traces.trace import Finding, record, under_way
+from fsm.traces.recording import record, under_way
+from fsm.traces.trace import Finding
 from fsm.values import describe
 
 

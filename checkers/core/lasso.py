@@ -1,13 +1,17 @@
 """Judging one endless run, a way in and a loop, against a leads-to property, with the plain interpreter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from attrs import evolve
 
 from checkers.core.evidence import kind_of, values_read
 from checkers.core.verdicts import case_of
 from fsm import Cause, LeadsTo, Spec, Strong, Trace
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
-from fsm.traces.trace import Finding, record
+from fsm.traces.recording import record
+from fsm.traces.trace import Finding
 from fsm.values import describe, exact
 
 _MOST_STARVED = 8
@@ -19,14 +23,14 @@ def lasso_witness(spec: Spec, steps: Sequence[Step], loop: int, claim: LeadsTo) 
     states = [interpreter.initial, *(step.after for step in steps)]
     if not 0 <= loop <= len(steps) or exact(states[loop]) != exact(states[-1]):
         return None
-    possible = [
-        [step for step in interpreter.steps(state) if interpreter.changes_state(step)] for state in states[loop:]
-    ]
-    enabled = [{duty for step in here for duty in interpreter.duties(claim, step)} for here in possible]
-    served = {
-        duty for step in steps[loop:] if interpreter.changes_state(step) for duty in interpreter.duties(claim, step)
-    }
-    if any(isinstance(d[0], Strong) or all(d in here for here in enabled) for d in set().union(*enabled) - served):
+    possible = [list(filter(interpreter.changes_state, interpreter.steps(state))) for state in states[loop:]]
+
+    def met_by(some: Iterable[Step]) -> set[Any]:
+        return set().union(*(interpreter.assumptions_met(claim, step) for step in some))
+
+    enabled = list(map(met_by, possible))
+    unmet = set().union(*enabled) - met_by(filter(interpreter.changes_state, steps[loop:]))
+    if any(isinstance(each[0], Strong) or all(each in here for here in enabled) for each in unmet):
         return None
     worlds = [interpreter.world(state) for state in states]
     for n, (trigger, goal) in enumerate(claim.cases()):
@@ -44,16 +48,8 @@ def lasso_witness(spec: Spec, steps: Sequence[Step], loop: int, claim: LeadsTo) 
             starved = [who for who in dict.fromkeys(map(_who, waiting)) if who not in taken]
             if len(starved) > _MOST_STARVED:
                 starved[_MOST_STARVED:] = [f"and {len(starved) - _MOST_STARVED} more"]
-            finding = Finding(
-                kind_of(spec, claim.name),
-                claim.name,
-                claim.sentence,
-                values,
-                loop,
-                tuple(starved),
-                tuple(map(str, claim.fair)),
-            )
-            return record(spec, steps, finding)
+            finding = Finding(kind_of(spec, claim.name), claim.name, claim.sentence, values, loop)
+            return record(spec, steps, evolve(finding, starved=tuple(starved), fairness=tuple(map(str, claim.fair))))
     return None
 
 

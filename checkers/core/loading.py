@@ -16,12 +16,13 @@ import fsm
 from checkers.core.evidence import FAILURES, blame
 from fsm import FencepostError, Spec, SpecError, System, Trace
 from fsm.errors import unknown
-from fsm.specification import Size, as_spec, describe_sizes
+from fsm.specification import Size, as_spec, title
 
 GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py"}  # where, in its folder, a group's specs are
 PROTOCOLS = {"checkpoint": "checkers.checkpoint.protocol:CheckpointProtocol"}  # the groups with bindings of their own
 _MODULE_IN_GROUP = re.compile(r"(?P<file>(.*[/\\])?specs[./\\](?P<group>\w+)[./\\](?P<name>\w+)(\.py)?)(:spec)?")
-_HOME = Path(fsm.__file__).parent.parent
+_ROOT = Path(fsm.__file__).parent.parent
+_OUR_MODULES: dict[str, ModuleType] = {}  # of `specs`, while the user's have that name
 
 
 def load(reference: str) -> Spec:
@@ -123,9 +124,8 @@ def built(spec: Spec) -> Spec:
         with redirect_stdout(sys.stderr):
             spec.system  # noqa: B018
     except SpecError as error:
-        sizes = describe_sizes(spec.sizes)
         message = str(error) if "\n" in str(error) else blame(error)  # a list of mistakes names its own places
-        raise SpecError(f"{spec.name} ({sizes}): {message}" if sizes else message) from error
+        raise SpecError(f"{title(spec.name, spec.sizes)}: {message}" if spec.sizes else message) from error
     except FencepostError:
         raise
     except FAILURES as error:
@@ -139,17 +139,18 @@ def built_in_specs() -> Iterator[None]:
     if _importable_as_they_are():
         yield
         return
-    aside = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"}
-    sys.modules.update(_OURS)
-    sys.modules.setdefault("specs", ModuleType("specs")).__path__ = [str(_HOME / "specs")]
+    theirs = _take_specs_modules()
+    sys.modules.update(_OUR_MODULES)
+    sys.modules.setdefault("specs", ModuleType("specs")).__path__ = [str(_ROOT / "specs")]
     try:
         yield
     finally:
-        _OURS.update({name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"})
-        sys.modules.update(aside)
+        _OUR_MODULES.update(_take_specs_modules())
+        sys.modules.update(theirs)
 
 
-_OURS: dict[str, ModuleType] = {}
+def _take_specs_modules() -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "specs"}
 
 
 def _importable_as_they_are() -> bool:
@@ -157,7 +158,7 @@ def _importable_as_they_are() -> bool:
     found = sys.modules.get("specs") or importlib.util.find_spec("specs")
     paths = getattr(found, "__path__", None) or getattr(found, "submodule_search_locations", None) or ()
     folders = {Path(path).resolve() for path in paths}
-    ours = (_HOME / "specs").resolve()
+    ours = (_ROOT / "specs").resolve()
     if ours not in folders:
         return False
     if "specs" not in sys.modules:
@@ -170,9 +171,9 @@ def _importable_as_they_are() -> bool:
 def _built_in_modules() -> dict[str, str]:
     """The module of each built-in spec, by the spec's name."""
     found = {
-        f"{group}.{file.stem}": ".".join(file.relative_to(_HOME).with_suffix("").parts)
+        f"{group}.{file.stem}": ".".join(file.relative_to(_ROOT).with_suffix("").parts)
         for group, pattern in GROUPS.items()
-        for file in (_HOME / "specs" / group).glob(pattern)
+        for file in (_ROOT / "specs" / group).glob(pattern)
     }
     return dict(sorted(found.items()))
 
@@ -222,7 +223,7 @@ def _import_file(path: Path) -> ModuleType:
     if packages and path.suffix == ".py":
         _make_importable(path.parents[packages])
         dotted = ".".join(path.with_suffix("").parts[-packages - 1 :])
-        if path.is_relative_to(_HOME / "specs"):
+        if path.is_relative_to(_ROOT / "specs"):
             dotted = f"specs.{dotted}"
         module = importlib.import_module(dotted.removesuffix(".__init__"))
         if not path.samefile(module.__file__ or path.parent):
@@ -246,7 +247,7 @@ def _import_module(name: str) -> ModuleType:
 def _make_importable(*folders: Path) -> None:
     for folder in map(str, folders):
         inside_package = Path(folder, "__init__.py").is_file()
-        if folder not in sys.path and not inside_package and not Path(folder).is_relative_to(_HOME / "specs"):
+        if folder not in sys.path and not inside_package and not Path(folder).is_relative_to(_ROOT / "specs"):
             sys.path.insert(0, folder)
 
 

@@ -1,13 +1,14 @@
-"""What a checker found. A result has no truth value, so nothing passes by accident."""
+"""What a checker found, and how that is told. A result has no truth value, so nothing passes by accident."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from attrs import evolve, field, frozen
 
 from fsm import FencepostError, Trace
 from fsm.errors import unknown
-from fsm.specification import Size
+from fsm.specification import Size, title
+from fsm.values import printable
 
 Verdict = Literal["holds", "violated", "inconclusive"]
 PropertyVerdict = Literal["holds", "violated", "inconclusive", "not-checked", "known-gap"]
@@ -56,9 +57,18 @@ class Result:
         raise FencepostError(unknown("property", name, (outcome.name for outcome in self.properties)))
 
     def __str__(self) -> str:
-        from checkers.present.report import report
-
-        return report(self)
+        lines = [f"{title(self.spec, self.sizes, self.faults)}: {summary(self)}"]
+        shown = [outcome for outcome in self.properties if outcome.verdict != "not-checked"]
+        lines += [f"  {word(self, outcome):13} {outcome.name}{_length(outcome)}" for outcome in shown]
+        if skipped := len(self.properties) - len(shown):
+            lines.append(f"  {'not checked':13} {skipped} other {'property' if skipped == 1 else 'properties'}")
+        lines += [f"  {note}" for note in self.notes]
+        if any(outcome.verdict == "violated" and not outcome.trace for outcome in shown) and self.sizes:
+            lines.append("  a goal that is not reached may only need larger sizes")
+        if self.holds:
+            coverage = list(_coverage(self))
+            lines += coverage + lines[:1] * (len(coverage) > 10)  # or the verdict would scroll away
+        return "\n".join(map(printable, lines)) + (f"\n\n{self.trace}" if self.trace else "")
 
     @property
     def holds(self) -> bool:
@@ -121,3 +131,62 @@ def as_group(results: Sequence[Result], strict: bool = False) -> list[Result]:
         return evolve(result, notes=(*result.notes, *notes)) if result.details.get("shares_tables") else result
 
     return [strictly(knowing(result)) if strict else knowing(result) for result in results]
+
+
+def group_summary(results: Sequence[Result]) -> str:
+    lines = [f"{WARNING}{result.spec}: {line}" for result in results for line in result.warnings]
+    for verdict in ("violated", "inconclusive"):
+        specs = [result.spec for result in results if result.verdict == verdict]
+        lines += [f"{verdict.upper()}: {', '.join(specs)}"] * bool(specs)
+    if all(result.holds for result in results):
+        gaps = {outcome.name for result in results for outcome in result.properties if outcome.verdict == "known-gap"}
+        facts = [f"{sum(result.states or 0 for result in results):,} states"]
+        facts += ["every row fired"] * (not dead_rows(results))
+        facts += ["assuming symmetry"] * any(result.details.get("symmetry_assumed") for result in results)
+        lines.append(f"All {len(results)} specs hold: {', '.join(facts + [f'{len(gaps)} known gaps'] * bool(gaps))}.")
+    return "\n".join(map(printable, lines))
+
+
+def summary(result: Result) -> str:
+    if result.runs is not None:
+        runs = f"{result.runs:,} run{'s' * (result.runs != 1)}"
+        return {"holds": f"no violation in {runs}", "violated": "VIOLATED"}.get(
+            result.verdict, f"INCONCLUSIVE after {runs}"
+        )
+    warned = ""
+    status = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
+    if result.exhaustive and result.holds and any(o.verdict == "not-checked" for o in result.properties):
+        status = "proved in part"
+    if result.holds and result.details.get("symmetry_assumed"):
+        status += " assuming symmetry"
+    if result.details.get("strict"):
+        status = "FAILED, since a warning is an error under --strict"
+    elif result.holds and (count := len(result.warnings)):
+        warned = f", with {count} warning{'s' * (count != 1)}"
+    if result.states is None:
+        return status + warned
+    return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}{warned}"
+
+
+def word(result: Result, outcome: Outcome) -> str:
+    if outcome.verdict == "holds":
+        return "reached" if outcome.trace else "holds" if result.exhaustive else "not violated"
+    if outcome.verdict == "violated":
+        return "VIOLATED" if outcome.trace else "NOT REACHED"
+    return outcome.verdict.replace("-", " ")
+
+
+def _length(outcome: Outcome) -> str:
+    return f" ({len(outcome.trace.steps)} steps)" if outcome.trace and outcome.verdict != "holds" else ""
+
+
+def _coverage(result: Result) -> Iterator[str]:
+    total = len(result.fired) + len(result.unfired)
+    if not total:
+        return
+    if result.details.get("shares_tables") and result.exhaustive and result.unfired:
+        yield f"  {len(result.fired)} of {total} rows fired; it leaves the others to the rest of its group"
+        return
+    yield f"  {len(result.fired)} of {total} rows fired"
+    label = "warning: never fired" if result.exhaustive else "not reached"
+    yield from (f"  {label}: {row}" for row in result.unfired)

@@ -5,14 +5,14 @@ from functools import partial
 from random import Random
 
 from checkers.core.evidence import FAILURES, Impure, SpecCrashed, witness
-from checkers.core.purity import Purity
-from checkers.core.purity.order import in_every_order
 from checkers.core.result import Result
 from checkers.core.verdicts import Firing, Scope, conclude, fatal, fired_rows, untested, warned
 from checkers.exploration.lookahead import Key, Lookahead, Option
 from checkers.exploration.novelty import Novelty, Place
-from checkers.exploration.shrinking import shrink
+from checkers.exploration.retracing import shortened
 from checkers.exploration.twins import Twins
+from checkers.purity import Purity
+from checkers.purity.order import in_every_order
 from fsm import LeadsTo, Spec, Trace
 from fsm.properties import DEADLOCK
 from fsm.semantics.interpreter import Interpreter
@@ -139,8 +139,8 @@ class Explorer:
     def _note(self, name: str, *last: Step) -> None:
         if name not in self.found:
             steps = [*self._place.path, *last]
-            steps = steps if name in self._goals else shrink(self._interpreter, steps, name)
-            self.found[name] = witness(self.spec, steps, name)
+            short = steps if name in self._goals else shortened(self._interpreter, steps, name)
+            self.found[name] = witness(self.spec, short, name)
             if name in self._fatal:
                 raise Violation(self.found[name])
 

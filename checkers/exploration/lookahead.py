@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from attrs import define, field
 
-from checkers.core.purity.order import in_every_order
 from checkers.core.watch import Slots, Watched, WatchingInterpreter
+from checkers.purity.order import in_every_order
 from fsm import System
 from fsm.semantics.steps import Offer
 from fsm.values import exact
@@ -123,8 +123,9 @@ class Lookahead:
             yield watched
 
     def _question(self, offer: Offer) -> _Question:
-        place = (offer.cause, offer.sender, offer.instance, offer.homes, offer.position, offer.budget, id(offer.crash))
-        return self._questions.setdefault((place, exact(offer.event), exact(offer.pending)), _Question(offer))
+        place = (offer.cause, offer.sender, offer.instance, offer.call_cells, offer.position, offer.budget)
+        key = place, id(offer.crash), exact(offer.event), exact(offer.pending)
+        return self._questions.setdefault(key, _Question(offer))
 
     def _learn(self, offer: Offer, state: Watched) -> list[Option]:
         self.size += 1

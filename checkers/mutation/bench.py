@@ -13,10 +13,10 @@ from typing import Any
 from attrs import evolve, frozen
 
 from checkers.core.evidence import FAILURES
-from checkers.core.purity import Purity
 from checkers.core.verdicts import fatal
 from checkers.core.watch import WatchingInterpreter
 from checkers.mutation.mutants import DELETION, Mutant
+from checkers.purity import Purity
 from checkers.search import check
 from checkers.search.engine import BATCH, Search
 from checkers.search.expander import Expander, Raised
@@ -41,7 +41,7 @@ class Fate(Enum):
     CAUGHT = auto()
 
 
-class _Spy(WatchingInterpreter):
+class _RowTracker(WatchingInterpreter):
     """It notes the `parts` that rows have in an answer; or else whether the mutated `row` has `changed` a move."""
 
     parts: set[Hashable] | None = None
@@ -83,7 +83,7 @@ class _Spy(WatchingInterpreter):
 
 
 @frozen
-class _Lesson:
+class _Record:
     """One answer of Python, and the branch that it became."""
 
     branch: int
@@ -93,14 +93,13 @@ class _Lesson:
     reads: set[int]
 
 
-class _Pupil(Expander):
-    interpreter: _Spy
+class _Recorder(Expander):
+    interpreter: _RowTracker
 
     def __init__(self, spec: Spec) -> None:
-        system = spec.system
-        super().__init__(_Spy(system, strict=True), [name for name in system.sentences if name not in system.gap_names])
-        self.lessons: dict[Hashable, list[_Lesson]] = defaultdict(list)
-        self.forgot = False  # then the lessons do not cover every state
+        super().__init__(_RowTracker(spec.system, strict=True), spec.system.sentences.keys() - spec.system.gap_names)
+        self.records: dict[Hashable, list[_Record]] = defaultdict(list)
+        self.forgot = False  # then the records do not cover every state
         self.interpreter.parts = set()
 
     def _oracle(self, branch: int, question: int, part: int, numbers: list[int]) -> Answer:
@@ -108,9 +107,9 @@ class _Pupil(Expander):
             return self.answer(question, part, numbers)
         parts.clear()
         answer = super()._oracle(branch, question, part, numbers)
-        lesson = _Lesson(branch, question, part, numbers, _reads(answer))
+        record = _Record(branch, question, part, numbers, _reads(answer))
         for each in parts:
-            self.lessons[each].append(lesson)
+            self.records[each].append(record)
         return answer
 
     def _note(self, name: str, numbers: list[int]) -> None:
@@ -120,7 +119,7 @@ class _Pupil(Expander):
 
     def forget(self) -> None:
         if self.interpreter.parts is not None:
-            self.lessons.clear()
+            self.records.clear()
             self.forgot = True
         super().forget()
 
@@ -131,8 +130,8 @@ class _Pupil(Expander):
 
 class Bench:
     def __init__(self, spec: Spec) -> None:
-        self.spec, self._pupil, self._limits, start = spec, _Pupil(spec), None, process_time()
-        pupil = self._pupil
+        self.spec, self._recorder, self._limits, start = spec, _Recorder(spec), None, process_time()
+        recorder = self._recorder
         with Purity(spec.system).enforced():
             try:
                 fate, search = self._search(spec)
@@ -141,12 +140,12 @@ class Bench:
         if fate is Fate.CAUGHT:
             raise FencepostError(f"a spec must hold before it is mutated\n\n{check(spec, reduce=False)}")
         # Narrow levels were searched without the trees.
-        for _ in pupil.visit(search.batches(BATCH), lambda edges: None):
+        for _ in recorder.visit(search.batches(BATCH), lambda edges: None):
             pass
-        self.cost = search.states + 200 * pupil.calls
+        self.cost = search.states + 200 * recorder.calls
         self._limits = SLACK * search.states + MORE_STATES, SLACK * search.depth + MORE_DEPTH
         self._seconds = SLACK * SLACK * (process_time() - start) + MORE_SECONDS
-        self._forest, pupil.interpreter.parts = pupil.forest, None
+        self._forest, recorder.interpreter.parts = recorder.forest, None
 
     def fate(self, mutant: Mutant) -> Fate:
         try:
@@ -156,36 +155,36 @@ class Bench:
             return Fate.CUT_SHORT
 
     def _fate(self, mutant: Mutant) -> Fate:
-        pupil, system = self._pupil, self.spec.system
-        lessons = pupil.lessons.get((mutant.table, mutant.row, mutant.widens), [])
-        if not (lessons or pupil.forgot) or not any(map(mutant.fits, system.tables)):
+        recorder, system = self._recorder, self.spec.system
+        records = recorder.records.get((mutant.table, mutant.row, mutant.widens), [])
+        if not (records or recorder.forgot) or not any(map(mutant.fits, system.tables)):
             return Fate.UNCHANGED
-        tables, spy = {table: mutant.apply(table) for table in system.tables}, pupil.interpreter
+        tables, tracker = {table: mutant.apply(table) for table in system.tables}, recorder.interpreter
         parts = [evolve(p, table=tables[p.table]) if isinstance(p, Instance) else p for p in system.parts]
-        spy.instances, spy.changed = {p.name: p for p in parts if isinstance(p, Instance)}, mutant.change == DELETION
-        spy.row = mutant.row
-        spy.originals = {name: p.table for name, p in system.instances.items() if tables[p.table] is not p.table}
+        tracker.instances = {p.name: p for p in parts if isinstance(p, Instance)}
+        tracker.row, tracker.changed = mutant.row, mutant.change == DELETION
+        tracker.originals = {name: p.table for name, p in system.instances.items() if tables[p.table] is not p.table}
         try:
-            with pupil.slots.watching():
+            with recorder.slots.watching():
                 # Reading no more than the row did, the mutant does alike wherever those fields are alike.
-                alike = not (spy.changed or pupil.forgot) and all(
-                    _reads(pupil.answer(each.question, each.part, each.numbers)) <= each.reads and not spy.changed
-                    for each in lessons
+                alike = not (tracker.changed or recorder.forgot) and all(
+                    _reads(recorder.answer(r.question, r.part, r.numbers)) <= r.reads and not tracker.changed
+                    for r in records
                 )
         except Raised:
             return Fate.CAUGHT
         if alike:
             return Fate.UNCHANGED
-        pupil.forest = self._forest.without(
-            [(each.question, each.branch) for each in (*lessons, *pupil.lessons[_FOUND])]
+        recorder.forest = self._forest.without(
+            [(each.question, each.branch) for each in (*records, *recorder.records[_FOUND])]
         )
-        pupil.found = {}
+        recorder.found = {}
         fate = self._search(Spec(self.spec.name, lambda: evolve(system, parts=parts)))[0]
-        return fate if spy.changed or fate is Fate.CAUGHT else Fate.UNCHANGED
+        return fate if tracker.changed or fate is Fate.CAUGHT else Fate.UNCHANGED
 
     def _search(self, spec: Spec) -> tuple[Fate, Search]:
-        pupil, memory, system = self._pupil, MemoryLimit(None), spec.system
-        search = Search(spec, pupil, None, Seen(), None)
+        recorder, memory, system = self._recorder, MemoryLimit(None), spec.system
+        search = Search(spec, recorder, None, Seen(), None)
 
         def check_limits() -> None:
             if self._limits and (search.states > self._limits[0] or search.depth > self._limits[1]):
@@ -203,9 +202,9 @@ class Bench:
                 raise CutShort("a value is nested too deeply") from None
             return Fate.CAUGHT, search
         except CutShort:
-            if fatal(system).isdisjoint(pupil.found):
+            if fatal(system).isdisjoint(recorder.found):
                 raise
-        broken = not fatal(system).isdisjoint(pupil.found) or not pupil.found.keys() >= {*system.goal_names}
+        broken = not fatal(system).isdisjoint(recorder.found) or not recorder.found.keys() >= {*system.goal_names}
         try:
             broken = broken or any(trace for _, trace in search.liveness(memory))
         except Raised:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from checkers.core.result import WARNING, Outcome, Result
-from checkers.present.report import summary, word
+from checkers.core.result import WARNING, Outcome, Result, summary, word
 from fsm import Row, Spec, Table
 from fsm.draw import grids, html
 from fsm.draw.escape import Html, tag

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
+from checkers.present.page import KEYS, page
 from fsm import FencepostError, Row, Spec, System, Table, Trace
 from fsm.draw import escape, graph, grids, html, lanes, markdown, text
 from fsm.errors import unknown
-from fsm.specification import as_spec, describe_sizes
+from fsm.specification import as_spec, title
 from fsm.values import describe, printable
 
 Format = Literal["table", "markdown", "mermaid", "dot", "html"]
@@ -43,8 +44,7 @@ def show(
             raise FencepostError("a diagram shows a whole table; choose an event or a phase in another format")
         return graph.mermaid(chosen) if format == "mermaid" else graph.dot(chosen)
     if format == "html":
-        from checkers import check
-        from checkers.present.page import page
+        from checkers.search import check  # It is slow to import.
 
         return page([(spec, check(spec, max_states=max_states)) for spec in specs], chosen)
     told = [] if narrowed else specs
@@ -78,9 +78,7 @@ def _having(kind: str, wanted: str | None, names: Mapping[Table[Any], list[str]]
 
 
 def _title(spec: Spec) -> str:
-    sizes = describe_sizes(spec.sizes)
-    edits = [f" with {fault}" for fault in spec.chosen_faults] + [f" with {gap} fixed" for gap in spec.chosen_fixes]
-    return spec.name + (f" ({sizes})" if sizes else "") + "".join(edits)
+    return title(spec.name, spec.sizes, [*spec.chosen_faults, *(f"{gap} fixed" for gap in spec.chosen_fixes)])
 
 
 def _text(specs: Sequence[Spec], chosen: Chosen, width: int | None) -> Iterator[str]:
@@ -107,8 +105,6 @@ def _trace(trace: Trace, format: Format) -> str:
     if format == "dot":
         raise FencepostError("a trace has no DOT form; use table, markdown, mermaid or html")
     if format == "html":
-        from checkers.present.page import KEYS
-
         about = [escape.tag("p", line) for line in trace.about]
         body = [escape.tag("h1", trace.spec), *about, escape.tag("p", KEYS, class_="hint"), html.trace(trace)]
         return html.document(trace.spec, body)

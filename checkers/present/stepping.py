@@ -9,8 +9,8 @@ from fsm import FencepostError, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
 from fsm.semantics.steps import Step
-from fsm.traces.story import headline, step_lines
-from fsm.traces.trace import record_step, under_way
+from fsm.traces.recording import record_step, under_way
+from fsm.traces.trace import headline, step_lines
 from fsm.values import describe, field_names, printable
 
 HELP = """\
@@ -53,8 +53,8 @@ class Stepper:
                 return self._save(rest)
         step = self._chosen(line.strip())
         self.walk.steps.append(step)
-        first, *others = step_lines(record_step(self.walk.interpreter, step))
-        return [f"{len(self.walk.steps)}. {first}", *(f"     {each}" for each in others), "", *self.position()]
+        told = record_step(self.walk.interpreter, step)
+        return [*step_lines(told, f"{len(self.walk.steps)}. "), "", *self.position()]
 
     def position(self, everything: bool = False) -> Iterator[str]:
         """The state, what it breaks or reaches, and the steps that are enabled."""
@@ -83,16 +83,14 @@ class Stepper:
 
     def _found(self) -> dict[str, str]:
         interpreter, state = self.walk.interpreter, self.walk.state
-        gaps = interpreter.system.gap_names
+        goals, gaps, steps = interpreter.system.goal_names, interpreter.system.gap_names, self.walk.steps
         try:
-            claims = [*interpreter.found_in_state(state)]
-            in_step = [claim for step in self.walk.steps[-1:] for claim in interpreter.found_in_step(step)]
-            stuck = interpreter.stuck(state, self.walk.enabled)
+            names = [claim.name for claim in interpreter.found_in_state(state)]
+            names += [claim.name for step in steps[-1:] for claim in interpreter.found_in_step(step)]
+            names += [DEADLOCK] * interpreter.stuck(state, self.walk.enabled)
         except FAILURES as error:
-            raise SpecCrashed(self.walk.spec, self.walk.steps, error) from error
-        sought = {claim.name: claim.sought for claim in claims} | {claim.name: claim.sought for claim in in_step}
-        sought |= {DEADLOCK: False} if stuck else {}
-        return {n: "Reached" if goal else "Known gap" if n in gaps else "VIOLATED" for n, goal in sought.items()}
+            raise SpecCrashed(self.walk.spec, steps, error) from error
+        return {name: "Reached" if name in goals else "Known gap" if name in gaps else "VIOLATED" for name in names}
 
     def _enabled(self) -> tuple[list[Step], list[Step]]:
         """The steps that change the state, and those that do not."""
@@ -107,7 +105,7 @@ class Stepper:
 
     def _keeps_call(self, step: Step) -> bool:
         """A timeout has two outcomes, which differ only in whether the call is still under way."""
-        (link,), call = step.offer.homes, step.offer.event.call
+        (link,), call = step.offer.call_cells, step.offer.event.call
         before, after = (sum(p.event == call and not p.awaited for p in q) for q in (step.before[link], step[link]))
         return bool(after > before)
 

@@ -11,10 +11,10 @@ from attrs import evolve
 
 from checkers.core.evidence import FAILURES, SpecCrashed
 from checkers.core.loading import built, siblings
-from checkers.core.purity import Purity
 from checkers.core.result import WARNING, Result, strictly
 from checkers.core.verdicts import Scope, conclude, fatal, fired_rows, row_names, unheard, untested, wanted, warned
 from checkers.core.watch import WatchingInterpreter
+from checkers.purity import Purity
 from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.limits import CutShort, MemoryLimit, cores

@@ -39,7 +39,7 @@ class Lookup:
         self._fresh[key] = number
 
     def get(self, keys: Ints) -> Ints:
-        at = self._home(keys)
+        at = self._first_place(keys)
         numbers, held = self._numbers.take(at), self._keys.take(at)
         others = np.flatnonzero(held != keys)
         others = others[held.take(others) != 0]
@@ -59,7 +59,7 @@ class Lookup:
             used = self._keys != 0
             keys, numbers = np.append(self._keys[used], keys), np.append(self._numbers[used], numbers)  # the last wins
             self._allocate((self._size * 8).bit_length())
-        at = self._home(keys)
+        at = self._first_place(keys)
         while keys.size:
             free = self._keys[at] == 0
             self._keys[at[free]] = keys[free]
@@ -71,7 +71,7 @@ class Lookup:
         self._shift = np.uint64(64 - bits)
         self._keys, self._numbers = np.zeros(1 << bits, np.int64), np.zeros(1 << bits, np.int64)
 
-    def _home(self, keys: Ints) -> Ints:
+    def _first_place(self, keys: Ints) -> Ints:
         hashed: Ints = keys.view(np.uint64) * GOLDEN
         hashed >>= self._shift
         return hashed.view(np.int64)

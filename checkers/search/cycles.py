@@ -33,7 +33,7 @@ class Graph:
 
 
 @frozen
-class Duty:
+class Assumption:
     """One fairness assumption, as the edges that satisfy it. It is enabled wherever one of them starts."""
 
     strong: bool
@@ -42,18 +42,18 @@ class Duty:
 
 @frozen
 class Lasso:
-    """States from the start, of which the last equals the one at `loop`. `duties` says which edge must serve which."""
+    """States from the start, of which the last equals the one at `loop`. `served` gives some edges an assumption."""
 
     states: list[int]
     loop: int
-    duties: dict[int, int]
+    served: dict[int, int]
 
 
-def find_lasso(graph: Graph, trigger: Ints, goal: Ints, duties: Sequence[Duty]) -> Lasso | None:
+def find_lasso(graph: Graph, trigger: Ints, goal: Ints, assumptions: Sequence[Assumption]) -> Lasso | None:
     """A fair run that meets the trigger and from there on never the goal."""
     if not (trigger & ~goal).any():
         return None
-    fair, components = _fair_components(graph, ~goal, duties)
+    fair, components = _fair_components(graph, ~goal, assumptions)
     if not fair.any():
         return None
     avoiding = graph.matrix(graph.within(~goal))
@@ -64,23 +64,23 @@ def find_lasso(graph: Graph, trigger: Ints, goal: Ints, duties: Sequence[Duty]) 
         return None
     states = _path(graph.matrix(), graph.start, doomed & trigger)
     states += _path(avoiding, states[-1], fair)[1:]
-    loop, served = _loop(graph, states[-1], fair & (components == components[states[-1]]), duties)
-    return Lasso(states + loop[1:], len(states) - 1, {len(states) - 1 + at: duty for at, duty in served.items()})
+    loop, served = _loop(graph, states[-1], fair & (components == components[states[-1]]), assumptions)
+    return Lasso(states + loop[1:], len(states) - 1, {len(states) - 1 + at: n for at, n in served.items()})
 
 
-def _fair_components(graph: Graph, allowed: Ints, duties: Sequence[Duty]) -> tuple[Ints, Ints]:
+def _fair_components(graph: Graph, allowed: Ints, assumptions: Sequence[Assumption]) -> tuple[Ints, Ints]:
     """The states that lie on a fair cycle of allowed states, and the component of each."""
     while True:
         count, components = csgraph.connected_components(graph.matrix(graph.within(allowed)), connection="strong")
         sizes, fair, split = np.bincount(components), allowed.copy(), False
-        for duty in duties:
-            sources, targets = graph.sources[duty.edges], graph.targets[duty.edges]
+        for assumption in assumptions:
+            sources, targets = graph.sources[assumption.edges], graph.targets[assumption.edges]
             served = np.zeros(count, bool)
             served[components[sources[components[sources] == components[targets]]]] = True
             enabled = sources[np.append(True, sources[1:] != sources[:-1])]
             neglected = enabled[~served[components[enabled]] & allowed[enabled]]
-            if duty.strong:
-                # What is left of the component may hold a cycle that never enables the duty.
+            if assumption.strong:
+                # What is left of the component may hold a cycle that never enables the assumption.
                 fair[neglected] = False
                 split = split or bool((sizes[components[neglected]] > 1).any())
             else:
@@ -91,8 +91,10 @@ def _fair_components(graph: Graph, allowed: Ints, duties: Sequence[Duty]) -> tup
         allowed = fair
 
 
-def _loop(graph: Graph, entry: int, component: Ints, duties: Sequence[Duty]) -> tuple[list[int], dict[int, int]]:
-    """A fair cycle through `entry`: add a detour for each duty that the cycle so far neglects."""
+def _loop(
+    graph: Graph, entry: int, component: Ints, assumptions: Sequence[Assumption]
+) -> tuple[list[int], dict[int, int]]:
+    """A fair cycle through `entry`: add a detour for each assumption that the cycle so far neglects."""
     inside = graph.within(component)
     matrix = graph.matrix(inside)
     cycle, served = [entry], dict[int, int]()
@@ -103,11 +105,11 @@ def _loop(graph: Graph, entry: int, component: Ints, duties: Sequence[Duty]) -> 
         return mask
 
     def neglects(n: int) -> bool:
-        enabled = np.isin(cycle, graph.sources[duties[n].edges])
-        return n not in served.values() and bool(enabled.any() if duties[n].strong else enabled.all())
+        enabled = np.isin(cycle, graph.sources[assumptions[n].edges])
+        return n not in served.values() and bool(enabled.any() if assumptions[n].strong else enabled.all())
 
-    while (n := next(filter(neglects, range(len(duties))), None)) is not None:
-        edges = duties[n].edges[inside[duties[n].edges]]
+    while (n := next(filter(neglects, range(len(assumptions))), None)) is not None:
+        edges = assumptions[n].edges[inside[assumptions[n].edges]]
         steps = set(zip(graph.sources[edges].tolist(), graph.targets[edges].tolist(), strict=True))
         taken = [k for k, step in enumerate(pairwise(cycle)) if step in steps and k not in served]
         if taken:
@@ -118,7 +120,7 @@ def _loop(graph: Graph, entry: int, component: Ints, duties: Sequence[Duty]) -> 
             served[len(cycle) - 1] = n
             cycle.append(int(graph.targets[edges[graph.sources[edges] == cycle[-1]][0]]))
         else:
-            cycle += _path(matrix, entry, component & ~at(graph.sources[duties[n].edges]))[1:]
+            cycle += _path(matrix, entry, component & ~at(graph.sources[assumptions[n].edges]))[1:]
         cycle += _path(matrix, cycle[-1], at(entry))[1:]
     return cycle, served
 

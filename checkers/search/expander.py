@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from checkers.core.evidence import FAILURES, Impure
-from checkers.core.purity.order import in_every_order
 from checkers.core.verdicts import Firing
 from checkers.core.watch import Slots, Watched, WatchingInterpreter
+from checkers.purity.order import in_every_order
 from checkers.search import keys as K
 from checkers.search.codec import Codec
 from checkers.search.forest import Answer, Descent, Forest
@@ -248,8 +248,8 @@ class Expander:
         return [claim.name for claim in self.interpreter.found_in_step(step)]
 
     def _outcome(self, step: Step, writes: list[tuple[int, int]]) -> int:
-        duties = frozenset((claim.name, duty) for claim in self.live for duty in self.interpreter.duties(claim, step))
-        return self.outcomes.number(writes, Label(step.offer.cause.is_mishap, duties))
+        met = frozenset((c.name, each) for c in self.live for each in self.interpreter.assumptions_met(c, step))
+        return self.outcomes.number(writes, Label(step.offer.cause.is_mishap, met))
 
     def _judge(self, claim: StateProperty, part: int, numbers: list[int]) -> Answer:
         answer = self._test(claim, part, numbers)

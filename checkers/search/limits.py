@@ -9,8 +9,8 @@ from types import FrameType
 
 import psutil
 
-from checkers.core.purity import is_in_spec
 from checkers.core.signals import alarm
+from checkers.purity import is_in_spec
 from fsm import FencepostError
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}

@@ -8,7 +8,7 @@ import numpy as np
 from checkers.core.evidence import Impure
 from checkers.core.lasso import lasso_witness
 from checkers.search import keys as K
-from checkers.search.cycles import Duty, Graph, Lasso, find_lasso
+from checkers.search.cycles import Assumption, Graph, Lasso, find_lasso
 from checkers.search.expander import Expander
 from checkers.search.keys import Ints, Keys
 from checkers.search.limits import MemoryLimit
@@ -29,15 +29,15 @@ def check_liveness(
     graph, labels = _graph(expander, states, batches, memory)
     for claim in expander.live:
         memory.check(_BYTES_PER_EDGE * len(labels))
-        duties = _duties(expander, claim, labels)
+        assumptions = _assumptions(expander, claim, labels)
         trace = None
         for n, case in enumerate(claim.cases()):
             trigger, goal = (np.concatenate([*map(expander.tester(test), batches)]) for test in case)
             if not trigger.any():
                 expander.untriggered.append((claim, n))
-            if lasso := find_lasso(graph, trigger, goal, list(duties.values())):
+            if lasso := find_lasso(graph, trigger, goal, list(assumptions.values())):
                 path = [expander.codec.decode(key) for key in K.to_ints(K.unseal(states[:, lasso.states]))]
-                trace = _trace(spec, claim, lasso, path, list(duties))
+                trace = _trace(spec, claim, lasso, path, list(assumptions))
                 break
         yield claim.name, trace
 
@@ -59,21 +59,21 @@ def _graph(expander: Expander, states: Keys, batches: list[Keys], memory: Memory
     return Graph(states.shape[1], int(K.locate(states, K.from_ints([0]))[0]), sources, targets), labels
 
 
-def _duties(expander: Expander, claim: LeadsTo, labels: Ints) -> dict[Hashable, Duty]:
+def _assumptions(expander: Expander, claim: LeadsTo, labels: Ints) -> dict[Hashable, Assumption]:
     serving: dict[Any, Ints] = {}
     for label, number in expander.outcomes.labels.items():
-        for name, duty in sorted(label.duties, key=str):
+        for name, assumption in sorted(label.assumptions, key=str):
             if name == claim.name:
-                serving.setdefault(duty, np.zeros(len(expander.outcomes.labels), bool))[number] = True
-    edges = {duty: np.flatnonzero(mask[labels]) for duty, mask in serving.items()}
-    return {duty: Duty(isinstance(duty[0], Strong), chosen) for duty, chosen in edges.items() if chosen.size}
+                serving.setdefault(assumption, np.zeros(len(expander.outcomes.labels), bool))[number] = True
+    edges = {key: np.flatnonzero(mask[labels]) for key, mask in serving.items()}
+    return {key: Assumption(isinstance(key[0], Strong), chosen) for key, chosen in edges.items() if chosen.size}
 
 
-def _trace(spec: Spec, claim: LeadsTo, lasso: Lasso, path: list[tuple[Any, ...]], duties: list[Hashable]) -> Trace:
+def _trace(spec: Spec, claim: LeadsTo, lasso: Lasso, path: list[tuple[Any, ...]], assumptions: list[Hashable]) -> Trace:
     interpreter = Interpreter(spec.system)
 
     def serves(n: int, step: Step) -> bool:
-        return n not in lasso.duties or duties[lasso.duties[n]] in interpreter.duties(claim, step)
+        return n not in lasso.served or assumptions[lasso.served[n]] in interpreter.assumptions_met(claim, step)
 
     trace = lasso_witness(spec, steps_through(interpreter, path, serves), lasso.loop, claim)
     if trace is None:

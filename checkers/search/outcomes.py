@@ -17,7 +17,7 @@ _NONE = np.empty(0, np.int64)
 @frozen
 class Label:
     mishap: bool
-    duties: frozenset[tuple[str, Hashable]]  # the fairness that the step satisfies, by property
+    assumptions: frozenset[tuple[str, Hashable]]  # the fairness that the step satisfies, by property
 
 
 @frozen

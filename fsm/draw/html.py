@@ -12,8 +12,7 @@ from fsm.draw.escape import Html, tag
 from fsm.rows import Row
 from fsm.system import System
 from fsm.table import Table
-from fsm.traces.story import headline, verdict
-from fsm.traces.trace import Trace, TraceStep
+from fsm.traces.trace import Trace, TraceStep, headline, verdict
 from fsm.values import describe, printable
 
 

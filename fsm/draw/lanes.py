@@ -6,8 +6,7 @@ from typing import Literal
 from attrs import frozen
 
 from fsm.draw import escape
-from fsm.traces.story import verdict
-from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep
+from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep, verdict
 
 
 @frozen

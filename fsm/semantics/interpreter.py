@@ -1,14 +1,14 @@
 """The plain interpreter: from a state to its steps. This is what a system means; every checker must agree."""
 
 from bisect import bisect
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from attrs import evolve
 
 from fsm.errors import NotTotal, SpecError, verdict_of
 from fsm.events import Call, Crashed, Reply, Timeout, To
-from fsm.parts import Channel, Crash, Monitor, Pending, View
+from fsm.parts import Cells, Channel, Crash, Monitor, Pending, View
 from fsm.properties import Fairness, LeadsTo, StateProperty, StepProperty
 from fsm.rows import Move
 from fsm.semantics.layout import Layout
@@ -16,12 +16,11 @@ from fsm.semantics.steps import Cause, Offer, Step
 from fsm.system import System
 from fsm.table import Table
 from fsm.values import Bag, describe, exact, spliced
-from fsm.world import Cells
 
 MAX_MOVES = 1000  # in one step; more is taken for machines that answer each other without end
 
 # An event on its way into a machine: the machine, the event, the cells where it may wait, and its call.
-Job = tuple[str, Any, tuple[int, ...], Pending | None]
+Delivery = tuple[str, Any, tuple[int, ...], Pending | None]
 
 
 class Interpreter(Layout):
@@ -52,11 +51,11 @@ class Interpreter(Layout):
         steps = []
         branches = list(self._begin(offer, Step(offer, state, {})))
         while branches:
-            step, jobs = branches.pop()
-            if not jobs:
+            step, deliveries = branches.pop()
+            if not deliveries:
                 steps.append(step)
                 continue
-            name, event, _, pending = job = jobs[0]
+            name, event, _, pending = delivery = deliveries[0]
             table, before = self.instances[name].table, step[self.where[name]]
             moves = self.moves(name, before, event, pending and pending.event)
             if not moves and (step.moves or offer.cause is Cause.TIMEOUT):
@@ -68,8 +67,8 @@ class Interpreter(Layout):
                 raise SpecError(f"one step made over {MAX_MOVES} moves: {name} is in a loop of direct links")
             for move in reversed(moves):
                 branch = step if len(moves) == 1 else Step(offer, state, dict(step.writes), step.moves)
-                if (more := self._follow(branch, job, move)) is not None:
-                    branches.append((branch, jobs[1:] + more))
+                if (more := self._follow(branch, delivery, move)) is not None:
+                    branches.append((branch, deliveries[1:] + more))
         return steps
 
     def moves(self, name: str, state: Any, event: object, call: object) -> list[Move[Any]]:
@@ -91,6 +90,16 @@ class Interpreter(Layout):
             found += [claim for claim in claims if claim.found_in(move, world) and claim not in found]
         return found
 
+    def found_after(self, step: Step) -> list[StateProperty | StepProperty]:
+        return [*self.found_in_step(step), *self.found_in_state(step.after)]
+
+    def found_along(self, steps: Sequence[Step]) -> dict[str, int]:
+        """All that a run from the initial state breaks or reaches, each with the number of steps that it takes."""
+        lengths = {claim.name: 0 for claim in self.found_in_state(self.initial)}
+        for length, step in enumerate(steps, 1):
+            lengths |= {claim.name: length for claim in self.found_after(step) if claim.name not in lengths}
+        return lengths
+
     def changes_state(self, step: Step) -> bool:
         return any(exact(value) != exact(step.before[cell]) for cell, value in step.writes.items())
 
@@ -111,12 +120,12 @@ class Interpreter(Layout):
         moving = any(not step.offer.cause.is_mishap and self.changes_state(step) for step in steps)
         return not moving and not self.finished(state)
 
-    def duties(self, claim: LeadsTo, step: Step) -> set[tuple[Fairness, Hashable]]:
+    def assumptions_met(self, claim: LeadsTo, step: Step) -> set[tuple[Fairness, Hashable]]:
         """The fairness that this step satisfies if it changes the state, each with the call that it concerns."""
         offer = step.offer
         if offer.cause.is_mishap:
             return set()
-        call = offer.pending and (offer.homes, offer.cause, exact(offer.pending.event))
+        call = offer.pending and (offer.call_cells, offer.cause, exact(offer.pending.event))
 
         def serves(fair: Fairness) -> bool:
             if fair.rows:
@@ -146,7 +155,7 @@ class Interpreter(Layout):
                 f"{describe(event)} in {describe(state)}; add a row, if only to refuse it"
             )
 
-    def _begin(self, offer: Offer, step: Step) -> Iterator[tuple[Step, list[Job]]]:
+    def _begin(self, offer: Offer, step: Step) -> Iterator[tuple[Step, list[Delivery]]]:
         """Do what the network or the crash does, and say what the machines are left to take."""
         cause, pending = offer.cause, offer.pending
         if offer.budget is not None:
@@ -156,66 +165,66 @@ class Interpreter(Layout):
             yield step, []
             return
         if pending is None:
-            yield step, [(offer.instance, offer.event, offer.homes, None)]
+            yield step, [(offer.instance, offer.event, offer.call_cells, None)]
             return
-        (home,) = offer.homes
-        link = self.links.get(home)
+        (cell,) = offer.call_cells
+        link = self.links.get(cell)
         ordered = isinstance(link, Channel) and link.ordered
         if cause is Cause.DUPLICATE:
-            self._put(step, home, evolve(self._abandoned(home, pending), straggling=ordered), offer.position + 1)
+            self._put(step, cell, evolve(self._abandoned(cell, pending), straggling=ordered), offer.position + 1)
             yield step, []
             return
         if link is None:
-            step.writes[home] = None
+            step.writes[cell] = None
         elif not (cause is Cause.DELIVER and isinstance(link, Channel) and link.keep):
-            step.writes[home] = spliced(step[home], offer.position, offer.position + 1)
+            step.writes[cell] = spliced(step[cell], offer.position, offer.position + 1)
         if cause is Cause.LOSE:
             yield step, []
         elif cause is Cause.ANSWER:
             yield step, [(offer.instance, offer.event, (), None)]
         elif cause is Cause.TIMEOUT:
             # Either the call was lost, or it is only slow. A call that has arrived cannot be lost.
-            slow, orphan = Step(offer, step.before, dict(step.writes)), self._abandoned(home, pending)
+            slow, orphan = Step(offer, step.before, dict(step.writes)), self._abandoned(cell, pending)
             if not orphan.answer or (orphan.late and isinstance(orphan.answer, Reply)):
-                self._put(slow, home, orphan, offer.position)
+                self._put(slow, cell, orphan, offer.position)
                 yield slow, [(offer.instance, offer.event, (), None)]
             if not pending.waits:
                 yield step, [(offer.instance, offer.event, (), None)]
         elif ordered and cause is Cause.DELIVER:
-            job = (offer.instance, offer.event, offer.homes, evolve(pending, straggling=False))
-            for queue in _next_in_line(step[home]):
-                yield Step(offer, step.before, step.writes | {home: queue}), [job]
+            delivery = (offer.instance, offer.event, offer.call_cells, evolve(pending, straggling=False))
+            for queue in _next_in_line(step[cell]):
+                yield Step(offer, step.before, step.writes | {cell: queue}), [delivery]
         else:
-            yield step, [(offer.instance, offer.event, offer.homes, pending)]
+            yield step, [(offer.instance, offer.event, offer.call_cells, pending)]
 
-    def _follow(self, step: Step, job: Job, move: Move[Any]) -> list[Job] | None:
-        """Record a move, and give the jobs that follow from it; None if the environment has no room to wait."""
-        name, _, homes, pending = job
-        jobs: list[Job] = []
-        link = self.links.get(homes[0]) if homes else None
+    def _follow(self, step: Step, delivery: Delivery, move: Move[Any]) -> list[Delivery] | None:
+        """Record a move, and give the deliveries that follow from it; None if the environment has no room to wait."""
+        name, _, call_cells, pending = delivery
+        deliveries: list[Delivery] = []
+        link = self.links.get(call_cells[0]) if call_cells else None
         if move.waits:
             waiting = evolve(pending, waits=move.waits) if pending else Pending(move.event, move.waits)
             if link:
-                self._put(step, homes[0], waiting)
-            elif not homes:
+                self._put(step, call_cells[0], waiting)
+            elif not call_cells:
                 raise SpecError(f"row {move.row!r} waits, but {describe(move.event)} is not a call")
-            elif (free := next((cell for cell in homes if step[cell] is None), None)) is not None:
+            elif (free := next((cell for cell in call_cells if step[cell] is None), None)) is not None:
                 step.writes[free] = waiting
             else:
                 return None
         elif link and pending and (pending.awaited or pending.late):
             reply = Reply(link.target, pending.event, move.reply)
             if isinstance(link, Channel):
-                self._put(step, homes[0], evolve(pending, waits=(), answer=reply))
+                self._put(step, call_cells[0], evolve(pending, waits=(), answer=reply))
             else:
-                jobs.append((link.source, reply, (), None))
+                deliveries.append((link.source, reply, (), None))
         for view in self._views if move.after is not move.before else ():
             if view.target == name and self.differs(move.before, move.after, view.attribute):
                 raise SpecError(f"row {move.row!r} changes {view.attribute!r}, which is a read-only view")
         self._record(step, move)
         for output in move.sent:
-            jobs += self._route(step, name, output)
-        return jobs
+            deliveries += self._route(step, name, output)
+        return deliveries
 
     def _record(self, step: Step, move: Move[Any]) -> None:
         step.moves += (move,)
@@ -245,35 +254,35 @@ class Interpreter(Layout):
                 return
         raise SpecError(f"the views of {', '.join(sorted(changed))} keep changing each other")
 
-    def _route(self, step: Step, sender: str, output: object) -> Iterator[Job]:
+    def _route(self, step: Step, sender: str, output: object) -> Iterator[Delivery]:
         if isinstance(output, To | Call):
             event = output.event
-            homes = [self.where[sender, output.target]] if (sender, output.target) in self.where else []
+            call_cells = [self.where[sender, output.target]] if (sender, output.target) in self.where else []
         else:
             event = output
-            homes = [cell for cell, link in self.links.items() if link.source == sender]
-            homes = [cell for cell in homes if type(event) in self.instances[self.links[cell].target].table.events]
-        if not homes and type(event) not in self.instances[sender].table.commands:
+            targets = {cell: self.instances[link.target] for cell, link in self.links.items() if link.source == sender}
+            call_cells = [cell for cell, target in targets.items() if type(event) in target.table.events]
+        if not call_cells and type(event) not in self.instances[sender].table.commands:
             raise SpecError(f"{sender} sends {describe(output)}, but no link leads to a machine that takes it")
-        for home in homes:
-            link, pending = self.links[home], Pending(event, awaited=isinstance(output, Call))
+        for cell in call_cells:
+            link, pending = self.links[cell], Pending(event, awaited=isinstance(output, Call))
             if not isinstance(link, Channel):
-                yield link.target, event, (home,), pending
+                yield link.target, event, (cell,), pending
             elif link.keep and pending.awaited:
                 raise SpecError(f"{sender} calls {link.target} over a channel that keeps its messages; use To")
             else:
-                self._put(step, home, pending)
+                self._put(step, cell, pending)
 
-    def _put(self, step: Step, home: int, pending: Pending, position: int | None = None) -> None:
-        queue, link = step[home], self.links[home]
+    def _put(self, step: Step, cell: int, pending: Pending, position: int | None = None) -> None:
+        queue, link = step[cell], self.links[cell]
         if not (isinstance(link, Channel) and link.keep and exact(pending) in map(exact, queue)):
             at = len(queue) if position is None else position
             if queue and type(queue) is Bag:
                 at = bisect(queue, describe(pending), key=describe)
-            step.writes[home] = spliced(queue, at, at, pending)
+            step.writes[cell] = spliced(queue, at, at, pending)
 
-    def _abandoned(self, home: int, pending: Pending) -> Pending:
-        link = self.links[home]
+    def _abandoned(self, cell: int, pending: Pending) -> Pending:
+        link = self.links[cell]
         late = isinstance(link, Channel) and link.late_replies and (pending.awaited or pending.late)
         return evolve(pending, awaited=False, late=late)
 

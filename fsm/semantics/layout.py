@@ -7,11 +7,10 @@ from typing import Any
 
 from fsm.errors import verdict_of
 from fsm.events import Crashed, Own, Timeout
-from fsm.parts import Budget, Channel, Crash, Environment, Link, Monitor, Pending
+from fsm.parts import Address, Budget, Cells, Channel, Crash, Environment, Link, Monitor, Pending, World
 from fsm.semantics.steps import Cause, Offer
 from fsm.system import System
 from fsm.values import Bag, exact
-from fsm.world import Address, Cells, World
 
 Source = Callable[[Cells], Sequence[Offer]]
 
@@ -39,10 +38,10 @@ class Layout:
         for environment in system.all(Environment):
             twins[label := (environment.target, environment.name)] += 1
             callers = [("caller", *label, twins[label], k) for k in range(environment.waiting)]
-            homes = tuple(self._add(address, None) for address in callers)
-            self._callers.append((environment, homes))
+            call_cells = tuple(self._add(address, None) for address in callers)
+            self._callers.append((environment, call_cells))
             for key in (id(environment), environment):  # equal environments are separate callers all the same
-                self.where[key] = self.where.get(key, ()) + homes
+                self.where[key] = self.where.get(key, ()) + call_cells
         self.requests: list[tuple[Environment, list[Offer]]] = []
         self.sources = list(self._sources(system))
 
@@ -59,10 +58,10 @@ class Layout:
             for row in instance.table.rows:
                 if Own in row.event:
                     yield partial(self._if_allowed, Offer(Cause.OWN, name, name, Own(row.name)), None)
-        for environment, homes in self._callers:
+        for environment, call_cells in self._callers:
             budget, when = self._cell_of(environment.budget), environment.when
-            request = partial(Offer, Cause.REQUEST, environment.name, environment.target, homes=homes, budget=budget)
-            self.requests.append((environment, offers := list(map(request, environment.events))))
+            request = partial(Offer, Cause.REQUEST, environment.name, environment.target, call_cells=call_cells)
+            self.requests.append((environment, offers := [request(each, budget=budget) for each in environment.events]))
             for offer in offers:
                 yield partial(self._if_allowed, offer, when and partial(_about, when, offer.event))
         for cell, address in enumerate(self.addresses):
@@ -109,7 +108,7 @@ class Layout:
         lose, duplicate = self._cell_of(link.lose), self._cell_of(link.duplicate)
         offers = []
         for at, pending in _distinct(cells[cell] if may_lose or may_duplicate else ()):
-            offer = partial(Offer, homes=(cell,), pending=pending, position=at)
+            offer = partial(Offer, call_cells=(cell,), pending=pending, position=at)
             if may_lose and pending.awaited:
                 timeout = Timeout(link.target, pending.event)
                 offers.append(offer(Cause.TIMEOUT, link.target, link.source, timeout, budget=lose))

@@ -5,9 +5,8 @@ from typing import Any
 
 from attrs import define, frozen
 
-from fsm.parts import Crash, Pending
+from fsm.parts import Cells, Crash, Pending
 from fsm.rows import Move
-from fsm.world import Cells
 
 
 class Cause(Enum):
@@ -38,7 +37,7 @@ class Offer:
     sender: str
     instance: str
     event: Any
-    homes: tuple[int, ...] = ()  # the cells in which its call may wait
+    call_cells: tuple[int, ...] = ()  # the cells in which its call may wait
     pending: Pending | None = None
     position: int = 0  # of `pending` in its link
     budget: int | None = None  # the cell that it draws on

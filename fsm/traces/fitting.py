@@ -8,7 +8,8 @@ from attrs import frozen
 from fsm.properties import DEADLOCK, LeadsTo
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
-from fsm.traces.trace import Trace, TraceStep, record_step
+from fsm.traces.recording import record_step
+from fsm.traces.trace import Trace, TraceStep
 from fsm.values import exact
 
 
@@ -69,12 +70,11 @@ def _marks(interpreter: Interpreter, trace: Trace, number: int, step: Step) -> I
     """All that the trace's finding depends on, besides the last state."""
     if (finding := trace.finding) is None:
         return
-    found: list[Any] = [*interpreter.found_in_step(step), *interpreter.found_in_state(step.after)]
-    yield from (claim.name for claim in found if claim.name == finding.property)
+    yield from (claim.name for claim in interpreter.found_after(step) if claim.name == finding.property)
     for claim in interpreter.system.claims:
         if isinstance(claim, LeadsTo) and claim.name == finding.property and finding.loop is not None:
             world = interpreter.world(step.before)
             yield number, *(test.found_in(world) for case in claim.cases() for test in case)
             if number >= finding.loop:
                 yield number == finding.loop, exact(step.before)
-                yield from interpreter.duties(claim, step)
+                yield from interpreter.assumptions_met(claim, step)

@@ -1,7 +1,8 @@
-"""A trace: a run as plain data. It can be printed and drawn without its spec, and replayed with it."""
+"""A trace: a run as plain data, and its story. It is printed and drawn without its spec, and replayed with it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -10,14 +11,24 @@ import attrs
 from attrs import field, frozen
 
 from fsm.errors import FencepostError
-from fsm.rows import Move
-from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Step
-from fsm.specification import Size, Spec
-from fsm.values import describe, exact, field_names
+from fsm.specification import Size
+from fsm.values import printable
 
 FORMAT = 1
 MAX_BYTES = 256 * 2**20
+HARNESS, LOG = "harness", "log"  # in a trace of real code: the sender of a step, or the cause of a logged one
+_HEADLINES = {
+    "own": "{instance} takes a step",
+    "request": "{sender} -> {instance}: {event}",
+    "wake": "{instance} goes on with the waiting {call}",
+    "deliver": "{sender} -> {instance}: {event} arrives",
+    "answer": "{instance} gets {event}",
+    "timeout": "{instance} gives up: {event}",
+    "lose": "the network loses {event}, between {sender} and {instance}",
+    "duplicate": "the network duplicates {event}, from {sender} to {instance}",
+    "crash": "crash and restart of {instance}",
+}
+_VERDICTS = {"violation": "Violated", "goal": "Reached", "gap": "Known gap", "error": "Error"}
 
 
 @frozen
@@ -78,9 +89,15 @@ class Trace:
     start: dict[str, dict[str, str]] = field(factory=dict)  # each machine's fields before the first step
 
     def __str__(self) -> str:
-        from fsm.traces.story import story
-
-        return story(self)
+        """Who did what, the row that fired, the fields that changed, and what broke."""
+        lines, loop = [*self.about, ""] if self.about else [], self.finding and self.finding.loop
+        for number, step in enumerate(self.steps):
+            lines += ["From here the steps repeat for ever:"] * (number == loop)
+            lines += step_lines(step, f"{number + 1:3}. ", is_real=step.sender == HARNESS and not self.start)
+        lines += ["In the initial state:"] * bool(self.start and not self.steps)
+        lines += ["Here the run may stop for ever."] * (loop == len(self.steps))
+        lines += ["", *_finding_lines(self.finding)] if self.finding else []
+        return "\n".join(map(printable, lines))
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, **attrs.asdict(self)}
@@ -112,58 +129,46 @@ class Trace:
             raise FencepostError(f"{path} is not a trace: {cattrs.transform_error(error)[0]}") from None
 
 
-def record(spec: Spec, steps: Iterable[Step], finding: Finding | None = None) -> Trace:
-    """The trace of these steps, which lead on from the spec's initial state."""
-    interpreter = Interpreter(spec.system)
-    about = [spec.summary] if spec.summary else []
-    about += [f"Fault {name}: {spec.fault(name).sentence}" for name in spec.chosen_faults]
-    machines = {name: interpreter.initial[interpreter.where[name]] for name in interpreter.instances}
-    start = {str(n): {f: describe(getattr(s, f)) for f in field_names(type(s)) or ()} for n, s in machines.items()}
-    told = tuple(record_step(interpreter, step) for step in steps)
-    chosen = (dict(spec.sizes), spec.chosen_faults, spec.chosen_fixes)
-    return Trace(spec.reference or spec.name, told, finding, *chosen, tuple(about), start)
+def headline(step: TraceStep) -> str:
+    """One line on who did what."""
+    call = step.moves[0].call if step.moves else step.event
+    template = _HEADLINES.get(step.cause, _HEADLINES["request"])
+    return template.format(sender=step.sender, instance=step.instance, event=step.event, call=call)
 
 
-def record_step(interpreter: Interpreter, step: Step) -> TraceStep:
-    offer = step.offer
-    return TraceStep(
-        offer.cause.value,
-        str(offer.sender),
-        str(offer.instance),
-        describe(offer.event),
-        tuple(map(_record_move, step.moves)),
-        tuple(_changes(interpreter, step)),
-        tuple(under_way(interpreter, step.after)),
-    )
+def step_lines(step: TraceStep, number: str, is_real: bool = False) -> list[str]:
+    """Of real code, only what was done to it and what it answered are known. A log's line has its own number."""
+    first = step.event if step.cause == LOG else number + (step.event if is_real else headline(step))
+    details = map(_reply_line, step.moves) if is_real else _effect_lines(step)
+    return [first, *(" " * (len(number) + 2) + line for line in details)]
 
 
-def under_way(interpreter: Interpreter, state: tuple[Any, ...]) -> Iterator[str]:
-    """The pending calls and messages of a state, in words."""
-    for (kind, *names), value in zip(interpreter.addresses, state, strict=True):
-        if kind == "caller" and value:
-            yield f"{names[1]} -> {names[0]}: {describe(value.event)} waits for {describe(value.waits)}"
-        for pending in value if kind == "link" else ():
-            stage = f"waits for {describe(pending.waits)}" if pending.waits else "is in flight"
-            stage += ", and may be overtaken" * pending.straggling
-            stage = f"has its answer {describe(pending.answer)} in flight" if pending.answer else stage
-            yield f"{names[0]} -> {names[1]}: {describe(pending.event)} {stage}"
+def _reply_line(move: TraceMove) -> str:
+    deed = "unseen:" if move.hidden else f"{move.call} -> {move.reply} "
+    return f'{deed} row "{move.row}"' if move.row else deed.rstrip()
 
 
-def _record_move(move: Move[Any]) -> TraceMove:
-    reply = None if move.reply is None else describe(move.reply)
-    outputs = tuple(map(describe, move.waits)), tuple(map(describe, move.sent))
-    return TraceMove(
-        str(move.instance), describe(move.event), move.row, describe(move.call), reply, *outputs, move.hidden
-    )
+def _effect_lines(step: TraceStep) -> Iterator[str]:
+    for number, move in enumerate(step.moves if step.cause != "crash" else ()):
+        yield (f"{move.instance} gets {move.event}, " if number else "") + _move_line(move)
+    for owner, changes in groupby(step.changes, lambda change: change.owner):
+        yield f"{owner}: " + ", ".join(f"{c.field} {c.before} -> {c.after}".lstrip() for c in changes)
 
 
-def _changes(interpreter: Interpreter, step: Step) -> Iterator[TraceChange]:
-    for cell, after in sorted(step.writes.items()):
-        (kind, owner, *_), before = interpreter.addresses[cell], step.before[cell]
-        if kind == "machine":
-            pairs = [(name, getattr(before, name), getattr(after, name)) for name in field_names(type(after)) or ()]
-        else:
-            pairs = [("", before, after)] if kind in ("monitor", "budget") else []
-        for name, old, new in pairs:
-            if exact(old) != exact(new):
-                yield TraceChange(str(owner), name, describe(old), describe(new))
+def _move_line(move: TraceMove) -> str:
+    deeds = [f"answers {move.reply}"] if move.reply is not None else []
+    deeds += ["the call waits"] if move.waits else []
+    deeds += [f"sends {', '.join(move.sent)}"] if move.sent else []
+    return f'row "{move.row}"' + (f": {'; '.join(deeds)}" if deeds else "")
+
+
+def verdict(finding: Finding) -> str:
+    return f"{_VERDICTS[finding.kind]}: {finding.property}"
+
+
+def _finding_lines(finding: Finding) -> Iterator[str]:
+    yield f"{verdict(finding)}. {finding.sentence}"
+    yield from (f"  {value}" for value in finding.values)
+    if finding.loop is not None:
+        yield from (f"  starved: {who}" for who in finding.starved or ["nobody; no other step is possible"])
+        yield from (f"  assumed: {fair}" for fair in finding.fairness or ["no fairness"])

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from fsm.errors import FencepostError
-from fsm.parts import Instance, name_of
+from fsm.parts import Instance, World, name_of
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Cause, Step
 from fsm.specification import Spec, as_spec
 from fsm.system import System
 from fsm.traces.fitting import Fit, fits, shows
-from fsm.traces.story import headline
-from fsm.traces.trace import Trace, record, record_step
+from fsm.traces.recording import record, record_step
+from fsm.traces.trace import Trace, headline
 from fsm.values import exact
-from fsm.world import World
 
 
 class Misfit(FencepostError):
@@ -43,11 +42,7 @@ class Walk:
     @property
     def violated(self) -> list[str]:
         """The always-properties, known gaps among them, that the walk has broken so far."""
-        interpreter = self.interpreter
-        found: list[Any] = interpreter.found_in_state(interpreter.initial)
-        for step in self.steps:
-            found += [*interpreter.found_in_step(step), *interpreter.found_in_state(step.after)]
-        return list(dict.fromkeys(claim.name for claim in found if not claim.sought))
+        return [name for name in self.interpreter.found_along(self.steps) if name not in self.spec.system.goal_names]
 
     def take(
         self,

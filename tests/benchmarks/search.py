@@ -25,7 +25,7 @@ LOOPBACK_ONLY = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set
 PLAIN = """
 import sys
 from checkers.core.loading import configure, load
-from checkers.core.plain import plain_check
+from tests.checkers.plain_search import plain_check
 result = plain_check(*configure([load(sys.argv[1])], sys.argv[2:]))
 assert result.holds
 print(result.states)

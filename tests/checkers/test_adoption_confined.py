@@ -23,9 +23,9 @@ from transitions.extensions.markup import MarkupMachine
 
 from checkers import check
 from checkers.adoption import adopt
-from checkers.core.plain import plain_check
 from checkers.exploration import explore
 from fsm import SpecError
+from tests.checkers.plain_search import plain_check
 
 KINDS = [Machine, LockedMachine, HierarchicalMachine, AsyncMachine, MarkupMachine]
 TOTAL = 0

@@ -24,7 +24,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from checkers.core.purity.outside import noticing
+from checkers.purity.outside import noticing
 
 DICE, NUMPY_DICE, NOW = Random(1), np.random.default_rng(1), partial(datetime.now, UTC)
 HOLDER = SimpleNamespace(dice=np.random.RandomState(1), draw=partial(random.random))

@@ -21,9 +21,9 @@ import transitions
 from attrs import evolve, field, frozen
 
 from checkers import adopt, check, explore
-from checkers.core.plain import plain_check
 from checkers.search import engine
 from fsm import ANY, Always, AlwaysStep, Channel, Environment, Instance, LeadsTo, Own, Row, SpecError, System, Table
+from tests.checkers.plain_search import plain_check
 
 Phase = Enum("Phase", "OPEN DONE")
 NAMES = frozenset({"ann", "bo", "cy"})

@@ -6,9 +6,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from checkers import check, load, replay
-from checkers.core.plain import plain_check
 from checkers.search import engine, expander, keys, seen, symmetry
 from fsm.specification import as_spec
+from tests.checkers.plain_search import plain_check
 from tests.checkers.random_systems import queued_lock, random_symmetric_system, random_system
 
 SEEDS = st.integers(0, 2**32)

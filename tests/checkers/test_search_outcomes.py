@@ -13,8 +13,7 @@ from attrs import evolve, field, frozen
 
 from checkers import check, load
 from checkers.core.evidence import SpecCrashed
-from checkers.core.plain import plain_check
-from checkers.present.report import group_summary
+from checkers.core.result import group_summary
 from checkers.search import engine
 from checkers.search.limits import parse_size
 from checkers.search.symmetry import NotSymmetric
@@ -37,6 +36,7 @@ from fsm import (
     change,
 )
 from fsm.specification import as_spec
+from tests.checkers.plain_search import plain_check
 
 
 class Phase(Enum):

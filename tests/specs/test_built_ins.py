@@ -4,7 +4,7 @@ import pytest
 
 from checkers import check, load, replay
 from checkers.core.loading import GROUPS, load_all
-from checkers.present.report import dead_rows
+from checkers.core.result import dead_rows
 from tests.specs.results import checked
 
 SPECS = [spec for group in GROUPS for spec in load_all(group)]

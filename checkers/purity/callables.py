@@ -11,7 +11,7 @@ from importlib import import_module
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from checkers.core.purity.reach import nested
+from checkers.purity.reach import nested
 
 MAX_OBJECTS = 200_000
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from checkers.core.purity.reach import Node, Reach, attributes, is_special, namespace, slots
+from checkers.purity.reach import Node, Reach, attributes, is_special, namespace, slots
 from fsm import SpecError
 from fsm.values import exact
 

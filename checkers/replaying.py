@@ -25,7 +25,7 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
     if not isinstance(trace, Trace):
         path, trace = trace, Trace.load(trace)
         if json.loads(Path(path).read_bytes()).get("conformance"):
-            from checkers.conformance import rerun
+            from checkers.conformance import rerun  # It is slow to import.
 
             return rerun(path)
     if any(step.cause not in {cause.value for cause in Cause} for step in trace.steps):
@@ -52,12 +52,7 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
 
 def _findings(walk: Walk, trace: Trace) -> dict[str, Trace]:
     interpreter, steps = walk.interpreter, walk.steps
-    lengths = {claim.name: 0 for claim in interpreter.found_in_state(interpreter.initial)}
-    for length, step in enumerate(steps, 1):
-        for name in [c.name for c in interpreter.found_in_step(step)] + [
-            c.name for c in interpreter.found_in_state(step.after)
-        ]:
-            lengths.setdefault(name, length)
+    lengths = interpreter.found_along(steps)
     if interpreter.stuck(walk.state, walk.enabled):
         lengths[DEADLOCK] = len(steps)
     found = {name: witness(walk.spec, steps[:length], name) for name, length in lengths.items()}

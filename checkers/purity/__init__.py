@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from types import FrameType
 
-from checkers.core.purity.callables import Callables
-from checkers.core.purity.order import Hooks
-from checkers.core.purity.outside import noticing
-from checkers.core.purity.reach import Reach
-from checkers.core.purity.snapshot import Snapshot
+from checkers.purity.callables import Callables
+from checkers.purity.order import Hooks
+from checkers.purity.outside import noticing
+from checkers.purity.reach import Reach
+from checkers.purity.snapshot import Snapshot
 from fsm import SpecError, System
 from fsm.values import parts_of
 

@@ -19,7 +19,7 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
-from checkers.core.purity.reach import nested
+from checkers.purity.reach import nested
 from fsm import SpecError
 from fsm.values import describe
 
@@ -37,7 +37,7 @@ _ORDER_FREE = {"any", "all", "set", "frozenset", "min", "max", "sorted", "sum"} 
 _GOING_THROUGH = ("GET_ITER", "UNPACK_", "LIST_EXTEND", "FORMAT_", "BUILD_LIST", "CALL_FUNCTION_EX", "GET_YIELD_FROM")
 _OPCODES = {code for name, code in dis.opmap.items() if name.startswith(_GOING_THROUGH)}
 _CONVERTER = "__attr_converter"  # how the `__init__` that attrs writes names them
-_PLACEHOLDER = "<the hook of checkers.core.purity.order>"
+_PLACEHOLDER = "<the hook of checkers.purity.order>"
 
 
 def in_every_order(ask: Callable[[], T], gist: Callable[[T], object] = lambda answer: answer) -> T:
