@@ -4,7 +4,6 @@ import linecache
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from traceback import walk_stack
 from types import FrameType
 
 from attrs import frozen
@@ -12,7 +11,7 @@ from transitions.core import Condition
 
 from checkers.adoption.fields import Fields
 from checkers.adoption.flow import Flow, Risk, Site
-from checkers.purity.outside import noticing
+from checkers.purity.outside import noticing, package_of, stack_of
 
 
 @frozen
@@ -27,9 +26,8 @@ class Read:
     @classmethod
     def at(cls, what: str, frame: FrameType, own: Collection[str]) -> "Read":
         """`own` are the files of the user's code."""
-        frames = [each for each, _ in walk_stack(frame)]
-        packages = [str(each.f_globals.get("__name__")).partition(".")[0] for each in frames]
-        callback = frames[: next((n for n, name in enumerate(packages) if name in ("transitions", "checkers")), 0)]
+        frames = list(stack_of(frame))
+        callback = frames[: next((n for n, f in enumerate(frames) if package_of(f) in ("transitions", "checkers")), 0)]
         theirs = [each for each in callback if each.f_code.co_filename in own]
         return cls(
             what,

@@ -12,7 +12,7 @@ from checkers.cli.console import say
 
 if TYPE_CHECKING:
     from checkers.core.result import Result
-    from fsm import Spec, Trace
+    from fsm import Spec
 
 SPEC_HELP = "A built-in name or group, path/to/file.py[:name], or package.module:name."
 SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP, show_default=False)]
@@ -55,12 +55,14 @@ def finish(results: "Sequence[Result]", as_json: bool, trace_file: Path | None =
     if trace_file:
         traces = sorted((result.trace for result in results if result.trace), key=lambda trace: len(trace.steps))
         traces += [o.trace for r in results for o in r.properties if o.trace and o.verdict == "known-gap"]
-        save(traces[0] if traces else None, trace_file)
+        if traces:
+            traces[0].save(trace_file)
+        print(f"{'Saved the trace' if traces else 'There is no trace to save'} to {trace_file}", file=sys.stderr)
     statuses = {EXIT_STATUS[result.verdict] for result in results}
     raise typer.Exit(1 if 1 in statuses else max(statuses))
 
 
-def save(trace: "Trace | None", path: Path) -> None:
-    if trace:
-        trace.save(path)
-    print(f"Saved the trace to {path}" if trace else f"There is no trace to save to {path}", file=sys.stderr)
+def finish_one(result: "Result", as_json: bool, trace_file: Path | None = None) -> NoReturn:
+    if not as_json:
+        say(result)
+    finish([result], as_json, trace_file)

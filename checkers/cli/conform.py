@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Seed, Sizes, TraceFile, chosen_one, finish, writable
-from checkers.cli.console import say
+from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Seed, Sizes, TraceFile, chosen_one, finish_one, writable
 
 Machine = Annotated[str | None, typer.Option(metavar="NAME", help="The machine of the spec that is implemented.")]
 Waive = Annotated[list[str] | None, typer.Option(metavar="ROW", help="Do not hold it to this row. Repeatable.")]
@@ -52,6 +51,4 @@ def command(
             examples=examples,
             seconds=seconds,
         )
-    if not as_json:
-        say(result)
-    finish([result], as_json, trace_file)
+    finish_one(result, as_json, trace_file)

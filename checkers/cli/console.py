@@ -1,11 +1,13 @@
 """The process's streams and signals: what a command says is kept apart from what the user's code prints."""
 
 import io
+import logging
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from logging.handlers import BufferingHandler
 from typing import Any, TextIO
 
 from checkers.core.signals import sigterm_as_interrupt
@@ -50,7 +52,7 @@ def progress_line(name: str, template: str) -> Iterator[Callable[[int, int], Non
     """On standard error, once a run is long: a live line on a terminal, or else a line now and then."""
     started = time.monotonic()
     live = sys.stderr.isatty()
-    due, status = started + (1 if live else 10), None
+    due, status, hints = started + (1 if live else 10), None, BufferingHandler(sys.maxsize)
 
     def show(*counts: int) -> None:
         nonlocal due, status
@@ -66,9 +68,12 @@ def progress_line(name: str, template: str) -> Iterator[Callable[[int, int], Non
 
         # With no thread of its own, which a forked worker could find holding a lock.
         status = status or stack.enter_context(Live(console=Console(stderr=True), auto_refresh=False, transient=True))
-        status.update(Text(line), refresh=True)
+        status.update(Text("\n".join([*(hint.getMessage() for hint in hints.buffer), line])), refresh=True)
 
     with ExitStack() as stack:
+        if live:  # A hint goes with the live line, since the result says it again.
+            logging.getLogger("fencepost").addHandler(hints)
+            stack.callback(logging.getLogger("fencepost").removeHandler, hints)
         yield show
 
 

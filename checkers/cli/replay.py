@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import Faults, Json, Sizes, finish
-from checkers.cli.console import say
+from checkers.cli.common import Faults, Json, Sizes, finish_one
 
 
 def command(
@@ -33,6 +32,4 @@ def command(
     else:
         spec = spec_of(trace)
     result = replay(file, configure([spec], sizes or (), faults or ())[0])
-    if not as_json:
-        say(result)
-    finish([result], as_json)
+    finish_one(result, as_json)

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import Faults, Fixes, Json, Sizes, SpecArgument, TraceFile, chosen_one, finish, writable
+from checkers.cli.common import Faults, Fixes, Json, Sizes, SpecArgument, TraceFile, chosen_one, finish_one, writable
 from checkers.cli.conform import Machine, Waive
-from checkers.cli.console import say
 
 
 def command(
@@ -28,6 +27,4 @@ def command(
     spec = chosen_one(usual(reference), sizes, faults, fixes)
     writable(trace_file, log)
     result = validate(spec, log, machine=machine, waive=waive or ())
-    if not as_json:
-        say(result)
-    finish([result], as_json, trace_file)
+    finish_one(result, as_json, trace_file)

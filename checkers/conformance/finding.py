@@ -1,14 +1,10 @@
-"""A finding as a trace: it prints as a story, and holds what is needed to play it again."""
+"""A finding as a trace, which holds what is needed to play it again; and as a result."""
 
-import json
 from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-import cattrs
 from attrs import frozen
-from cattrs.preconf.json import make_converter
 
 from checkers.conformance.binding import Binding
 from checkers.conformance.history import SENTENCES, Violation
@@ -47,14 +43,9 @@ def observed(
 
 
 def load(path: str | PathLike[str]) -> tuple[Trace, Setup]:
-    trace = Trace.load(path)
-    saved = json.loads(Path(path).read_bytes()).get("conformance")
-    if saved is None:
+    trace = Observed.load(path)
+    if (setup := trace.conformance) is None:
         raise FencepostError(f"{path} was not saved by `conform`, so it has no steps to play against an implementation")
-    try:
-        setup = make_converter().structure(saved, Setup)
-    except cattrs.BaseValidationError as error:
-        raise FencepostError(f"{path} is not a trace: {cattrs.transform_error(error)[0]}") from None
     if not setup.script and [step.cause for step in trace.steps] != ["start"]:
         raise FencepostError(f"{path} has no steps")
     if any(not 0 <= (action.ticks or 0) <= 1000 or not 0 <= action.seconds <= 1e8 for action in setup.script):

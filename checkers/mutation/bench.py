@@ -185,18 +185,8 @@ class Bench:
     def _search(self, spec: Spec) -> tuple[Fate, Search]:
         recorder, memory, system = self._recorder, MemoryLimit(None), spec.system
         search = Search(spec, recorder, None, Seen(), None)
-
-        def check_limits() -> None:
-            if self._limits and (search.states > self._limits[0] or search.depth > self._limits[1]):
-                raise CutShort
-
-        def pause() -> None:
-            memory.check()
-            if not self._limits:
-                search.growth.watch(search.depth)
-
         try:
-            search.run(check_limits, pause)
+            search.run(memory, *self._limits or (None, None))
         except Raised as raised:
             if isinstance(raised.__cause__, RecursionError):
                 raise CutShort("a value is nested too deeply") from None

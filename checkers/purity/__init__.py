@@ -6,7 +6,7 @@ from types import FrameType
 
 from checkers.purity.callables import Callables
 from checkers.purity.order import Hooks
-from checkers.purity.outside import noticing
+from checkers.purity.outside import noticing, package_of, stack_of
 from checkers.purity.reach import Reach
 from checkers.purity.snapshot import Snapshot
 from fsm import SpecError, System
@@ -47,10 +47,7 @@ class Purity:
 
 def is_in_spec(frame: FrameType) -> bool:
     """The checkers run other code themselves, but only `fsm` calls a spec's functions."""
-    caller: FrameType | None = frame
-    while caller and (package := str(caller.f_globals.get("__name__")).partition(".")[0]) not in ("fsm", "checkers"):
-        caller = caller.f_back
-    return caller is not None and package == "fsm"
+    return next((each for each in map(package_of, stack_of(frame)) if each in ("fsm", "checkers")), None) == "fsm"
 
 
 def _refuse(what: str, frame: FrameType) -> None:

@@ -82,7 +82,7 @@ class _Watch:
         self.plain: dict[int, CodeType] = {}  # by id, since code is slow to hash
         self.raised: BaseException | None = None
         self._report = report
-        self._around = set(_stack(sys._getframe()))
+        self._around = set(stack_of(sys._getframe()))
         self._seeded: dict[Random, FrameType] = {}  # each is pure until the call that seeded it ends
 
     def entering(self, frame: FrameType) -> None:
@@ -90,7 +90,7 @@ class _Watch:
         if frame.f_code in _ENVIRON:
             return self._read(ENVIRONMENT, frame)
         hidden = False
-        if _package(frame) not in _CALLERS and not _is_library(frame):
+        if package_of(frame) not in _CALLERS and not _is_library(frame):
             for value in _named(frame):
                 function = value.func if type(value) is partial else value
                 if function is not value and type(function) is BuiltinFunctionType and function.__name__ in _NAMES:
@@ -111,7 +111,7 @@ class _Watch:
             if what and arguments < _FORMATTERS.get(name, sys.maxsize):
                 self._read(what, frame)
             return
-        stack = set(_stack(frame))
+        stack = set(stack_of(frame))
         self._seeded = {random: call for random, call in self._seeded.items() if call in stack}
         if name == "seed" and frame.f_locals.get("a") is None:
             self._seeded.pop(owner, None)
@@ -122,16 +122,16 @@ class _Watch:
 
     def _user_call(self, frame: FrameType) -> list[FrameType]:
         """The frames from this one out to the user's function that was called."""
-        frames = list(takewhile(lambda f: f not in self._around and _package(f) not in _CALLERS, _stack(frame)))
+        frames = list(takewhile(lambda f: f not in self._around and package_of(f) not in _CALLERS, stack_of(frame)))
         return [each for each in frames if not _is_library(each)] or [_caller(frame)]
 
     def _read(self, what: str, frame: FrameType) -> None:
         collectors = [getattr(callback, "__code__", None) for callback in gc.callbacks]
-        for each in takewhile(lambda each: each not in self._around, _stack(frame)):
-            if each.f_code in collectors or _package(each) in _SEALED:
+        for each in takewhile(lambda each: each not in self._around, stack_of(frame)):
+            if each.f_code in collectors or package_of(each) in _SEALED:
                 return
-        for each in takewhile(_is_library, _stack(frame)):
-            if _package(each) in _SCHEDULERS and each.f_code.co_name != "time":
+        for each in takewhile(_is_library, stack_of(frame)):
+            if package_of(each) in _SCHEDULERS and each.f_code.co_name != "time":
                 return
         try:
             self._report(what, _caller(frame))
@@ -140,22 +140,22 @@ class _Watch:
             raise
 
 
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+def stack_of(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
 
 
 def _caller(frame: FrameType) -> FrameType:
-    return next((each for each in _stack(frame) if not _is_library(each)), frame)
+    return next((each for each in stack_of(frame) if not _is_library(each)), frame)
 
 
-def _package(frame: FrameType) -> str:
+def package_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _is_library(frame: FrameType) -> bool:
-    return _package(frame) in sys.stdlib_module_names and frame.f_code.co_filename.startswith(_LIBRARY)
+    return package_of(frame) in sys.stdlib_module_names and frame.f_code.co_filename.startswith(_LIBRARY)
 
 
 def _named(frame: FrameType) -> Iterator[Any]:

@@ -102,20 +102,9 @@ def _check(
             symmetry = None if expander.live else Symmetry(expander)
             notes += [] if symmetry else ["symmetry is off, to check liveness"]
         search, memory = Search(spec, expander, symmetry, store, pool), MemoryLimit(max_memory)
-
-        def check_limits() -> None:
-            if max_states is not None and search.states > max_states:
-                raise CutShort(f"it passed the limit of {max_states:,} states")
-
-        def pause() -> None:
-            memory.check()
-            search.growth.watch(search.depth)
-            if progress:
-                progress(search.states, search.depth)
-
         try:
             # In such an order that stopping at any point claims nothing false.
-            search.run(check_limits, pause)
+            search.run(memory, max_states, progress=progress)
             found |= search.traces(expander.found)
             live = [claim.name for claim in expander.live]
             decided += [name for name in asked if name not in live and search.complete]

@@ -13,13 +13,12 @@ from checkers.search import keys as K
 from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
 from checkers.search.growth import Growth
 from checkers.search.keys import Keys
-from checkers.search.limits import MemoryLimit
+from checkers.search.limits import CutShort, MemoryLimit
 from checkers.search.outcomes import Edges
 from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
 from checkers.search.symmetry import AUDITED, PROVED_UP_TO, NotSymmetric, Symmetry
 from fsm import Spec, Trace
-from fsm.properties import StepProperty
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
 
@@ -42,26 +41,33 @@ class Search:
         self._narrow_visits = 0
         self._early_visits: list[tuple[int, tuple[Any, ...], dict[int, Step]]] = []
 
-    def run(self, check_limits: Callable[[], None], pause: Callable[[], None]) -> None:
-        """Search to the end, or through the first level that shows a violation.
-
-        `check_limits` is called before each level, and `pause` every few milliseconds. Either may raise CutShort.
-        """
+    def run(
+        self,
+        memory: MemoryLimit,
+        max_states: int | None,
+        max_depth: int | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Search to the end, or through the first level that shows a violation. A limit raises CutShort."""
         due = 0.0
 
-        def pause_if_due() -> None:
+        def pause() -> None:
             nonlocal due
             if monotonic() >= due:
-                pause()
+                memory.check()
+                if max_depth is None:
+                    self.growth.watch(self.depth)
+                if progress:
+                    progress(self.states, self.depth)
                 due = monotonic() + PAUSES
 
-        self.expander.pause = pause_if_due
+        self.expander.pause = pause
         try:
-            self._run(check_limits, pause_if_due)
+            self._run(max_states, max_depth, pause)
         finally:
             self.expander.pause = lambda: None
 
-    def _run(self, check_limits: Callable[[], None], pause: Callable[[], None]) -> None:
+    def _run(self, max_states: int | None, max_depth: int | None, pause: Callable[[], None]) -> None:
         expander, stoppers = self.expander, fatal(self.spec.system)
         widest = 0 if self.symmetry else NARROW // max(1, len(expander.interpreter.sources))
         # Freeing one large block tells the C allocator to keep such blocks, instead of faulting each array in anew.
@@ -70,7 +76,9 @@ class Search:
         size, narrow = 1, {0: expander.interpreter.initial}
 
         while True:
-            check_limits()
+            for count, limit, unit in (self.states, max_states, "states"), (self.depth, max_depth, "levels"):
+                if limit is not None and count > limit:
+                    raise CutShort(f"it passed the limit of {limit:,} {unit}")
             if size <= widest:
                 pause()
                 narrow = self._narrow_level(narrow or self._decode_level())
@@ -108,16 +116,13 @@ class Search:
         """A shortest trace for each of these, which were broken or reached, replayed by the plain interpreter."""
         ends = {name: (self.found_at.get(name, self.depth), self.expander.found[name]) for name in names}
         interpreter = Interpreter(self.spec.system)
-        step_claims = {claim.name: claim for claim in interpreter.step_claims}
         try:
-            return {
-                name: witness(self.spec, steps + self._last_step(interpreter, steps, step_claims.get(name)), name)
-                for name, steps in self._paths(ends)
-            }
+            paths = self._paths(ends)
+            return {name: witness(self.spec, _ending(interpreter, steps, name), name) for name, steps in paths}
         except Impure:
             if self.symmetry:
-                ids = [name for group in self.symmetry.groups for name in group]
-                raise NotSymmetric(ids, "a trace does not hold under other names (or a function is not pure)") from None
+                why = "a trace does not hold under other names (or a function is not pure)"
+                raise NotSymmetric(self.symmetry.ids, why) from None
             raise
 
     def crashed(self, raised: Raised) -> Exception:
@@ -132,9 +137,7 @@ class Search:
             ):
                 return SpecCrashed(self.spec, dict(self._paths({"": (depth, raised.key)}))[""], error)
         assert self.symmetry  # whose audit is the only visitor of states outside the levels
-        return NotSymmetric(
-            [name for group in self.symmetry.groups for name in group], f"only some of them raise {error!r}"
-        )
+        return NotSymmetric(self.symmetry.ids, f"only some of them raise {error!r}")
 
     def _paths(self, ends: dict[str, tuple[int, int]]) -> Iterator[tuple[str, list[Step]]]:
         symmetry, interpreter = self.symmetry, Interpreter(self.spec.system)
@@ -143,11 +146,6 @@ class Search:
         ).items():
             states = symmetry.real_states(keys) if symmetry else [self.expander.codec.decode(key) for key in keys]
             yield name, steps_through(interpreter, states)
-
-    @staticmethod
-    def _last_step(interpreter: Interpreter, steps: list[Step], claim: StepProperty | None) -> list[Step]:
-        options = interpreter.steps(steps[-1].after if steps else interpreter.initial) if claim else []
-        return [step for step in options if claim in interpreter.found_in_step(step)][:1]
 
     def _decode_level(self) -> dict[int, tuple[Any, ...]]:
         keys = [key for batch in self.store.level(self.depth, BATCH) for key in K.to_ints(batch)]
@@ -200,3 +198,10 @@ class Search:
 
 def _targets(edges: Edges) -> Keys:
     return K.distinct(K.seal(edges.targets))
+
+
+def _ending(interpreter: Interpreter, steps: list[Step], name: str) -> list[Step]:
+    """The steps, and for a step property one more, which shows it."""
+    claim = next((claim for claim in interpreter.step_claims if claim.name == name), None)
+    options = interpreter.steps(steps[-1].after if steps else interpreter.initial) if claim else []
+    return steps + [step for step in options if claim in interpreter.found_in_step(step)][:1]

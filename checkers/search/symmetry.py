@@ -43,6 +43,7 @@ class Symmetry:
     def __init__(self, expander: Expander) -> None:
         self._expander, self._codec, self._slots = expander, expander.codec, expander.slots
         self.groups = [group for group in expander.interpreter.system.symmetric if len(group) > 1]
+        self.ids = [name for group in self.groups for name in group]
         addresses = self._slots.addresses
         self._places = [(addresses[cell], field) for cell, field in self._slots.places]
         self._slot_at = {place: slot for slot, place in enumerate(self._places)}

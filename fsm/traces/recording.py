@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from fsm.rows import Move
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
 from fsm.specification import Spec
-from fsm.rows import Move
 from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep
 from fsm.values import describe, exact, field_names
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import attrs
 from attrs import field, frozen
@@ -105,9 +105,10 @@ class Trace:
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).write_text(json.dumps(self.to_json(), indent=1) + "\n", encoding="utf-8")
 
-    @staticmethod
-    def load(path: str | PathLike[str]) -> "Trace":
-        import cattrs
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        import cattrs  # It is slow to import.
+        from cattrs.preconf.json import make_converter
 
         try:
             if Path(path).stat().st_size > MAX_BYTES:
@@ -121,10 +122,8 @@ class Trace:
             raise FencepostError(f"{path} is not a trace: it has no format version")
         if data["format"] != FORMAT:
             raise FencepostError(f"{path} has trace format {data['format']!r}; this version reads format {FORMAT}")
-        from cattrs.preconf.json import make_converter
-
         try:
-            return make_converter().structure(data, Trace)
+            return make_converter().structure(data, cls)
         except cattrs.BaseValidationError as error:
             raise FencepostError(f"{path} is not a trace: {cattrs.transform_error(error)[0]}") from None
 

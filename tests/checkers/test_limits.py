@@ -3,9 +3,12 @@
 import asyncio
 import json
 import os
+import pty
+import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from attrs import evolve
@@ -104,6 +107,25 @@ def test_sigterm_gives_the_partial_result():
         result = json.loads(process.communicate()[0])
     assert (process.returncode, result["verdict"], result["interrupted"]) == (3, "inconclusive", True)
     assert result["states"] > 100
+
+
+def test_a_terminal_is_left_with_the_hint_on_growth_once():
+    hurried = (
+        "import itertools, types; from checkers.cli import console, main; from checkers.search import engine, growth\n"
+        "console.time = types.SimpleNamespace(monotonic=itertools.count().__next__)\n"
+        "engine.PAUSES = growth.PATIENCE = 0; main()"
+    )
+    line = [sys.executable, "-c", hurried, "check", f"{__file__}:endless", "--max-states", "60"]
+    (ours, theirs), written = pty.openpty(), b""
+    with subprocess.Popen(line, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm"}), suppress(OSError):
+        os.close(theirs)
+        while more := os.read(ours, 4096):
+            written += more
+    os.close(ours)
+    screen = [""]
+    for piece in re.split(r"(\n|\x1b\[1A|\x1b\[2K)", written.decode()):  # a new line, up, and erase
+        screen[-1:] = {"\n": [screen[-1], ""], "\x1b[1A": [], "\x1b[2K": [""]}.get(piece, [screen[-1] + piece])
+    assert "".join(screen).count("keeps growing") == 1 < written.count(b"keeps growing")
 
 
 @pytest.mark.parametrize("name", ["check", "explore"])

@@ -11,7 +11,7 @@ import pytest
 from checkers.conformance import conform, play, rerun
 from checkers.conformance.script import Action, send
 from checkers.core.loading import load
-from fsm import FencepostError
+from fsm import FencepostError, Trace
 from specs.checkpoint.reference import adapter
 from tests.checkers.conformance.plain import BUGS, Plane, Refusal, maker, timed
 
@@ -284,3 +284,10 @@ def test_other_ways_to_wait_and_to_work_pass(style):
     make = altered(wait=wait) if style in ("spins", "polls-fast") else altered(renew=renew)
     result = conform(make, operations=["prepare", "renew", "resume", "status"], examples=20, seconds=60)
     assert result.holds, result
+
+
+def test_a_finding_reads_the_same_from_its_file(tmp_path):
+    found = conform(maker("resume-does-not-fence")).trace
+    found.save(tmp_path / "found.json")
+    assert str(Trace.load(tmp_path / "found.json")) == str(found)
+    assert re.search(r"^ +resume\(.*\) -> ", str(found), re.M)
