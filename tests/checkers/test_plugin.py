@@ -48,12 +48,12 @@ def endless():
 """
 
 TESTS = """
-import checkers
+import checkers.search
 from checkers.plugin import exploration_tests, regression_tests, spec_tests
 from counter import bad, endless, good
 
-searches, check = [], checkers.check
-checkers.check = lambda spec, **options: searches.append(spec) or check(spec, **options)
+searches, check = [], checkers.search.check
+checkers.search.check = lambda spec, **options: searches.append(spec) or check(spec, **options)
 
 test_good = spec_tests(good)
 
