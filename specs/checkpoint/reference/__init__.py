@@ -1,1 +1,1 @@
-"""The checkpoint protocol, running: a thin shell of locks, timers, sockets and files over the checked tables."""
+"""The checkpoint protocol, running: locks, timers, sockets and files around the checked tables."""

@@ -12,7 +12,7 @@ from fsm import Move, Table
 from specs.checkpoint.reference import agent_records
 from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.interface import Report
-from specs.checkpoint.reference.server import RolloutShell, cancel_once
+from specs.checkpoint.reference.server import RolloutServer, cancel_once
 from specs.checkpoint.reference.traffic import (
     CLOSE_FOLLOWS_HEADER,
     RESTART_HEADER,
@@ -35,7 +35,7 @@ __all__ = ["Agent"]
 _log = logging.getLogger(__name__)
 
 
-class Agent(RolloutShell[Session]):
+class Agent(RolloutServer[Session]):
     """Serves /run and /v1/responses. It reaches the servers `model` and `verifier`, and itself through `dispatch`.
 
     With no verifier, verification is skipped and every reward is `unverified_reward`.
@@ -218,9 +218,10 @@ class Agent(RolloutShell[Session]):
 
     def report(self) -> Report:
         states = self.states.items()
+        sessions = sum(state.phase is not Phase.ABSENT for _, state in states)
         return Report(
             [self.episode(rollout_id).key for rollout_id in self.blocking],
-            {"sessions": self._sessions(), "at_boundary": sum(session.at_boundary(state) for _, state in states)},
+            {"sessions": sessions, "at_boundary": sum(session.at_boundary(state) for _, state in states)},
             [Episode(rollout_id, attempt).key for rollout_id, state in states for attempt in session.restarts(state)],
         )
 
@@ -231,23 +232,13 @@ class Agent(RolloutShell[Session]):
     def validate(self, record: Json) -> None:
         agent_records.from_json(record)
 
-    async def install(self, records: Sequence[Json]) -> None:
-        if self._sessions():
-            raise Refusal("checkpoint_error", "a restore needs an agent that has no sessions")
-        saved = dict(map(agent_records.from_json, records))
-        if len(saved) < len(records):
-            raise Refusal("invalid_checkpoint_state", "the checkpoint has two sessions for one rollout")
-        for rollout_id, record in saved.items():
-            self._send(rollout_id, ev.Install(record))
+    def _installation(self, episode: Episode, record: Json) -> object:
+        return ev.Install(agent_records.from_json(record)[1])
 
     async def retire(self, episode: Episode) -> None:
         self._send(episode.rollout_id, ev.Retire(episode.attempt))
         while session.remains(self.state(episode.rollout_id), episode.attempt):
             await self._change(episode.rollout_id)
-
-    async def drop_unclaimed(self, scope: Set[Episode]) -> None:
-        unclaimed = (self.episode(rollout_id) for rollout_id, state in self.states.items() if state.unclaimed)
-        await asyncio.gather(*[self.retire(episode) for episode in unclaimed if episode not in scope])
 
     def status_extras(self) -> Json:
         return {"accepting": not self.closed}
@@ -255,9 +246,6 @@ class Agent(RolloutShell[Session]):
     def commit_extras(self, records: Sequence[Json]) -> Json:
         driven = (record["episode_id"] for record in records if record["episode"] is not None)
         return {"run_episode_ids": sorted(Episode(**episode).key for episode in driven)}
-
-    def _sessions(self) -> int:
-        return sum(state.phase is not Phase.ABSENT for state in self.states.values())
 
 
 def _episode_of_run(body: Json) -> Episode | None:

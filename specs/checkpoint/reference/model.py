@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence, Set
 from typing import TypeAlias
 
+from attrs import evolve
+
 from fsm import Table
 from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.interface import Report
 from specs.checkpoint.reference.scripted import scripted_reply
-from specs.checkpoint.reference.server import Shell
+from specs.checkpoint.reference.server import Server
 from specs.checkpoint.reference.traffic import Request, Response, no_route, raised
-from specs.checkpoint.reference.wire import Episode, Json, Refusal
+from specs.checkpoint.reference.wire import Episode, Json
 from specs.checkpoint.session import model as rows
 from specs.checkpoint.session.model import MODEL, Generation, Phase
 
@@ -21,7 +23,7 @@ Backend: TypeAlias = Callable[[Json], Awaitable[Json]]
 _NO_ROLLOUT = Episode("")  # No rollout has this id, so no mark or retire reaches a call without a prefix.
 
 
-class Model(Shell[Generation]):
+class Model(Server[Generation]):
     """`backend` turns a Responses API request into its reply. `calls` counts how often it did, by capture key.
 
     It keeps no capture ledger and no generation prefixes, so it exports nothing.
@@ -34,6 +36,7 @@ class Model(Shell[Generation]):
         self.backend = backend
         self.calls: Counter[str] = Counter()
         self._phases: Counter[Phase] = Counter()
+        self._idle = table.initial  # what a call starts from
 
     async def __call__(self, request: Request) -> Response:
         if request.route != "/v1/responses":
@@ -44,8 +47,10 @@ class Model(Shell[Generation]):
         return Response(await self.stoppable(episode, self._generate(episode, request.body)))
 
     async def _generate(self, episode: Episode, params: Json) -> Json:
-        move = self.move(episode.rollout_id, self.table.initial, rows.Generate(episode.attempt))
+        move = self.move(episode.rollout_id, self._idle, rows.Generate(episode.attempt))
         while True:
+            if move.after.served and not self._idle.served:
+                self._idle = evolve(self._idle, served=True)
             self._phases[move.after.phase] += 1
             try:
                 match move.sent:
@@ -83,8 +88,7 @@ class Model(Shell[Generation]):
         raise ValueError("this model keeps no capture ledger, so it cannot take a record of one")
 
     async def install(self, records: Sequence[Json]) -> None:
-        if self.calls:
-            raise Refusal("checkpoint_error", "a restore needs a model server that has served no call")
+        self._check_unused(_NO_ROLLOUT.rollout_id, self._idle)
 
     async def retire(self, episode: Episode) -> None:
         await self.stop(episode)

@@ -1,7 +1,7 @@
 """What the agent, the model and the verifier share: admission, work that a retire can stop, and a table to step."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator, Set
+from collections.abc import Coroutine, Iterator, Sequence, Set
 from typing import Any, Generic, TypeVar
 
 from attrs import evolve
@@ -9,8 +9,8 @@ from attrs import evolve
 from fsm import Move, Table
 from specs.checkpoint.reference.interface import Marks, Participant
 from specs.checkpoint.reference.traffic import raised
-from specs.checkpoint.reference.wire import Episode
-from specs.checkpoint.session.events import STALE_ATTEMPT
+from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_from_json
+from specs.checkpoint.session.events import STALE_ATTEMPT, CheckUnused, CleanUp
 from specs.checkpoint.session.model import Generation
 from specs.checkpoint.session.resources import Resources
 from specs.checkpoint.session.state import Session
@@ -19,7 +19,7 @@ S = TypeVar("S", bound=Session | Resources | Generation)
 T = TypeVar("T")
 
 
-class Shell(Participant, Generic[S]):
+class Server(Participant, Generic[S]):
     """A participant whose decisions are the rows of `table`."""
 
     def __init__(self, instance: str, table: Table[S]) -> None:
@@ -47,6 +47,10 @@ class Shell(Participant, Generic[S]):
         if (state.closed, state.mark) != (self.closed, mark):
             state = evolve(state, closed=self.closed, mark=mark)
         return self.table.step(state, event)
+
+    def _check_unused(self, rollout_id: str, state: S) -> None:
+        if refused := self.move(rollout_id, state, CheckUnused()).reply:
+            raise Refusal(refused.code, f"a restore needs a fresh process, and this {self.instance} is in use")
 
     def start(self, episode: Episode, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Start work that `stop` can find."""
@@ -80,8 +84,8 @@ class Shell(Participant, Generic[S]):
             await asyncio.wait(tasks)
 
 
-class RolloutShell(Shell[S]):
-    """A shell with one state for each rollout. Blockers are counted as they change, so `ready` never scans."""
+class RolloutServer(Server[S]):
+    """A server with one state for each rollout. Blockers are counted as they change, so `ready` never scans."""
 
     def __init__(self, instance: str, table: Table[S], initial: S) -> None:
         super().__init__(instance, table)
@@ -98,6 +102,10 @@ class RolloutShell(Shell[S]):
 
     def is_blank(self, state: S) -> bool:
         """Whether the state says no more than the initial one, and can be forgotten."""
+        raise NotImplementedError
+
+    def _installation(self, episode: Episode, record: Json) -> object:
+        """The event that installs a saved record."""
         raise NotImplementedError
 
     def state(self, rollout_id: str) -> S:
@@ -120,6 +128,24 @@ class RolloutShell(Shell[S]):
         for episode in [self.episode(rollout_id) for rollout_id in self.states]:
             if (scope is None or episode in scope) and episode.key not in self._noted:
                 yield episode
+
+    async def install(self, records: Sequence[Json]) -> None:
+        for rollout_id, state in self.states.items():
+            self._check_unused(rollout_id, state)
+        episodes = [episode_from_json(record["episode_id"]) for record in records]
+        events = {
+            each.rollout_id: self._installation(each, saved) for each, saved in zip(episodes, records, strict=True)
+        }
+        if len(events) < len(records):
+            raise Refusal("invalid_checkpoint_state", "the checkpoint has two sessions for one rollout")
+        for rollout_id, event in events.items():
+            self.step(rollout_id, event)
+
+    async def drop_unclaimed(self, scope: Set[Episode]) -> None:
+        replies = {each: self.step(each, CleanUp(self.episode(each) in scope)).reply for each in list(self.states)}
+        await asyncio.gather(
+            *(self.retire(Episode(each, retire.attempt)) for each, retire in replies.items() if retire)
+        )
 
     def ready(self) -> bool:
         return not self.blocking

@@ -10,7 +10,7 @@ from specs.checkpoint.reference.bodies import BadBody
 from specs.checkpoint.reference.interface import Report
 from specs.checkpoint.reference.scoring import Comparison, Malformed, UnreadableExpectation, score
 from specs.checkpoint.reference.scripted import delay
-from specs.checkpoint.reference.server import RolloutShell
+from specs.checkpoint.reference.server import RolloutServer
 from specs.checkpoint.reference.traffic import (
     CLOSE_FOLLOWS_HEADER,
     RESTART_HEADER,
@@ -20,7 +20,7 @@ from specs.checkpoint.reference.traffic import (
     no_route,
     raised,
 )
-from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_from_json, episode_to_json
+from specs.checkpoint.reference.wire import Episode, Json, Refusal, episode_to_json
 from specs.checkpoint.session import resources as rows
 from specs.checkpoint.session.events import CloseSession, Refused, Retire, Seed, Seeded, Verify
 from specs.checkpoint.session.resources import RESOURCES, Mode, Phase, Resources
@@ -31,7 +31,7 @@ ROUTES = ("/seed_session", "/verify", "/close_session")
 _ECHOED = ("responses_create_params", "response", "expected_action")
 
 
-class Verifier(RolloutShell[Resources]):
+class Verifier(RolloutServer[Resources]):
     """`calls` counts the verifications that it began, by capture key.
 
     `mode` and `replay_verify` let it stand in for a resources server of another kind.
@@ -51,7 +51,6 @@ class Verifier(RolloutShell[Resources]):
         super().__init__("verifier", table, evolve(table.initial, mode=Mode(mode), replay_verify=replay_verify))
         self.comparison, self.mode, self.checkpointing = comparison or Comparison(), mode, checkpointing
         self.calls: Counter[str] = Counter()
-        self._unclaimed: set[str] = set()
 
     async def __call__(self, request: Request) -> Response:
         if request.route not in ROUTES:
@@ -71,15 +70,15 @@ class Verifier(RolloutShell[Resources]):
         call, body = calls[ROUTES.index(request.route)], {}
         move = self.step(episode.rollout_id, call)
         while move.waits:
-            if isinstance(move.waits[0], rows.Reopened):
-                await self.reopening()
-            else:
-                self._unclaimed.discard(episode.rollout_id)
-                try:
+            parked = isinstance(move.waits[0], rows.Reopened)
+            try:
+                if parked:
+                    await self.reopening()
+                else:
                     body = await self._handle(request)
-                except BaseException:
-                    self.step(episode.rollout_id, rows.HandlerFailed(call))
-                    raise
+            except BaseException:
+                self.step(episode.rollout_id, rows.Abandoned(call) if parked else rows.HandlerFailed(call))
+                raise
             move = self.step(episode.rollout_id, move.waits[0])
         if isinstance(move.reply, Refused):
             raise raised(move.reply)
@@ -113,7 +112,7 @@ class Verifier(RolloutShell[Resources]):
         return rows.blocks(state)
 
     def is_blank(self, state: Resources) -> bool:
-        return state.phase is Phase.UNBOUND and not state.inflight
+        return state.phase is Phase.UNBOUND and not state.requests
 
     def report(self) -> Report:
         sessions = [self.episode(each).key for each, state in self.states.items() if state.phase is Phase.BOUND]
@@ -131,34 +130,15 @@ class Verifier(RolloutShell[Resources]):
         if not isinstance(record.get("session_id"), str) or record.get("state") is not None:
             raise ValueError("a record of this verifier has a string `session_id` and a null `state`")
 
-    async def install(self, records: Sequence[Json]) -> None:
-        if self.states or self._work:
-            raise Refusal("checkpoint_error", "a restore needs a verifier that has no sessions and no requests")
-        episodes = (episode_from_json(record["episode_id"]) for record in records)
-        saved = {episode.rollout_id: episode.attempt for episode in episodes}
-        if len(saved) < len(records):
-            raise Refusal("invalid_checkpoint_state", "the checkpoint has two sessions for one rollout")
-        for rollout_id, attempt in saved.items():
-            self.step(rollout_id, rows.InstallSession(attempt))
-        self._unclaimed = set(saved)
+    def _installation(self, episode: Episode, record: Json) -> object:
+        return rows.InstallSession(episode.attempt)
 
     async def retire(self, episode: Episode) -> None:
         await self.stop(episode)
-        self._free(episode)
-
-    async def drop_unclaimed(self, scope: Set[Episode]) -> None:
-        for episode in [self.episode(rollout_id) for rollout_id in self._unclaimed]:
-            if episode not in scope:
-                self._free(episode)
-
-    def _free(self, episode: Episode) -> None:
-        if self.step(episode.rollout_id, Retire(episode.attempt)).after.phase is Phase.UNBOUND:
-            self._unclaimed.discard(episode.rollout_id)
+        self.step(episode.rollout_id, Retire(episode.attempt))
 
     def retiring(self, rollout_id: str) -> bool:
-        marked = Episode(rollout_id, self.marks.highest.get(rollout_id, -1))
-        bound = self.state(rollout_id).phase is Phase.BOUND
-        return bool(self.work_of(marked)) or (bound and self.episode(rollout_id) in self.marks)
+        return rows.remains(self.state(rollout_id), self.marks.highest.get(rollout_id, -1))
 
     def status_extras(self) -> Json:
         retired = sum(map(self.retiring, self.states))

@@ -19,6 +19,7 @@ CALLER = Caller("/run", 0)
 TASK = "task"
 REPLY = "reply"
 RESULT = "result"
+ASKED_OF_ALL = (ev.CheckUnused(), ev.CleanUp(in_scope=True), ev.CleanUp(in_scope=False))  # by a restore, and a commit
 
 # The rows that carry an open /run forward. Their events come from the environment, so fairness must name them.
 PROGRESS = (
@@ -30,7 +31,7 @@ PROGRESS = (
 
 
 def is_due(session: Session, event: object) -> bool:
-    """Whether a shell could step this event now: a completion only follows its command."""
+    """Whether the agent could step this event now: a completion only follows its command."""
     match event:
         case ev.Invoke(attempt=attempt):
             waiting = session.phase is Phase.REPLAY_STEP and session.next is Stage.MODEL

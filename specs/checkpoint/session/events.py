@@ -1,4 +1,4 @@
-"""What goes into an agent session, and what comes out. `session.py` says how a shell treats each."""
+"""What goes into an agent session, and what comes out."""
 
 from attrs import frozen
 
@@ -31,7 +31,7 @@ class Run:
 
 @frozen
 class Invoke:
-    """POST /v1/responses. It is refused at once, waits, or ends with an Answer to `caller`."""
+    """POST /v1/responses. It is refused at once, waits, or ends with an Answer to `caller`, which is unique to it."""
 
     attempt: int
     caller: Payload
@@ -40,7 +40,7 @@ class Invoke:
 
 @frozen
 class Rejoin:
-    """An Invoke that found the activation running looks again."""
+    """An Invoke that found the activation running looks again, after the session next changes."""
 
     attempt: int
     caller: Payload
@@ -53,6 +53,11 @@ class Export:
 
 
 @frozen
+class CheckUnused:
+    """A restore asks this of every state in the process, and installs nothing if one refuses."""
+
+
+@frozen
 class Install:
     """Restore this record under the next attempt."""
 
@@ -61,12 +66,19 @@ class Install:
 
 @frozen
 class Retire:
-    """Stop and free the attempts up to this one. A commit's cleanup sends it too, without setting a mark."""
+    """Stop and free the attempts up to this one. It is over when none of them `remains`."""
 
     attempt: int
 
 
-# Wake-ups: each is a command, and its own completion.
+@frozen
+class CleanUp:
+    """A commit has saved its scope. If the reply is a Retire, that is stepped next, without setting a mark."""
+
+    in_scope: bool
+
+
+# Wake-ups: each is a command, and its own completion. An admission that opens owes every session both.
 
 
 @frozen
@@ -131,7 +143,7 @@ class Verified:
 
 @frozen
 class Failed:
-    """Seed, Dispatch or Verify raised; or /run was cancelled, and with it the step in flight."""
+    """Seed, Dispatch or Verify raised; or /run was cancelled, and with it that step, but not its model call."""
 
     error: Payload = None
 

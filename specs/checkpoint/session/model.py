@@ -1,9 +1,7 @@
 """The model participant, as far as the agent depends on it: one instance for each call.
 
-A shell sets `closed` and `mark` before each step, as for a session. It starts each call from the state that the
-rollout's restored cut left (RESTORED), or else from `Generation()`. It carries out Infer, whose completion is
-Inferred or InferenceFailed, and Deliver, whose completion is Delivered. When admission opens it steps Reopened.
-If generation cuts are on, closing asks the inference worker for each undelivered call's prefix and steps PrefixSaved.
+Its server sets `closed` and `mark` before each step, and steps Reopened when admission opens. If generation cuts are
+on, closing asks the inference worker for each undelivered call's prefix, and steps PrefixSaved.
 """
 
 # ruff: noqa: E501
@@ -12,7 +10,7 @@ from enum import Enum, auto
 from attrs import evolve, frozen
 
 from fsm import ANY, Row, Table
-from specs.checkpoint.session.events import STALE_ATTEMPT
+from specs.checkpoint.session.events import CHECKPOINT_ERROR, STALE_ATTEMPT, CheckUnused
 from specs.checkpoint.session.state import Payload
 
 
@@ -30,6 +28,7 @@ class Generation:
     phase: Phase = Phase.IDLE
     closed: bool = False
     mark: int = -1
+    served: bool = False  # this call, or an earlier one in the process, has reached the worker
     attempt: int = 0
     digest: Payload = None  # of the request
     prefix: Payload = None
@@ -115,6 +114,14 @@ def has_prefix(s: Generation, _: object) -> bool:
     return s.prefix is not None
 
 
+def has_served(s: Generation, _: object) -> bool:
+    return s.served
+
+
+def serve(s: Generation, _: object) -> Generation:
+    return evolve(s, served=True)
+
+
 def take(s: Generation, e: Generate) -> Generation:
     fits = s.prefix is not None and (s.attempt, s.digest) == (e.attempt, e.digest)
     return evolve(s, attempt=e.attempt, digest=e.digest, prefix=s.prefix if fits else None)
@@ -155,10 +162,10 @@ FREE = (IDLE, RESTORED)
 MODEL: Table[Generation] = Table("model", Generation(), [
     Row("refuse marked",   Generate,        FREE,                   when=is_marked, send=Deliver(error=STALE_ATTEMPT)),
     Row("wait for reopen", Generate,        FREE,       WAITING,    when=is_closed, then=take),
-    Row("admit",           Generate,        FREE,       GENERATING, then=take, send=infer),
+    Row("admit",           Generate,        FREE,       GENERATING, then=(take, serve), send=infer),
     Row("stay closed",     Reopened,        (WAITING, HELD),        when=is_closed),
     Row("refuse waiter",   Reopened,        WAITING,    IDLE,       when=is_marked, then=clear, send=Deliver(error=STALE_ATTEMPT)),
-    Row("admit waiter",    Reopened,        WAITING,    GENERATING, send=infer),
+    Row("admit waiter",    Reopened,        WAITING,    GENERATING, then=serve, send=infer),
     Row("release reply",   Reopened,        HELD,       SENDING,    send=deliver),
     Row("hold reply",      Inferred,        GENERATING, HELD,       when=is_closed, then=hold),
     Row("send reply",      Inferred,        GENERATING, SENDING,    then=hold, send=deliver),
@@ -167,7 +174,9 @@ MODEL: Table[Generation] = Table("model", Generation(), [
     Row("save prefix",     PrefixSaved,     (GENERATING, HELD),     then=keep_prefix),
     Row("export cut",      ExportCut,       ANY,                    when=has_prefix, reply=cut),
     Row("export nothing",  ExportCut,       ANY),
+    Row("refuse install",  CheckUnused,     ANY,                    when=has_served, reply=CHECKPOINT_ERROR),
+    Row("allow restore",   CheckUnused,     ANY),
     Row("install cut",     InstallCut,      IDLE,       RESTORED,   then=install),
     Row("nothing to do",   (Reopened, Delivered, PrefixSaved), ANY, hidden=True),
-], final=FREE, commands=(Infer, Deliver))
+], final=FREE, commands=(Infer, Deliver), total=CheckUnused)
 # fmt: on

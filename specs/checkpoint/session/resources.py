@@ -1,28 +1,20 @@
 """The resources participant, as far as the agent depends on it: one instance for each rollout's cookie session.
 
-It takes the session's Seed, Verify and CloseSession as calls. A shell sets `closed` and `mark` before each step.
-A call that waits for Reopened is stepped with it when admission opens. One that waits for Handled runs its handler,
-and is stepped with it afterwards, or with HandlerFailed. The reply is then Seeded, Verified with no result,
-SessionClosed, or a Refused. Retire frees the session.
+It takes the session's Seed, Verify and CloseSession as calls. Its server sets `closed` and `mark` before each step.
+A call that waits for Reopened is stepped with it when admission opens. One that waits for Handled runs its handler.
 """
 
-# ruff: noqa: E501
+# ruff: noqa: E501, I001
 from enum import Enum, auto
 
 from attrs import evolve, frozen
 
 from fsm import ANY, Row, Table
 from specs.checkpoint.session.events import (
-    STALE_ATTEMPT,
-    CloseSession,
-    Refused,
-    Retire,
-    Seed,
-    Seeded,
-    SessionClosed,
-    Verified,
-    Verify,
-)
+    CHECKPOINT_ERROR, STALE_ATTEMPT, CheckUnused, CleanUp, CloseSession, Refused, Retire, Seed, Seeded, SessionClosed,
+    Verified, Verify,
+)  # fmt: skip
+from specs.checkpoint.session.rules import in_scope
 
 NO_SESSION = Refused("no_session")  # not a code of the protocol: a handler that finds no state fails in its own way
 
@@ -48,11 +40,20 @@ class Resources:
     mode: Mode = Mode.STATELESS
     replay_verify: bool = True
     owner: int = 0  # the attempt that the session is bound to
-    inflight: int = 0  # the requests that block a prepare
+    unclaimed: bool = False  # it was restored, and no request has been admitted since
+    requests: tuple[int, ...] = ()  # the attempt of each request that waits or is being handled, in order
+    inflight: int = 0  # how many of them block a prepare
 
 
 @frozen
 class Reopened:
+    request: Request
+
+
+@frozen
+class Abandoned:
+    """A request was cancelled while it waited for admission."""
+
     request: Request
 
 
@@ -82,11 +83,17 @@ def blocks(resources: Resources) -> bool:
     return resources.inflight > 0
 
 
-Event = Request | Reopened | Handled | HandlerFailed
+def remains(resources: Resources, attempt: int) -> bool:
+    """Whether a session or a request is left of the attempts up to this one."""
+    owners = (resources.owner,) if resources.phase is Phase.BOUND else ()
+    return any(each <= attempt for each in (*owners, *resources.requests))
+
+
+Event = Request | Reopened | Abandoned | Handled | HandlerFailed
 
 
 def _request(e: Event) -> Request:
-    return e.request if isinstance(e, Reopened | Handled | HandlerFailed) else e
+    return e if isinstance(e, Request) else e.request
 
 
 def is_seed(_: Resources, e: Event) -> bool:
@@ -131,32 +138,55 @@ def _counts(s: Resources, e: Event) -> bool:
     return is_saved(s, e) and not is_replayable(s, e)
 
 
-def enter(s: Resources, e: Request | Reopened) -> Resources:
-    return evolve(s, inflight=s.inflight + 1) if _counts(s, e) else s
-
-
-def leave(s: Resources, e: Event) -> Resources:
-    return evolve(s, inflight=s.inflight - 1) if _counts(s, e) else s
-
-
-def bind(s: Resources, e: Handled) -> Resources:
-    return evolve(s, owner=e.request.attempt)
-
-
-def unbind(s: Resources, _: object) -> Resources:
-    return evolve(s, owner=0)
-
-
 def is_covered(s: Resources, e: Retire) -> bool:
     return s.owner <= e.attempt
 
 
+def is_unclaimed(s: Resources, _: object) -> bool:
+    return s.unclaimed
+
+
+def has_requests(s: Resources, _: object) -> bool:
+    return bool(s.requests)
+
+
+def track(s: Resources, e: Request | Reopened) -> Resources:
+    return s if isinstance(e, Reopened) else evolve(s, requests=tuple(sorted((*s.requests, e.attempt))))
+
+
+def untrack(s: Resources, e: Event) -> Resources:
+    if isinstance(e, Request):
+        return s
+    at = s.requests.index(e.request.attempt)
+    return evolve(s, requests=s.requests[:at] + s.requests[at + 1 :])
+
+
+def enter(s: Resources, e: Request | Reopened) -> Resources:
+    return evolve(track(s, e), inflight=s.inflight + _counts(s, e), unclaimed=False)
+
+
+def leave(s: Resources, e: Event) -> Resources:
+    return evolve(untrack(s, e), inflight=s.inflight - _counts(s, e))
+
+
+def bind(s: Resources, e: Handled) -> Resources:
+    return evolve(s, owner=e.request.attempt, unclaimed=False)
+
+
+def unbind(s: Resources, _: object) -> Resources:
+    return evolve(s, owner=0, unclaimed=False)
+
+
 def install(s: Resources, e: InstallSession) -> Resources:
-    return evolve(s, owner=e.attempt + 1)
+    return evolve(s, owner=e.attempt + 1, unclaimed=True)
 
 
 def reopened(_: Resources, e: Request | Reopened) -> Reopened:
     return Reopened(_request(e))
+
+
+def abandoned(_: Resources, e: Request | Reopened) -> Abandoned:
+    return Abandoned(_request(e))
 
 
 def handled(_: Resources, e: Request | Reopened) -> tuple[Handled, HandlerFailed]:
@@ -176,8 +206,9 @@ REQUEST = (Seed, Verify, CloseSession, Reopened)
 
 # fmt: off
 RESOURCES: Table[Resources] = Table("resources", Resources(), [
-    Row("refuse stale",        REQUEST,        ANY,              when=is_stale,  reply=STALE_ATTEMPT),
-    Row("wait for reopen",     REQUEST,        ANY,              when=must_wait, wait=reopened),
+    Row("refuse stale",        REQUEST,        ANY,              when=is_stale,  then=untrack, reply=STALE_ATTEMPT),
+    Row("wait for reopen",     REQUEST,        ANY,              when=must_wait, then=track,   wait=reopened),
+    Row("stop waiting",        Abandoned,      ANY,              then=untrack),
     Row("admit",               REQUEST,        ANY,              then=enter,     wait=handled),
     Row("seeded",              Handled,        ANY,     BOUND,   when=is_seed,   then=(leave, bind),   reply=headers),
     Row("closed",              Handled,        ANY,     UNBOUND, when=is_close,  then=(leave, unbind), reply=SessionClosed()),
@@ -189,6 +220,10 @@ RESOURCES: Table[Resources] = Table("resources", Resources(), [
     Row("nothing to retire",   Retire,         ANY),
     Row("export",              ExportSession,  BOUND,            when=is_saved,  reply=owner),
     Row("export nothing",      ExportSession,  ANY),
+    Row("allow restore",       CheckUnused,    UNBOUND,          unless=has_requests),
+    Row("refuse install",      CheckUnused,    ANY,              reply=CHECKPOINT_ERROR),
     Row("install",             InstallSession, UNBOUND, BOUND,   then=install),
-], final=ANY, durable=("mode", "replay_verify"))
+    Row("drop unclaimed",      CleanUp,        BOUND,   UNBOUND, when=is_unclaimed, unless=in_scope, then=unbind),
+    Row("keep session",        CleanUp,        ANY),
+], final=ANY, durable=("mode", "replay_verify"), total=(CheckUnused, CleanUp))
 # fmt: on

@@ -43,7 +43,7 @@ def activation_is(activation: Activation) -> Callable[[Session, Any], bool]:
     return guard
 
 
-at_seed, at_model, at_verify, at_return = map(at, Stage)
+at_seed, at_model, at_verify, _ = map(at, Stage)
 is_idle, is_parked, is_calling, is_holding, is_raising = map(activation_is, Activation)
 
 
@@ -81,6 +81,14 @@ def covers_direct(s: Session, e: ev.Retire) -> bool:
 
 def is_saved(s: Session, _: object) -> bool:
     return record(s) is not None
+
+
+def is_unclaimed(s: Session, _: object) -> bool:
+    return s.unclaimed
+
+
+def in_scope(_: object, e: ev.CleanUp) -> bool:
+    return e.in_scope
 
 
 # Effects.
@@ -242,6 +250,10 @@ def pass_on(_: Session, e: ev.ModelReplied | ev.ModelFailed) -> ev.Answer:
 
 def stop(_: Session, e: ev.Retire) -> ev.Stop:
     return ev.Stop(e.attempt)
+
+
+def own_retire(s: Session, _: object) -> ev.Retire:
+    return ev.Retire(s.attempt)
 
 
 def cancel_direct(_: Session, e: ev.Retire) -> ev.CancelDirect:

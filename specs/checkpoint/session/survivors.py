@@ -4,7 +4,7 @@ from fsm import Survivor
 from specs.checkpoint.session.admission import ADMISSION
 from specs.checkpoint.session.table import SESSION
 
-_UNASKED = "It differs only on the completion of a step that was not started, which a shell never steps."
+_UNASKED = "It differs only on the completion of a step that was not started, which the agent never steps."
 _SURROUNDINGS = "It changes what the surroundings do to a session, whose promises hold either way."
 
 SURVIVORS = [

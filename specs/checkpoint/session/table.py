@@ -1,56 +1,17 @@
 """The tool-simulation agent's session: one instance for each rollout id, whatever the attempt.
 
-The contract of a shell that runs it with `SESSION.step(state, event)`:
-
-- Start from `Session(skip_verification=...)`. Before each step, set `closed` and `mark` from the control plane
-  with `attrs.evolve`. A state that is ABSENT with no `direct` calls can be forgotten.
-- Payloads are any values but None. Rows only pass them on. `caller` is a value that is unique to one Invoke.
-- A request whose `move.reply` is a Refused has failed. Otherwise a Run ends with Finish, and an Invoke with the
-  Answer to its caller. If `move.waits` holds a Rejoin, step that after the session next changes.
-- Carry out `move.sent` in order. Step WakeRun and WakeActivation straight back in. Start the other commands in
-  the background, and step the completion of each:
-
-      Seed -> Seeded | Failed           Dispatch -> Dispatched | Failed    Verify -> Verified | Failed
-      CloseSession -> SessionClosed     CallModel -> ModelReplied | ModelFailed          Stop -> Stopped
-
-  An Answer or a Finish that nobody waits for is ignored.
-- When admission opens, step WakeActivation and WakeRun in each session. A needless wake-up does nothing.
-- When /run is cancelled, cancel its step, drop that step's completion, and step Failed. Its model call lives on.
-- Stop cancels the model calls of the attempts that it covers (each ends as ModelFailed), then the step of /run.
-  CancelDirect cancels only direct calls. A retire is over when `remains(state, attempt)` is false.
-- Readiness is `blocks(state)`; `restarts(state)` and `at_boundary(state)` fill the report. The shell takes out the
-  keys that a prepare named as restarts. A commit steps Export, whose reply is `record(state)`, and sends Retire to
-  each `unclaimed` session outside its scope. A restore steps Install, in a process that has no sessions.
+Its server sets `closed` and `mark` before each step, and carries out the commands in order. A wake-up is stepped
+straight back in. Any other command runs in the background, and `events.py` has its completion after it.
 """
 
-# ruff: noqa: E501
+# ruff: noqa: E501, I001
 from fsm import ANY, Row, Table
 from specs.checkpoint.session import rules as r
 from specs.checkpoint.session.events import (
-    ADMISSION_CLOSED,
-    ALREADY_RUNNING,
-    CHECKPOINT_ERROR,
-    COMMANDS,
-    OUT_OF_ORDER,
-    STALE_ATTEMPT,
-    Dispatched,
-    Export,
-    Failed,
-    Finish,
-    Install,
-    Invoke,
-    ModelFailed,
-    ModelReplied,
-    Rejoin,
-    Retire,
-    Run,
-    Seeded,
-    SessionClosed,
-    Stopped,
-    Verified,
-    WakeActivation,
-    WakeRun,
-)
+    ADMISSION_CLOSED, ALREADY_RUNNING, CHECKPOINT_ERROR, COMMANDS, OUT_OF_ORDER, STALE_ATTEMPT, CheckUnused, CleanUp,
+    Dispatched, Export, Failed, Finish, Install, Invoke, ModelFailed, ModelReplied, Rejoin, Retire, Run, Seeded,
+    SessionClosed, Stopped, Verified, WakeActivation, WakeRun,
+)  # fmt: skip
 from specs.checkpoint.session.state import Phase, Session
 
 ABSENT, RESTORED, PARKED, REPLAY_STEP, WAIT_STEP, TURNING, FAILED, CLOSING, ENDING, RETIRING = Phase
@@ -114,8 +75,11 @@ SESSION: Table[Session] = Table("session", Session(), [
     # The control plane.
     Row("export",                 Export,         ANY,                      when=r.is_saved, reply=r.exported),
     Row("export nothing",         Export,         ANY),
+    Row("allow restore",          CheckUnused,    ABSENT),
     Row("install",                Install,        ABSENT,      RESTORED,    then=r.install),
-    Row("refuse install",         Install,        ANY,                      reply=CHECKPOINT_ERROR),
+    Row("refuse install",         (CheckUnused, Install), ANY,              reply=CHECKPOINT_ERROR),
+    Row("drop unclaimed",         CleanUp,        ANY,                      when=r.is_unclaimed, unless=r.in_scope, reply=r.own_retire),
+    Row("keep session",           CleanUp,        ANY),
     Row("retire",                 Retire,         LIVE,        RETIRING,    when=r.is_covered, send=(r.dismiss, r.stop)),
     Row("retire direct calls",    Retire,         ANY,                      when=r.covers_direct, send=r.cancel_direct),
     Row("nothing to cancel",      Retire,         ANY),
@@ -123,5 +87,5 @@ SESSION: Table[Session] = Table("session", Session(), [
     Row("ignore while retiring",  (*STEP_ENDED, Failed), RETIRING,          hidden=True),
     Row("nothing to do",          (WakeRun, WakeActivation, Stopped, Failed), ANY, hidden=True),
 ], final=ABSENT, durable="skip_verification", commands=COMMANDS,
-    total=(Run, Invoke, *MODEL_ENDED, Export, Install, Retire))
+    total=(Run, Invoke, *MODEL_ENDED, Export, CheckUnused, Install, CleanUp, Retire))
 # fmt: on

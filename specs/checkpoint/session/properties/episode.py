@@ -18,7 +18,7 @@ from specs.checkpoint.session.properties.history import (
 from specs.checkpoint.session.state import Boundary, Session, Stage, blocks, remains, restarts
 
 CALLS = (ev.Invoke, ev.Rejoin)
-REQUESTS = (ev.Run, *CALLS, ev.Install)
+REQUESTS = (ev.Run, *CALLS, ev.CheckUnused, ev.Install)
 
 
 def objections(request: object, world: World) -> set[ev.Refused]:
@@ -182,6 +182,13 @@ def retires_what_it_names(move: Move[Session], world: World) -> bool:
     return not sent(move, ev.Stop) and (not has_direct or ev.CancelDirect(upto) in move.sent)
 
 
+def drops_only_leftovers(move: Move[Session], world: World) -> bool:
+    episode = world[HISTORY].episode
+    if move.event.in_scope or not episode.unclaimed:
+        return move.reply is None
+    return isinstance(move.reply, ev.Retire) and move.reply.attempt == episode.attempt
+
+
 OF_EPISODE: list[Always | AlwaysStep] = [
     AlwaysStep(
         "session-refusal-is-honest",
@@ -265,5 +272,12 @@ OF_EPISODE: list[Always | AlwaysStep] = [
         retires_what_it_names,
         of="session",
         on=ev.Retire,
+    ),
+    AlwaysStep(
+        "cleanup-names-leftovers",
+        "A commit retires an episode exactly if it is out of scope, was restored, and has had no request accepted.",
+        drops_only_leftovers,
+        of="session",
+        on=ev.CleanUp,
     ),
 ]

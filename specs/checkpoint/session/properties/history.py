@@ -139,6 +139,6 @@ def follow_history(seen: History, move: Move[Any]) -> History:
     return History(episode, (seen.unanswered | came) - left, direct - left)
 
 
-# The commands that a shell has yet to complete. An admission that opens owes both wake-ups.
+# The commands that the agent has yet to complete. An admission that opens owes both wake-ups.
 UNDER_WAY: Monitor[frozenset[object]] = Monitor("under way", frozenset(), follow_commands, of=("session", "admission"))
 HISTORY = Monitor("history", History(), follow_history, of="session")

@@ -2,11 +2,11 @@
 
 from attrs import evolve, frozen
 
-from fsm import AlwaysStep, Monitor, Move, SometimesStep, World
+from fsm import Always, AlwaysStep, Environment, Monitor, Move, SometimesStep, World
 from specs.checkpoint.session import model, resources
-from specs.checkpoint.session.events import Seed
+from specs.checkpoint.session.events import CHECKPOINT_ERROR, CheckUnused, CleanUp, Seed, Seeded
 from specs.checkpoint.session.model import Cut, Deliver, Generation, Infer
-from specs.checkpoint.session.resources import Resources
+from specs.checkpoint.session.resources import Handled, InstallSession, Resources
 
 SAVED_CUT = Cut(0, "request", "saved prefix")
 
@@ -56,6 +56,7 @@ def follow_progress(seen: Progress, move: Move[Generation]) -> Progress:
 
 
 PROGRESS_OF_CALL = Monitor("progress of the call", Progress(), follow_progress, of="model")
+HAS_INFERRED = Monitor("has inferred", False, lambda seen, move: seen or infers(move), of="model")
 
 
 def prefix_is_saved(move: Move[Generation], world: World) -> bool:
@@ -71,6 +72,22 @@ def serves_only_owner(move: Move[Resources], _: World) -> bool:
     if move.before.phase is not resources.BOUND or isinstance(move.call, Seed):
         return True
     return move.call.attempt == move.before.owner or not move.waits
+
+
+def follow_restore(untouched: bool, move: Move[Resources]) -> bool:
+    if isinstance(move.event, InstallSession):
+        return True
+    was_used = isinstance(move.reply, Seeded) or any(isinstance(each, Handled) for each in move.waits)
+    return untouched and move.after.phase is resources.BOUND and not was_used
+
+
+UNTOUCHED = Monitor("restored and untouched", False, follow_restore, of="resources")
+
+
+def frees_only_leftovers(move: Move[Resources], world: World) -> bool:
+    if world[UNTOUCHED] and not move.event.in_scope:
+        return move.after.phase is resources.UNBOUND and not move.after.unclaimed
+    return move.after == move.before
 
 
 OF_MODEL: list[AlwaysStep | SometimesStep] = [
@@ -101,6 +118,13 @@ OF_MODEL: list[AlwaysStep | SometimesStep] = [
         of="model",
         on=model.ExportCut,
     ),
+    AlwaysStep(
+        "model-restores-unused",
+        "The model refuses a restore exactly if a call has ever reached its worker, however that call ended.",
+        lambda move, world: move.reply == (CHECKPOINT_ERROR if world[HAS_INFERRED] else None),
+        of="model",
+        on=CheckUnused,
+    ),
     SometimesStep(
         "prefix-reused",
         "A replacement's call continues from the saved prefix.",
@@ -108,18 +132,48 @@ OF_MODEL: list[AlwaysStep | SometimesStep] = [
         of="model",
     ),
 ]
-OF_RESOURCES = [
-    AlwaysStep(
-        "resources-stay-ready",
-        "While it is closed, the resources server admits no request that blocks a prepare.",
-        stays_ready,
-        of="resources",
-    ),
-    AlwaysStep(
-        "only-owner-is-served",
-        "A verification or a close is admitted to a session only for the attempt that owns it.",
-        serves_only_owner,
-        of="resources",
-        on=resources.REQUEST,
-    ),
-]
+
+
+def of_resources(agent: Environment) -> list[Always | AlwaysStep]:
+    def present(world: World) -> list[int]:
+        """The attempts that own the session, or await an answer."""
+        owners = [world["resources"].owner] if world["resources"].phase is resources.BOUND else []
+        return owners + [call.event.attempt for call in world[agent] if call]
+
+    def remains_truthfully(world: World) -> bool:
+        return all(resources.remains(world["resources"], n) == (min(present(world), default=2) <= n) for n in (0, 1))
+
+    return [
+        AlwaysStep(
+            "resources-stay-ready",
+            "While it is closed, the resources server admits no request that blocks a prepare.",
+            stays_ready,
+            of="resources",
+        ),
+        AlwaysStep(
+            "only-owner-is-served",
+            "A verification or a close is admitted to a session only for the attempt that owns it.",
+            serves_only_owner,
+            of="resources",
+            on=resources.REQUEST,
+        ),
+        AlwaysStep(
+            "resources-restore-unused",
+            "The resources server refuses a restore exactly if it has a session, or a caller awaits its answer.",
+            lambda move, world: move.reply == (CHECKPOINT_ERROR if present(world) else None),
+            of="resources",
+            on=CheckUnused,
+        ),
+        AlwaysStep(
+            "cleanup-frees-leftovers",
+            "A commit frees a session exactly if it is out of scope, was restored, and has had no request admitted.",
+            frees_only_leftovers,
+            of="resources",
+            on=CleanUp,
+        ),
+        Always(
+            "remaining-work-is-known",
+            "A forget is told that an attempt remains exactly while it, or an earlier one, has a session or a request.",
+            remains_truthfully,
+        ),
+    ]

@@ -1,4 +1,4 @@
-"""One agent session in a shell that does only what it is told, judged by what its callers can see."""
+"""One agent session in a server that does only what it is told, judged by what its callers can see."""
 
 from attrs import evolve
 
@@ -7,7 +7,7 @@ from fsm import Environment, Instance, System, View, World
 from specs.checkpoint.deployment.driver import SETUP, Setup
 from specs.checkpoint.session import events as ev
 from specs.checkpoint.session.admission import ADMISSION, Admission, governed
-from specs.checkpoint.session.environment import REPLY, RESULT, TASK, Caller
+from specs.checkpoint.session.environment import ASKED_OF_ALL, REPLY, RESULT, TASK, Caller
 from specs.checkpoint.session.properties.episode import OF_EPISODE
 from specs.checkpoint.session.properties.history import HISTORY, STEPS, UNDER_WAY, completes, has
 from specs.checkpoint.session.state import Boundary, Record, Stage
@@ -30,7 +30,7 @@ SAVED = [
 
 
 def is_ready(world: World) -> bool:
-    """A shell steps its wake-ups before anything else."""
+    """A server steps its wake-ups before anything else."""
     return not has(world[UNDER_WAY], ev.WAKES) and world["setup"].phase is not Setup.UNDECIDED
 
 
@@ -84,8 +84,8 @@ def spec() -> System:
     session = Instance("session", evolve(SESSION, total=True))  # here, every completion must find a row too
     admission, setup = Instance("admission", ADMISSION, Admission(mark=0)), Instance("setup", SETUP)
     callers = (MARKED, FIRST, DUPLICATE, EARLY)
-    requests = [*(ev.Run(n, TASK) for n in (0, 1, 2))]
-    control = [ev.Export(), ev.Retire(0), ev.Retire(1), *map(ev.Install, SAVED)]
+    requests = [ev.Run(n, TASK) for n in (0, 1, 2)]
+    control = [ev.Export(), ev.Retire(0), ev.Retire(1), *map(ev.Install, SAVED), *ASKED_OF_ALL]
     ends = [
         *(ev.WakeRun(), ev.WakeActivation(), *SEEDS.values(), ev.Dispatched(REPLY), ev.Dispatched(REPLY, RESULT)),
         *(ev.Verified(RESULT), ev.SessionClosed(), ev.Failed("step error"), ev.Stopped()),

@@ -249,7 +249,7 @@ async def test_a_seed_waits_through_checkpoints_and_a_restart_is_not_declared_du
     await servers.verifier.open_admission()
     await servers.verifier.close_admission()
     await settle()
-    assert not servers.verifier.states and counts(servers) == (0, 0)
+    assert servers.verifier.report().counts == {"inflight": 0, "sessions": 0} and counts(servers) == (0, 0)
     await servers.agent.close_admission()
     await servers.verifier.open_admission()
     await settle()
