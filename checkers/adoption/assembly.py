@@ -8,8 +8,8 @@ import transitions
 from checkers.adoption.chart import Chart
 from checkers.adoption.fields import Fields, Tests
 from checkers.adoption.members import Member, Triggers, calls_of
-from checkers.adoption.names import Lookup
-from checkers.adoption.running import Runner
+from checkers.adoption.names import CallbackNames
+from checkers.adoption.running import TriggerRunner
 from checkers.adoption.survey import custom_routing
 from checkers.adoption.systems import RunSystem, read_system
 from fsm import FencepostError, Spec
@@ -56,7 +56,7 @@ def adopt(
 
     mistakes = [line for member in members for line in about(member, _mistakes(member, runs))]
     firsts = {member.chart: member for member in reversed(members)}
-    lookups = {member: Lookup(member.chart) for member in members if firsts[member.chart] is member}
+    lookups = {member: CallbackNames(member.chart) for member in members if firsts[member.chart] is member}
     mistakes += [line for member, lookup in lookups.items() for line in about(member, lookup.mistakes())]
     fields = Fields(members, tests)
     mistakes += [line for member in members for line in about(member, fields.mistakes(member))]
@@ -64,7 +64,7 @@ def adopt(
     refuse(f"machine {name!r}", mistakes and mistakes + flaws)
     if runs and len({(id(m.model), m.chart.machine.model_attribute) for m in members}) < len(members):
         raise FencepostError("one machine is given twice; make one for each name")
-    runner = Runner(fields) if runs else None
+    runner = TriggerRunner(fields) if runs else None
     system = RunSystem(name, runner).system(tests) if runner else read_system(members, tests)
     doubts = [line for member, lookup in lookups.items() for line in about(member, lookup.doubts(member.triggers))]
     summary = "The real conditions and callbacks run." if runs else "Each condition may go either way."

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import frozen
 from transitions.core import listify
 
+from checkers.purity.reach import fresh
 from fsm.errors import unknown
 
 Path = tuple[str, ...]
@@ -149,21 +150,13 @@ class Chart:
                 # A nested machine adds some shortcuts twice, so a repeat is the user's only if it does something.
                 automatic = plain and not (shortcut_seen and (transition.before or transition.after))
                 shortcut_seen |= plain
-                label = self._label(f"{trigger}: {source} -> {dest or '(internal)'}{_guards(transition)}")
+                label = fresh(f"{trigger}: {source} -> {dest or '(internal)'}{_guards(transition)}", self._labels, " #")
                 for end, name in [("source", source), ("destination", dest)]:
                     if name is not None and name not in self.states:
                         self.mistakes.append(f"{label}: {unknown(end, name, self.states)}")
                 if source in self.states and (dest is None or dest in self.states):
                     self.edges.append(Edge(label, trigger, source, dest, automatic, transition))
                     self._scoped.setdefault((scope, source), []).append(self.edges[-1])
-
-    def _label(self, text: str) -> str:
-        label, copies = text, 1
-        while label in self._labels:
-            copies += 1
-            label = f"{text} #{copies}"
-        self._labels.add(label)
-        return label
 
 
 def _guards(transition: Any) -> str:

@@ -77,9 +77,8 @@ class Fields:
     def state(self, member: Member, values: Values) -> str:
         """The state that a member is in."""
         spot = id(member.model), member.chart.machine.model_attribute
-        return (
-            member.chart.name(next(v for f, v in zip(self.state_fields, values, strict=True) if f.spot == spot)) or ""
-        )
+        held = next(value for field, value in zip(self.state_fields, values, strict=True) if field.spot == spot)
+        return member.chart.name(held) or ""
 
     def read(self) -> Values:
         values = tuple(field.frozen() for field in self.state_fields)

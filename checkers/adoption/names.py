@@ -16,7 +16,7 @@ from fsm.errors import unknown
 _ABSENT = object()
 
 
-class Lookup:
+class CallbackNames:
     """It finds names as `transitions` does, but runs no property and no `__getattr__`."""
 
     def __init__(self, chart: Chart) -> None:

@@ -38,7 +38,7 @@ class Effect:
         return exact(self.after), self.first, self.entered
 
 
-class Runner:
+class TriggerRunner:
     """It uses the real models, since callbacks may hold references to them, and puts them back as they were."""
 
     def __init__(self, fields: Fields) -> None:

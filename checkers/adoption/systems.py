@@ -13,7 +13,7 @@ import attrs
 from checkers.adoption.chart import Edge
 from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
-from checkers.adoption.running import Effect, Runner
+from checkers.adoption.running import Effect, TriggerRunner
 from checkers.adoption.values import freeze
 from fsm import Always, Environment, Instance, Row, Sometimes, SometimesStep, State, System, Table, World
 from fsm.parts import Part
@@ -86,7 +86,7 @@ class Running(Enum):
 class RunSystem:
     """One instance holds the state of all the machines, since a callback of one may read or trigger another."""
 
-    def __init__(self, name: str, runner: Runner) -> None:
+    def __init__(self, name: str, runner: TriggerRunner) -> None:
         members = runner.members
         self._name, self._members, self._runner = name, members, runner
         self._fields: list[str] = []

@@ -27,8 +27,8 @@ def command(
 
     specs, results = chosen(reference, sizes, faults, fixes), []
     writable(trace_file)
-    with TemporaryDirectory() as home:
-        set_hypothesis_home_dir(home)  # or it leaves a folder in the working directory
+    with TemporaryDirectory() as folder:
+        set_hypothesis_home_dir(folder)  # or it leaves a folder in the working directory
         try:
             for spec in specs:
                 results.append(explore(spec, seed=seed, examples=examples or EXAMPLES))

@@ -169,8 +169,8 @@ class History:
 
     def _keep(self, positions: list[Position]) -> None:
         if len(positions) > CROWD and len(states := list(dict.fromkeys(p.state for p in positions))) > CROWD:
-            twins = self.binding.alike(states)
-            positions = [p._replace(state=twins.get(p.state, p.state)) for p in positions]
+            stand_ins = self.binding.alike(states)
+            positions = [p._replace(state=stand_ins.get(p.state, p.state)) for p in positions]
         if positions[0].unseen and (certain := frozenset.intersection(*(p.unseen for p in positions))):
             self.fired |= certain
             self.inferred = sorted(certain)

@@ -148,7 +148,7 @@ def tour(model: Model) -> Tour:
         covered.update(features)
         return len(covered) > size
 
-    def shelf(last: str, edge: Edge) -> list[Script] | None:
+    def section_for(last: str, edge: Edge) -> list[Script] | None:
         new_row = claim(*((move.row, type(move.event), move.before.phase) for move in edge.moves))
         new_pair = claim(*zip((last, *edge.rows), edge.rows, strict=False))
         # A row may treat its requests differently, if only by what it leaves unchanged.
@@ -161,9 +161,9 @@ def tour(model: Model) -> Tour:
         place, path, last = queue.popleft()
         edges = [edge for edge in model.edges(place) if len(edge.after.waiters) <= MAX_WAITING]
         # Calls that should change nothing share one run.
-        still = [(shelf(last, edge), edge.action) for edge in edges if not edge.changes]
+        still = [(section_for(last, edge), edge.action) for edge in edges if not edge.changes]
         for runs in (plan.rows, plan.pairs):
-            if actions := [action for home, action in still if home is runs]:
+            if actions := [action for section, action in still if section is runs]:
                 runs.append((*path, *actions))
         rivals = _distinct(edges)
         for first, second in itertools.permutations(rivals, 2):
@@ -178,8 +178,8 @@ def tour(model: Model) -> Tour:
             if not edge.changes:
                 continue
             script = (*path, edge.action)
-            if (home := shelf(last, edge)) is not None:
-                home.append(script)
+            if (section := section_for(last, edge)) is not None:
+                section.append(script)
             if (kind := model.kind_of(edge.after)) not in kinds:
                 kinds.add(kind)
                 queue.append((edge.after, script, edge.rows[-1] if edge.moves else last))

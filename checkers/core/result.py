@@ -59,7 +59,7 @@ class Result:
     def __str__(self) -> str:
         lines = [f"{title(self.spec, self.sizes, self.faults)}: {summary(self)}"]
         shown = [outcome for outcome in self.properties if outcome.verdict != "not-checked"]
-        lines += [f"  {word(self, outcome):13} {outcome.name}{_length(outcome)}" for outcome in shown]
+        lines += [f"  {verdict_word(self, outcome):13} {outcome.name}{_length(outcome)}" for outcome in shown]
         if skipped := len(self.properties) - len(shown):
             lines.append(f"  {'not checked':13} {skipped} other {'property' if skipped == 1 else 'properties'}")
         lines += [f"  {note}" for note in self.notes]
@@ -126,11 +126,11 @@ def as_group(results: Sequence[Result], strict: bool = False) -> list[Result]:
     """The results of a whole group. Those that share tables now warn of the rows that none of them fired."""
     dead = dead_rows(results) if all(result.exhaustive for result in results) else []
 
-    def knowing(result: Result) -> Result:
+    def with_dead_rows(result: Result) -> Result:
         notes = [f"{WARNING}never fired: {row}" for row in dead if row in result.unfired]
         return evolve(result, notes=(*result.notes, *notes)) if result.details.get("shares_tables") else result
 
-    return [strictly(knowing(result)) if strict else knowing(result) for result in results]
+    return [strictly(with_dead_rows(result)) if strict else with_dead_rows(result) for result in results]
 
 
 def group_summary(results: Sequence[Result]) -> str:
@@ -168,7 +168,7 @@ def summary(result: Result) -> str:
     return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}{warned}"
 
 
-def word(result: Result, outcome: Outcome) -> str:
+def verdict_word(result: Result, outcome: Outcome) -> str:
     if outcome.verdict == "holds":
         return "reached" if outcome.trace else "holds" if result.exhaustive else "not violated"
     if outcome.verdict == "violated":

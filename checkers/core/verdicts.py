@@ -13,7 +13,7 @@ from fsm.semantics.interpreter import Interpreter
 from fsm.specification import Size
 from fsm.values import describe
 
-SMALL = 10_000
+SMALL_SEARCH = 10_000  # states
 
 Firing = tuple[str, str, type]  # a machine, its row, and the class of the event
 
@@ -49,7 +49,7 @@ def fatal(system: System) -> set[str]:
 
 def settled(stoppers: Collection[str], found: Collection[str], states: int) -> bool:
     """Whether to stop. A small search goes on past a deadlock, which would otherwise hide all else that is wrong."""
-    return any(name in stoppers and (name != DEADLOCK or states > SMALL) for name in found)
+    return any(name in stoppers and (name != DEADLOCK or states > SMALL_SEARCH) for name in found)
 
 
 def row_names(system: System) -> list[str]:
@@ -84,12 +84,12 @@ def untested(
 
 def unheard(interpreter: Interpreter, heard: Collection[int], reduced: bool) -> list[str]:
     """The environments that never got a request through. Under symmetry, one may stand for all of its name."""
-    loud = [part for part, offers in interpreter.requests if any(id(offer) in heard for offer in offers)]
+    sending = [part for part, offers in interpreter.requests if any(id(offer) in heard for offer in offers)]
     return [
         f"the environment {part.name!r} of {part.target} never sends: no row takes its events, or `when` forbids them"
         for part, offers in interpreter.requests
         if offers and not (part.budget and part.budget.size == 0)  # a size may switch it off
-        if not any(other is part or (reduced and other.name == part.name) for other in loud)
+        if not any(other is part or (reduced and other.name == part.name) for other in sending)
     ]
 
 

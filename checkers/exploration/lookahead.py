@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from attrs import define, field
+from attrs import define
 
 from checkers.core.watch import Slots, Watched, WatchingInterpreter
 from checkers.purity.order import in_every_order
@@ -73,10 +73,7 @@ class Option:
         return tuple(slots)
 
 
-@define
-class _Question:
-    offer: Offer
-    options: Memo[list[Option]] = field(factory=Memo)
+_Question = tuple[Offer, Memo[list[Option]]]
 
 
 class Lookahead:
@@ -100,10 +97,10 @@ class Lookahead:
             if (questions := memo.get(key)) is None:
                 with self._watching(state) as watched:
                     questions = memo.put(key, watched, [*map(self._question, in_every_order(partial(source, watched)))])
-            for question in questions:
-                if (options := question.options.get(key)) is None:
+            for offer, answers in questions:
+                if (options := answers.get(key)) is None:
                     with self._watching(state) as watched:
-                        options = question.options.put(key, watched, self._learn(question.offer, watched))
+                        options = answers.put(key, watched, self._learn(offer, watched))
                 found += options
         return found
 
@@ -125,7 +122,7 @@ class Lookahead:
     def _question(self, offer: Offer) -> _Question:
         place = (offer.cause, offer.sender, offer.instance, offer.call_cells, offer.position, offer.budget)
         key = place, id(offer.crash), exact(offer.event), exact(offer.pending)
-        return self._questions.setdefault(key, _Question(offer))
+        return self._questions.setdefault(key, (offer, Memo()))
 
     def _learn(self, offer: Offer, state: Watched) -> list[Option]:
         self.size += 1

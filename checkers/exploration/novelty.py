@@ -1,6 +1,6 @@
 """Where to go next: towards whatever has been seen least."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from random import Random
 from typing import Any
@@ -9,6 +9,8 @@ from attrs import define
 
 from checkers.exploration.lookahead import Key, Option
 from fsm.semantics.steps import Step
+
+TOURNAMENT = 30  # the rarest of this many features is chosen
 
 
 @define(eq=False)
@@ -57,12 +59,9 @@ class Landmarks:
         return self._places[feature]
 
 
-TOURNAMENT = 30  # the rarest of this many features is chosen
-
-
 class Novelty:
     def __init__(self) -> None:
-        self._landmarks: dict[str, Landmarks] = {}
+        self._landmarks: dict[str, Landmarks] = defaultdict(Landmarks)
         self._visits: Counter[Key] = Counter()
         self._taken: Counter[Hashable] = Counter()
 
@@ -72,8 +71,6 @@ class Novelty:
     def note(self, place: Place, **kinds: Sequence[Hashable]) -> bool:
         """Count a visit to a state with these features, and say whether one is new."""
         self._visits[place.key] += 1
-        for kind in kinds.keys() - self._landmarks.keys():
-            self._landmarks[kind] = Landmarks()
         return any([self._landmarks[kind].note(place, features) for kind, features in kinds.items()])  # noqa: C419
 
     def restart(self, random: Random) -> Place | None:

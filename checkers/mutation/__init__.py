@@ -53,7 +53,7 @@ def mutate(
         for spec in specs:
             report(0, len(mutants))
             benches.append(Bench(spec))
-        for mutant, fate in _fates(_Trials(benches, mutants)):
+        for mutant, fate in _fates(benches, mutants):
             fates[mutant] = fate
             report(len(fates), len(mutants))
     stale = [_key(each) for each in reasons if fates.get(each) is Fate.CAUGHT]
@@ -109,28 +109,23 @@ def _score(
     )
 
 
-class _Trials:
-    def __init__(self, benches: Sequence[Bench], mutants: Sequence[Mutant]) -> None:
-        self.mutants, self._benches = mutants, benches
-        self._catcher: Bench | None = None
-
-    def fate(self, number: int) -> Fate:
-        """The cheapest spec goes first, with a discount for the one that caught the last mutant, a neighbour."""
-        fates = []
-        for bench in sorted(self._benches, key=lambda bench: bench.cost / (4 if bench is self._catcher else 1)):
-            fates.append(bench.fate(self.mutants[number]))
-            if fates[-1] is Fate.CAUGHT:
-                self._catcher = bench
-                break
-        return max(fates, key=lambda fate: fate.value)
-
-
-def _fates(trials: _Trials) -> Iterator[tuple[Mutant, Fate]]:
+def _fates(benches: Sequence[Bench], mutants: Sequence[Mutant]) -> Iterator[tuple[Mutant, Fate]]:
     """The workers inherit what the benches have learnt."""
-    mutants, workers = trials.mutants, min(cores(), len(trials.mutants))
-    with started(trials.fate, range(len(mutants)), workers if workers > 1 else 0) as futures:
+    workers, catcher = min(cores(), len(mutants)), None
+
+    def fate_of(number: int) -> Fate:
+        """The cheapest spec goes first, with a discount for the one that caught the last mutant, a neighbour."""
+        nonlocal catcher
+        fate = Fate.UNCHANGED
+        for bench in sorted(benches, key=lambda bench: bench.cost / (4 if bench is catcher else 1)):
+            if (fate := max(fate, bench.fate(mutants[number]))) is Fate.CAUGHT:
+                catcher = bench
+                break
+        return fate
+
+    with started(fate_of, range(len(mutants)), workers if workers > 1 else 0) as futures:
         if not futures:
-            yield from ((mutant, trials.fate(n)) for n, mutant in enumerate(mutants))
+            yield from ((mutant, fate_of(n)) for n, mutant in enumerate(mutants))
         mutant_of = {future: mutants[n] for n, future in futures.items()}
         try:
             yield from ((mutant_of[future], future.result()) for future in as_completed(mutant_of))

@@ -6,7 +6,7 @@ too, so its search starts from the spec's own decision trees, less the branches 
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from enum import Enum, auto
+from enum import IntEnum, auto
 from time import process_time
 from typing import Any
 
@@ -32,7 +32,7 @@ SLACK, MORE_STATES, MORE_DEPTH, MORE_SECONDS = 10, 50_000, 100, 20
 _FOUND = "found"  # marks an answer that reached a goal, which a mutant must reach anew
 
 
-class Fate(Enum):
+class Fate(IntEnum):
     """What became of a mutant in one spec. Of several specs, the last in this order counts."""
 
     UNCHANGED = auto()

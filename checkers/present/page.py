@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from checkers.core.result import WARNING, Outcome, Result, summary, word
+from checkers.core.result import WARNING, Outcome, Result, summary, verdict_word
 from fsm import Row, Spec, Table
 from fsm.draw import grids, html
 from fsm.draw.escape import Html, tag
@@ -60,8 +60,8 @@ def _verdicts(spec: Spec, result: Result, anchors: Mapping[str, str]) -> Iterato
             says.append(tag("div", f"Assumes {assumed[outcome.name]}.", class_="hint"))
         link = tag("a", _length(outcome), href=f"#{anchors[outcome.name]}") if outcome.trace else ""
         # A property that a cut search did not break must not look like one that holds.
-        look = "inconclusive" if word(result, outcome) == "not violated" else outcome.verdict
-        verdict = tag("span", word(result, outcome), class_=f"verdict {look}")
+        look = "inconclusive" if verdict_word(result, outcome) == "not violated" else outcome.verdict
+        verdict = tag("span", verdict_word(result, outcome), class_=f"verdict {look}")
         yield html.line([verdict, outcome.name, tag("div", *says), link])
 
 

@@ -72,17 +72,17 @@ class Hooks:
         files = {code.co_filename: function.__globals__ for function, code in codes.items()}
         for file in files:
             linecache.checkcache(file)
-        twins = {file: _twins(file, "".join(linecache.getlines(file, space))) for file, space in files.items()}
-        found = [(function, code, twins[code.co_filename].get(code)) for function, code in codes.items()]
-        self._swaps = [(function, code, twin) for function, code, twin in found if twin]
-        self.unread = [function for function, code, twin in found if not twin and _may_go_through_a_set(code)]
+        by_file = {file: _hooked_code(file, "".join(linecache.getlines(file, space))) for file, space in files.items()}
+        found = [(function, code, by_file[code.co_filename].get(code)) for function, code in codes.items()]
+        self._swaps = [(function, code, hooked) for function, code, hooked in found if hooked]
+        self.unread = [function for function, code, hooked in found if not hooked and _may_go_through_a_set(code)]
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
         outer, _HOOK.caches, _HOOK.stale = _HOOK.caches, [*_HOOK.caches, *self._caches], True
         try:
-            for function, _, twin in self._swaps:
-                function.__code__ = twin
+            for function, _, hooked in self._swaps:
+                function.__code__ = hooked
             yield
         finally:
             _HOOK.forget()
@@ -247,7 +247,7 @@ def _may_go_through_a_set(code: CodeType) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _twins(file: str, source: str) -> dict[CodeType, CodeType]:
+def _hooked_code(file: str, source: str) -> dict[CodeType, CodeType]:
     """For the code of each function in a file, the same with hooks."""
 
     def linked(code: CodeType) -> CodeType:
@@ -261,7 +261,7 @@ def _twins(file: str, source: str) -> dict[CodeType, CodeType]:
         with warnings.catch_warnings(action="ignore"):  # they were given when the file was imported
             tree = ast.parse(source, file)
             plain = compile(tree, file, "exec", flags, dont_inherit=True)
-            twin = linked(compile(_Hooker().visit(tree), file, "exec", flags, dont_inherit=True))
-        return dict(zip(nested(plain), nested(twin), strict=True))
+            hooked = linked(compile(_Hooker().visit(tree), file, "exec", flags, dont_inherit=True))
+        return dict(zip(nested(plain), nested(hooked), strict=True))
     except (SyntaxError, ValueError, RecursionError):
         return {}

@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial, partialmethod
 from inspect import iscode, isfunction
 from logging import Handler, Logger
@@ -126,7 +127,7 @@ class Reach:
             self._unnamed(node, *(getattr(value, name) for name in _WRAPPED[kind]))
         elif issubclass(kind, type):
             if self._is_own(value.__module__):
-                self._attributes(Node(value, self._fresh(value.__name__), None, node.ignored))
+                self._attributes(Node(value, fresh(value.__name__, self._taken), None, node.ignored))
                 self._unnamed(node, *value.__bases__)
         elif issubclass(kind, ModuleType):
             if self._is_own(value.__name__):
@@ -139,7 +140,7 @@ class Reach:
             if node.path:
                 return self._object(node)
             del self._seen[id(value)]  # it comes round again with a name, which may be ignored
-            self._add(Node(value, self._fresh(kind.__name__.lower()), None, node.ignored))
+            self._add(Node(value, fresh(kind.__name__.lower(), self._taken), None, node.ignored))
 
     def _object(self, node: Node) -> None:
         value, kind = node.value, type(node.value)
@@ -208,7 +209,7 @@ class Reach:
         defaults = zip(positional, reversed(function.__defaults__ or ()), strict=False)
         for name, default in [*defaults, *(function.__kwdefaults__ or {}).items()]:
             if not (_is_constant(default) or id(default) in self._seen):
-                self._add(Node(default, self._fresh(name), None, node.ignored))
+                self._add(Node(default, fresh(name, self._taken), None, node.ignored))
         scope = self._scope(function.__globals__, node)
         for name in (name for code in codes for name in code.co_names):
             self._variable(scope, name, name, node)
@@ -226,7 +227,7 @@ class Reach:
         if key in held and issubclass(type(held[key]), type | ModuleType):
             self._unnamed(node, held[key])
         elif key in held:
-            self._place(owner, key, held[key], self._fresh(name), node.ignored)
+            self._place(owner, key, held[key], fresh(name, self._taken), node.ignored)
 
     def _unnamed(self, source: Node, *values: object) -> None:
         for value in values:
@@ -238,14 +239,6 @@ class Reach:
             ignored = node.ignored or node.path in self._ignored
             (self._rest if ignored else self._data).append(Node(node.value, node.path, node.place, ignored))
 
-    def _fresh(self, name: str) -> str:
-        fresh, copies = name, 1
-        while fresh in self._taken:
-            copies += 1
-            fresh = f"{name}#{copies}"
-        self._taken.add(fresh)
-        return fresh
-
     def _is_own(self, module: str) -> bool:
         """An installed package is the user's only if a model or a callback comes from it."""
         if module not in self._own:
@@ -255,6 +248,16 @@ class Reach:
             is_theirs = package in self._packages or not file.startswith(_INSTALLED)
             self._own[module] = is_theirs and not is_standard and not is_tool
         return self._own[module]
+
+
+def fresh(name: str, taken: set[str], mark: str = "#") -> str:
+    """The name, numbered if it is taken already. From then on it is taken too."""
+    numbered, copies = name, 1
+    while numbered in taken:
+        copies += 1
+        numbered = f"{name}{mark}{copies}"
+    taken.add(numbered)
+    return numbered
 
 
 def attributes(value: Any) -> Mapping[str, Any]:
@@ -269,10 +272,8 @@ def attributes(value: Any) -> Mapping[str, Any]:
         return held
     held = dict(held)
     for name, member in members.items():
-        try:
+        with suppress(AttributeError):
             held[name] = member.__get__(value)
-        except AttributeError:
-            continue
     return held
 
 

@@ -64,7 +64,7 @@ class Cluster:
         return sum(sizes)
 
     def close_narrow_level(self, keys: Collection[int]) -> list[int]:
-        self.offer(K.distinct(K.seal(K.from_ints(keys))))
+        self.offer(K.as_set(K.from_ints(keys)))
         self.close_level()
         return [key for batch in self.level(self._depth, _FETCH) for key in K.to_ints(batch)]
 

@@ -14,7 +14,6 @@ from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
 from checkers.search.growth import Growth
 from checkers.search.keys import Keys
 from checkers.search.limits import CutShort, MemoryLimit
-from checkers.search.outcomes import Edges
 from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
 from checkers.search.symmetry import AUDITED, PROVED_UP_TO, NotSymmetric, Symmetry
@@ -103,10 +102,8 @@ class Search:
         if self.expander.live and self.complete and fatal(self.spec.system).isdisjoint(self.expander.found):
             from checkers.search.liveness import check_liveness
 
-            yield from check_liveness(self.spec, self.expander, self.all_states(), memory)
-
-    def all_states(self) -> Keys:
-        return K.distinct(K.seal(K.join([*self.batches(1 << 20)])))
+            states = K.as_set(K.join([*self.batches(1 << 20)]))
+            yield from check_liveness(self.spec, self.expander, states, memory)
 
     def batches(self, size: int) -> Iterator[Keys]:
         """All the states so far."""
@@ -130,20 +127,17 @@ class Search:
         self.expander.forget()
         error = raised.__cause__
         assert error is not None
+        key = K.from_ints([raised.key])
         for depth in reversed(range(self.depth + 1)):
-            if any(
-                K.locate(K.distinct(K.seal(batch.copy())), K.seal(K.from_ints([raised.key])))[0] >= 0
-                for batch in self.store.level(depth, 1 << 20)
-            ):
+            if any(K.locate(K.as_set(batch.copy()), K.seal(key))[0] >= 0 for batch in self.store.level(depth, 1 << 20)):
                 return SpecCrashed(self.spec, dict(self._paths({"": (depth, raised.key)}))[""], error)
         assert self.symmetry  # whose audit is the only visitor of states outside the levels
         return NotSymmetric(self.symmetry.ids, f"only some of them raise {error!r}")
 
     def _paths(self, ends: dict[str, tuple[int, int]]) -> Iterator[tuple[str, list[Step]]]:
         symmetry, interpreter = self.symmetry, Interpreter(self.spec.system)
-        for name, keys in ways_back(
-            self.expander, self.store, ends, symmetry.reduce if symmetry else lambda k: k
-        ).items():
+        reduce = symmetry.reduce if symmetry else lambda keys: keys
+        for name, keys in ways_back(self.expander, self.store, ends, reduce).items():
             states = symmetry.real_states(keys) if symmetry else [self.expander.codec.decode(key) for key in keys]
             yield name, steps_through(interpreter, states)
 
@@ -183,21 +177,16 @@ class Search:
                     sample.append(batch[:, ::stride])
                 yield batch
 
-        for keys in expander.visit(batches(), _targets, self._pool if size > BATCH else None):
-            self.store.offer(K.distinct(K.seal(symmetry.reduce(K.unseal(keys)))) if symmetry else keys)
+        pool = self._pool if size > BATCH else None
+        for keys in expander.visit(batches(), lambda edges: K.as_set(edges.targets), pool):
+            self.store.offer(K.as_set(symmetry.reduce(K.unseal(keys))) if symmetry else keys)
         if symmetry:
-            taught, expander.taught = (
-                np.array(expander.taught or [], np.int32).reshape(-1, len(expander.slots.places)),
-                None,
-            )
-            audited = K.unseal(K.distinct(K.seal(K.join([*sample, expander.codec.keys(taught.T)]))))
+            taught = np.array(expander.taught or [], np.int32).reshape(-1, len(expander.slots.places))
+            expander.taught = None
+            audited = K.unseal(K.as_set(K.join([*sample, expander.codec.keys(taught.T)])))
             for at in range(0, audited.shape[1], BATCH):
                 symmetry.audit(audited[:, at : at + BATCH], whole_level=stride == 1)
         return self.store.close_level()
-
-
-def _targets(edges: Edges) -> Keys:
-    return K.distinct(K.seal(edges.targets))
 
 
 def _ending(interpreter: Interpreter, steps: list[Step], name: str) -> list[Step]:

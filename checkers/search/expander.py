@@ -4,7 +4,7 @@ Python runs once for each distinct combination of the slots that it reads. That 
 in hand, so the first time that Python sees a property broken is also a shortest way to break it.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from functools import partial
@@ -59,7 +59,7 @@ class Expander:
         self._deadlocks = DEADLOCK in asked
         self._questions: list[Callable[[int, list[int]], Answer]] = []
         self._subjects: list[str] = []
-        self._asked: list[int] = []
+        self._asked: Counter[int] = Counter()
         self._sources = [self._add(partial(self._offers, source), "a row") for source in interpreter.sources]
         self._claims = {
             c.name: self._add(partial(self._judge, c), f"property {c.name!r}") for c in interpreter.state_claims
@@ -147,7 +147,7 @@ class Expander:
         with self.slots.watching():
             for question, part, numbers, answer in self._opinions:
                 if self.answer(question, part, numbers) != answer:
-                    raise Impure(self._subject(question, part, numbers))
+                    raise Impure(self._subject(question, numbers))
         # Then on real states, in case a function can tell them from the stand-ins.
         keys = list(dict.fromkeys(self._key(numbers) for _, _, numbers, _ in self._opinions))
         keys, known = keys[:: len(keys) // SECOND_OPINIONS + 1], len(self.found)
@@ -162,7 +162,6 @@ class Expander:
     def _add(self, question: Callable[[int, list[int]], Answer], subject: str) -> int:
         self._questions.append(question)
         self._subjects.append(subject)
-        self._asked.append(0)
         return len(self._questions) - 1
 
     def _ask(self, descent: Descent) -> None:
@@ -186,12 +185,12 @@ class Expander:
         answer = self.answer(question, part, numbers)
         twice = count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0
         if twice and self.answer(question, part, numbers) != answer:
-            raise Impure(self._subject(question, part, numbers))
+            raise Impure(self._subject(question, numbers))
         if count <= 8 or count.bit_count() <= 2:
             self._opinions.append((question, part, numbers, answer))
         return answer
 
-    def _subject(self, question: int, part: int, numbers: list[int]) -> str:
+    def _subject(self, question: int, numbers: list[int]) -> str:
         if question >= len(self._sources):
             return self._subjects[question]
         offers = self.interpreter.sources[question](self._watch(numbers))

@@ -81,6 +81,11 @@ def distinct(keys: Keys) -> Keys:
     return pick(keys, fresh)
 
 
+def as_set(keys: Keys) -> Keys:
+    """A set from a batch that is not sealed, which it may reorder."""
+    return distinct(seal(keys))
+
+
 def locate(among: Keys, keys: Keys) -> Ints:
     """The position of each key in a set, or -1."""
     if not among.shape[1]:

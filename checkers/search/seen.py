@@ -86,7 +86,7 @@ class Seen:
     def _sift(self) -> None:
         """Fold the offered batches into one set of new states, a range of keys at a time."""
         if self._loose:
-            self._add_run(K.distinct(K.seal(K.from_ints(self._loose))))
+            self._add_run(K.as_set(K.from_ints(self._loose)))
             self._loose.clear()
         batches, self._offered = [self._sifted, *self._offered], []
         sample = np.sort(np.concatenate([batch[0, ::256] for batch in batches]))

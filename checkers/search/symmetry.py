@@ -99,14 +99,14 @@ class Symmetry:
 
     def _audit_classes(self, keys: Keys) -> bool:
         """A rotation and one swap generate every renaming, so follow them until they give nothing new."""
-        seen = fresh = K.distinct(K.seal(keys.copy()))
+        seen = fresh = K.as_set(keys.copy())
         while fresh.shape[1]:
             self._unspent -= fresh.shape[1]
             if self._unspent < 0:
                 return False
             generators = [(group, list(pairwise(group[:size]))) for group in self.groups for size in {2, len(group)}]
             renamed = [self._compare(K.unseal(fresh), group, [swaps]) for group, swaps in generators]
-            fresh = K.without(K.distinct(K.seal(K.join(renamed))), seen)
+            fresh = K.without(K.as_set(K.join(renamed)), seen)
             seen = K.distinct(K.join([seen, fresh]))
         return True
 
@@ -127,12 +127,8 @@ class Symmetry:
         return renamed[:, :size]
 
     def _as_set(self, edges: Edges) -> Keys:
-        rows = [
-            K.widen(edges.targets, self._codec.words),
-            edges.sources.astype(np.uint64),
-            edges.labels.astype(np.uint64),
-        ]
-        return K.distinct(K.seal(np.vstack(rows)))
+        targets = K.widen(edges.targets, self._codec.words)
+        return K.as_set(np.vstack([targets, edges.sources.astype(np.uint64), edges.labels.astype(np.uint64)]))
 
     def _sort(self, keys: Keys) -> tuple[Keys, list[Ints]]:
         """The representatives, and for each group, which old id each position got."""

@@ -33,11 +33,11 @@ class Layout:
             cell = self._add(("link", link.source, link.target), () if getattr(link, "ordered", False) else Bag())
             self.where[link.source, link.target] = cell
             self.links[cell] = link
-        twins: Counter[tuple[str, str]] = Counter()
+        namesakes: Counter[tuple[str, str]] = Counter()
         self._callers: list[tuple[Environment, tuple[int, ...]]] = []
         for environment in system.all(Environment):
-            twins[label := (environment.target, environment.name)] += 1
-            callers = [("caller", *label, twins[label], k) for k in range(environment.waiting)]
+            namesakes[label := (environment.target, environment.name)] += 1
+            callers = [("caller", *label, namesakes[label], k) for k in range(environment.waiting)]
             call_cells = tuple(self._add(address, None) for address in callers)
             self._callers.append((environment, call_cells))
             for key in (id(environment), environment):  # equal environments are separate callers all the same
