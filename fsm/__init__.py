@@ -1,12 +1,15 @@
 """State machines as tables: declare them, put them together, run them and trace them."""
 
+from typing import TYPE_CHECKING, Any
+
+from fsm.declarations import Job, Lock, Progress, Timer, steps
 from fsm.edits import Fault, Survivor, change, drop, insert
 from fsm.errors import FencepostError, NoRow, SpecError
 from fsm.events import Call, Crashed, Own, Reply, Timeout, To
 from fsm.machine import Machine
 from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, View, World
 from fsm.properties import Always, AlwaysStep, Gap, LeadsTo, Sometimes, SometimesStep, Strong, Weak
-from fsm.rows import ANY, Move, Row, State
+from fsm.rows import ANY, Failure, Move, Row, State
 from fsm.semantics.steps import Cause
 from fsm.specification import Spec, spec
 from fsm.system import System
@@ -15,10 +18,21 @@ from fsm.traces.trace import Trace
 from fsm.traces.walk import Misfit, Walk
 from fsm.values import Id
 
+if TYPE_CHECKING:
+    from fsm.runner import Runner
+
 __all__ = [
-    "ANY", "Always", "AlwaysStep", "Budget", "Call", "Cause", "Channel", "Crash", "Crashed", "Environment", "Fault",
-    "FencepostError", "Gap", "Id", "Instance", "LeadsTo", "Link", "Machine", "Misfit", "Monitor", "Move", "NoRow",
-    "Own", "Reply", "Row", "Sometimes", "SometimesStep", "Spec", "SpecError", "State", "Strong", "Survivor",
-    "System", "Table", "Timeout", "To", "Trace", "View", "Walk", "Weak", "World", "change", "drop", "insert",
-    "spec",
+    "ANY", "Always", "AlwaysStep", "Budget", "Call", "Cause", "Channel", "Crash", "Crashed", "Environment", "Failure",
+    "Fault", "FencepostError", "Gap", "Id", "Instance", "Job", "LeadsTo", "Link", "Lock", "Machine", "Misfit",
+    "Monitor", "Move", "NoRow", "Own", "Progress", "Reply", "Row", "Runner", "Sometimes", "SometimesStep", "Spec",
+    "SpecError", "State", "Strong", "Survivor", "System", "Table", "Timeout", "Timer", "To", "Trace", "View", "Walk",
+    "Weak", "World", "change", "drop", "insert", "spec", "steps",
 ]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Runner":
+        raise AttributeError(f"module 'fsm' has no attribute {name!r}")
+    from fsm.runner import Runner  # only on demand, as asyncio is slow to import
+
+    return Runner

@@ -1,7 +1,7 @@
 """A table, running on `transitions`."""
 
 from enum import Enum
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Generic
 
@@ -15,29 +15,30 @@ from fsm.table import Table
 
 
 class Machine(Generic[S]):
-    """One running copy of a table. `engine` is the `transitions.Machine` that was built from its rows."""
+    """One running copy of a table."""
 
     def __init__(self, table: Table[S], state: S | None = None) -> None:
         self.table = table
         self._state = table.initial if state is None else state
         self._model = SimpleNamespace()
         self._move: Move[S] | None = None
-        self.engine = transitions.Machine(
+        self._engine = transitions.Machine(
             self._model,
             states=list(table.phases),
             initial=self._state.phase,
             auto_transitions=False,
             ignore_invalid_triggers=True,
         )
-        for row in table.rows:
+        self._added: set[tuple[type, str, str]] = set()  # the events and phases whose rows the engine has
+
+    @cached_property
+    def engine(self) -> transitions.Machine:
+        """The `transitions.Machine` that was built from the rows. Its callbacks get the arguments of `send`."""
+        for row in self.table.rows:
             for kind in row.event:
-                self.engine.add_transition(
-                    f"Own:{row.name}" if kind is Own else kind.__name__,
-                    list(table.expand(row.source)),
-                    row.to,
-                    conditions=[partial(self._allows, row)],
-                    before=[partial(self._fire, row)],
-                )
+                for phase in self.table.expand(row.source):
+                    self._trigger(kind, row.name, phase)
+        return self._engine
 
     @property
     def phase(self) -> Enum:
@@ -53,17 +54,25 @@ class Machine(Generic[S]):
     @state.setter
     def state(self, state: S) -> None:
         self._state = state
-        self.engine.set_state(state.phase)
+        self._engine.set_state(state.phase)
 
     def send(self, event: object, row: str | None = None) -> Move[S]:
         """Take one event. A `maybe` row fires only if `row` names it."""
-        trigger = f"Own:{event.row}" if isinstance(event, Own) else type(event).__name__
         self._move = None
-        if trigger in self.engine.events:
+        if trigger := self._trigger(type(event), getattr(event, "row", ""), self._state.phase):
             self._model.trigger(trigger, event, row)
         if self._move is None:
             raise self.table.no_row(self._state, event, row)
         return self._move
+
+    def may(self, event: object, row: str | None = None) -> bool:
+        """Whether `send` would take this event now. Nothing changes."""
+        row = row and self.table.row(row).name
+        trigger = self._trigger(type(event), getattr(event, "row", ""), self._state.phase)
+        try:
+            return bool(trigger and self._model.may_trigger(trigger, event, row))
+        except NoRow:
+            return False
 
     def call(self, event: object) -> Move[S]:
         """Send an event, then go on with its call as far as it can go now. `sent` has all of its outputs."""
@@ -85,6 +94,18 @@ class Machine(Generic[S]):
                 break
             move = evolve(move, sent=(sent := sent + move.sent))
         return move
+
+    def _trigger(self, kind: type, own: str, phase: Enum) -> str | None:
+        """The trigger of an event, if it has rows in this phase. They are added on first use, as that is slow."""
+        trigger = f"Own:{own}" if kind is Own else kind.__name__
+        if (key := (kind, trigger, phase._name_)) not in self._added:
+            if not (rows := self.table.rows_for(own if kind is Own else kind, phase)):
+                return None
+            for row in rows:
+                allows, fire = partial(self._allows, row), partial(self._fire, row)
+                self._engine.add_transition(trigger, phase, row.to, conditions=[allows], before=[fire])
+            self._added.add(key)
+        return trigger
 
     def _allows(self, row: Row[S], event: object, chosen: str | None) -> bool:
         wanted = not row.maybe or row.name == chosen

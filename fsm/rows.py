@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from enum import Enum
 from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 from fsm.errors import SpecError, misfits, verdict_of
 from fsm.events import Own
@@ -38,6 +38,17 @@ class State(Generic[P]):
     phase: P
 
 
+@frozen
+class Failure:
+    """What happens in place of a row whose command raises, or of a job's success. The columns are those of a Row."""
+
+    name: str = ""
+    then: tuple[Effect[Any], ...] = field(default=(), converter=several, kw_only=True)
+    reply: Any = field(default=None, kw_only=True)
+    wait: tuple[Any, ...] = field(default=(), converter=several, kw_only=True)
+    send: tuple[Any, ...] = field(default=(), converter=several, kw_only=True)
+
+
 @frozen(init=False)
 class Row(Generic[S]):
     """On `event`, in a `source` phase, `when` the guards pass: `then` change the data, and go `to` a phase.
@@ -45,6 +56,7 @@ class Row(Generic[S]):
     Guards and effects take `(state, event)`. `reply`, `wait` and `send` are each a value, or a function of the
     *new* state and the event. `wait` leaves the call open until one of the events that it gives is taken.
     A `maybe` row is one possible outcome: the rows after it are tried as well. A `hidden` row is internal.
+    `fails` says what happens if a command raises. A table makes a `maybe` row of it, and leaves that row's name here.
     """
 
     name: str
@@ -59,11 +71,13 @@ class Row(Generic[S]):
     send: tuple[Any, ...]
     maybe: bool
     hidden: bool
+    fails: Failure | str | None
+    step_of: tuple[type, ...]  # set by `steps`, until a table has expanded the row
 
     def __init__(
         self,
         name: str,
-        event: Several[type],
+        event: Several[type] | Wildcard,
         source: Several[Enum] = ANY,
         to: Enum | None = None,
         *,
@@ -75,11 +89,13 @@ class Row(Generic[S]):
         send: object = (),
         maybe: bool = False,
         hidden: bool = False,
+        fails: Failure | str | None = None,
+        step_of: tuple[type, ...] = (),
     ) -> None:
         if isinstance(then, set | frozenset) and len(then) > 1:
             raise SpecError(f"the effects of row {name!r} are applied in order, so give them as a tuple, not a set")
         behaviour = several(when), several(unless), several(then), reply, several(wait), several(send)
-        self.__attrs_init__(name, several(event), several(source), to, *behaviour, maybe, hidden)
+        self.__attrs_init__(name, several(event), several(source), to, *behaviour, maybe, hidden, fails, step_of)
 
     def allows(self, state: S, event: object) -> bool:
         """Whether the guards pass."""
@@ -148,6 +164,8 @@ def row_mistakes(row: Row[Any], phases: type[Enum]) -> Iterator[str]:
             yield f"it gives the class {output.__name__}; write {output.__name__}(...), or a function of (state, event)"
         elif callable(output):
             yield from misfits("an output", output, "state", "event")
+    if not isinstance(row.fails, str | None):
+        yield f"`fails` takes a Failure, not {row.fails!r}"
     if row.wait and row.reply is not None:
         yield "it both replies and waits"
     if Own in row.event and (row.wait or row.reply is not None):

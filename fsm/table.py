@@ -8,8 +8,10 @@ from typing import Any, Generic
 import attrs
 from attrs import field, frozen
 
+from fsm.declarations import Job, Lock, Timer
 from fsm.errors import NoRow, SpecError, misfits, refuse, unknown, verdict_of
 from fsm.events import Own
+from fsm.expansion import Expansion, declaration_mistakes, jobs_of, waits_of
 from fsm.rows import ANY, Guard, Move, Row, S, Several, row_mistakes
 from fsm.values import describe, exact, field_names, is_frozen, listed, several
 
@@ -21,9 +23,12 @@ class Table(Generic[S]):
     A machine may rest for good in a `final` phase. `durable` fields survive a crash. `commands` are the types
     of output that a shell carries out, which a system therefore need not deliver to anyone.
 
-    In a `total` table it is an error if no row takes a request, except while the table is `busy(state, event)`, as
-    when a lock is held. `total` is True, or the classes of event that count as requests. In an `exclusive` table it
+    In a `total` table it is an error if no row takes a request, except while its `lock` is held or it is
+    `busy(state, event)`. `total` is True, or the classes of event that count as requests. In an `exclusive` table it
     is an error if two rows match, `maybe` rows aside.
+
+    Among the events that a call waits for, `timeouts` are those of a deadline that passes, and `cancellations` those
+    of a caller that goes away. A wait for a job lists the first of the timeouts. `rows` has the `expanded` rows.
     """
 
     name: str
@@ -36,6 +41,12 @@ class Table(Generic[S]):
     busy: Guard[S] | None
     exclusive: bool
     edited: bool
+    lock: Lock | None
+    timer: Timer | None
+    timeouts: tuple[type, ...]
+    cancellations: tuple[type, ...]
+    jobs: tuple[Job, ...] = field(repr=False)
+    expanded: bool = field(repr=False)
     uncertain: set[str] = field(init=False, repr=False, factory=set)  # the names of the `maybe` rows
     _index: dict[tuple[object, str], list[Row[S]]] = field(init=False, repr=False, factory=dict)
 
@@ -52,12 +63,25 @@ class Table(Generic[S]):
         busy: Guard[S] | None = None,
         exclusive: bool = False,
         edited: bool = False,
+        lock: Lock | None = None,
+        timer: Timer | None = None,
+        timeouts: Several[type] = (),
+        cancellations: Several[type] = (),
+        jobs: Several[Job] = (),
+        expanded: bool = False,
     ) -> None:
         if isinstance(rows, set | frozenset):
             raise SpecError(f"the rows of table {name!r} are tried in order, so give them as a list, not a set")
-        lists = listed(rows), several(final), several(durable), several(commands)
+        rows, ends = listed(rows), (several(timeouts), several(cancellations))
+        refuse(f"table {name!r}", (f"{row!r} is not a Row" for row in rows if not isinstance(row, Row)))
+        known = several(jobs) if expanded else ()
+        new = dict.fromkeys((*several(jobs), *jobs_of(wait for row in rows for wait in waits_of(row))))
+        refuse(f"table {name!r}", declaration_mistakes(initial, lock, timer, [*new], ends[0]))
+        plain = Expansion(lock, ends[0], expanded).rows(rows, [job for job in new if job not in known])
+        commands = tuple(dict.fromkeys((*several(commands), *(job.start for job in new))))
+        lists = tuple(plain), several(final), several(durable), commands
         total = total if isinstance(total, bool) else several(total)
-        self.__attrs_init__(name, initial, *lists, total, busy, exclusive, edited)
+        self.__attrs_init__(name, initial, *lists, total, busy, exclusive, edited, lock, timer, *ends, (*new,), True)
         refuse(f"table {name!r}", _mistakes(self))
         self.uncertain.update(row.name for row in self.rows if row.maybe)
         for row in self.rows:
@@ -110,9 +134,11 @@ class Table(Generic[S]):
 
     def is_busy(self, state: S, event: object) -> bool:
         """Whether this is a request that the table must take, but may put off for now."""
-        if self.busy is None or not self._owes(event):
+        if not self._owes(event):
             return False
-        return verdict_of(self.busy(state, event), f"`busy` of table {self.name!r}")
+        if self.lock and type(event) not in self.lock.exempt and getattr(state, self.lock.attribute) is not None:
+            return True
+        return self.busy is not None and verdict_of(self.busy(state, event), f"`busy` of table {self.name!r}")
 
     def _owes(self, event: object) -> bool:
         return self.total if isinstance(self.total, bool) else type(event) in self.total
@@ -134,6 +160,10 @@ class Table(Generic[S]):
         """The rows for this event and phase, in order, whatever their guards say."""
         return self._index.get((event.row if type(event) is Own else type(event), state.phase._name_), ())
 
+    def rows_for(self, kind: type | str, phase: Enum) -> Collection[Row[S]]:
+        """The same, for a class of event or for the name of an Own row."""
+        return self._index.get((kind, phase._name_), ())
+
 
 def state_mistakes(state: object) -> Iterator[str]:
     kind = type(state)
@@ -151,10 +181,8 @@ def state_mistakes(state: object) -> Iterator[str]:
 
 def _mistakes(table: Table[Any]) -> Iterator[str]:
     yield from state_mistakes(table.initial)
-    if strays := [row for row in table.rows if not isinstance(row, Row)]:
-        yield from (f"{stray!r} is not a Row" for stray in strays)
     phases = type(getattr(table.initial, "phase", None))
-    if strays or not issubclass(phases, Enum):
+    if not issubclass(phases, Enum):
         return
     fields = field_names(type(table.initial)) or ()
     yield from (unknown("durable field", name, fields) for name in table.durable if name not in fields)

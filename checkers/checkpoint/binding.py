@@ -1,15 +1,15 @@
-"""The wire format and the clock. This adds no rule: it says which events a shell may give the table, and when."""
+"""The checkpoint protocol's wire format. This adds no rule: those are all in the table."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from attrs import evolve
 
-from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
+from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene, snake
 from checkers.conformance.script import Action, Json, send
 from checkers.core.loading import built_in_specs
-from fsm import Move, Row, Spec, Table
+from fsm import Move, Progress, Row, Spec, Table
 from fsm.edits import apply
 from fsm.errors import unknown
 
@@ -23,13 +23,9 @@ with built_in_specs():
 __all__ = ["BAD_FILES", "IDS", "LEASE_TOLERANCE", "PREFIX", "Checkpoint", "Participant", "on"]
 
 IDS = ("A", "B", "C")
-REQUESTS: dict[str, Any] = {
-    "prepare": on.Prepare, "renew": on.Renew, "commit": on.Commit, "resume": on.Resume,
-    "restore": on.Restore, "retire": on.Retire, "forget": on.Forget, "release": on.Release,
-}  # fmt: skip
+REQUESTS: dict[str, Any] = {snake(kind.__name__): kind for kind in PARTICIPANT.events if issubclass(kind, on.Request)}
 COMPARED = ("phase", "idempotent", "ready", "checkpoint_id", "lease_expires_at")
 LEASE_TOLERANCE = 1e-3
-RAISED = says.Refused(says.Error.RAISED)
 BAD_FILES = "restore finds bad files"
 RECOVERY_GUARDS = ("is_recovering", "install_is_")  # these pass only after a restore has failed
 
@@ -39,7 +35,7 @@ class Checkpoint(Binding):
 
     patience = 5.0
     timed = True
-    skew = 0.0  # how far the participant's clock may be from the one that times the calls
+    cancelled = says.Refused(says.Error.RAISED)
     optional: Sequence[str] = ()  # the fields that a reply may leave out
     failures: Sequence[str] = FAILURES  # the failures of disks and of the data plane that may happen
 
@@ -133,62 +129,23 @@ class Checkpoint(Binding):
         return isinstance(observed, dict) and "error" in observed
 
     def moves(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Iterable[Move[Any]]:
-        moves: list[Move[Any]] = []
-        deadline = getattr(call.event, "deadline", math.inf)
-        late = deadline <= now + self.skew
-        for event in waits:
-            kind = type(event)
-            if isinstance(event, on.Request):
-                moves += self.outcomes(state, event) if deadline > call.start - self.skew else []
-                moves += self.outcomes(state, evolve(event, overdue=True)) if late else []
-            elif kind is on.TimedOut and not late:
-                moves += [evolve(move, reply=RAISED) for move in self.outcomes(state, event) if call.cancelling]
-            elif (late or kind is not on.DeadlinePassed) and (call.cancelling or kind is not on.Cancelled):
-                moves += self.outcomes(state, event)
-            if kind is on.LockRegained and call.cancelling:
-                # The pause comes after the wait, but an implementation may count it as a part of the wait.
-                moves += self.outcomes(state, on.Cancelled(event.checkpoint_id))
-        return moves
+        if call.cancelling and isinstance(waits[0], on.LockRegained):
+            # The pause comes after the wait, but an implementation may count it as a part of the wait.
+            waits = (*waits, on.Cancelled(waits[0].checkpoint_id))
+        return super().moves(state, waits, call, now)
 
     def outcomes(self, state: Participant, event: object) -> list[Move[Any]]:
-        return self.table.moves(state, event)
+        return self.table.moves(state, event)  # Even a row with no reply must not be answered with an error.
 
-    def background(self, state: Any, now: float) -> Iterable[Move[Any]]:
-        expiring = state.lease is not None and state.lease <= now + self.skew
-        events = [*self._left_behind(state), *[on.LeaseExpired()] * expiring]
-        return [move for event in events for move in self.table.moves(state, event)]
-
-    def part_way(self, move: Move[Any]) -> Iterator[Any]:
-        # A call that has ended holds no lock.
-        holds = not isinstance(move.event, on.Status | on.SetReady | on.Wake | on.DeadlinePassed)
-        return (evolve(state, holder=None) if holds else state for state in super().part_way(move))
-
-    def droppable(self, waits: tuple[Any, ...]) -> bool:
-        return isinstance(waits[0], on.LockRegained)
+    def own_steps(self, state: Participant) -> Sequence[object]:
+        return self.own if state.recovering or Progress.RUNNING in (state.write, state.cleanup) else ()
 
     def likely(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Move[Any] | None:
-        event, late = waits[0], getattr(call.event, "deadline", math.inf) <= now
-        if isinstance(event, on.Request):
-            return self.certain(state, evolve(event, overdue=True) if late else event)
-        if isinstance(event, on.Wake | on.LockRegained) and call.cancelling:
+        if isinstance(event := waits[0], on.Wake | on.LockRegained) and call.cancelling:
             return self.certain(state, on.Cancelled(event.checkpoint_id))
         if isinstance(event, on.FilesRead) and not call.event.directory.endswith("saved"):
             return next((move for move in self.planned.moves(state, event) if move.row == BAD_FILES), None)
-        move = self.certain(state, event)
-        return self.certain(state, waits[1]) if move is None and late and len(waits) > 1 else move
-
-    def due(self, state: Any, now: float) -> Move[Any] | None:
-        if state.lease is None or state.lease > now:
-            return None
-        move = self.certain(state, on.LeaseExpired())
-        # An expiry that has to wait for a job is due once the job has ended.
-        return None if move is None or move.waits or move.after == state else move
-
-    def time_limit(self, waits: tuple[Any, ...], call: Call) -> float:
-        return float(call.event.deadline) if on.TimedOut() in waits else 0.0
-
-    def pauses_at(self, waits: tuple[Any, ...]) -> bool:
-        return isinstance(waits[0], on.LockRegained)
+        return super().likely(state, waits, call, now)
 
     def cancellable(self, call: Call) -> bool:
         return isinstance(call.event, on.Prepare)
@@ -201,11 +158,7 @@ class Checkpoint(Binding):
     def is_left_out(self, row: Row[Any]) -> bool:
         guards = {guard.__name__ for guard in row.when}
         after_restore = row.source == (says.Phase.RESTORED,) or any(g.startswith(RECOVERY_GUARDS) for g in guards)
-        return (
-            super().is_left_out(row)
-            or any(f"held_by_{operation}" in guards for operation in self.left_out)
-            or ("restore" in self.left_out and after_restore)
-        )
+        return super().is_left_out(row) or ("restore" in self.left_out and after_restore)
 
     def gist(self, action: Action) -> str:
         return super().gist(evolve(action, body={**action.body, "checkpoint_id": ""}))
@@ -221,10 +174,6 @@ class Checkpoint(Binding):
             for deadline in (deadlines if more is variants[0] else deadlines[:1])
             for name in IDS
         ]
-
-    def _left_behind(self, state: Participant) -> Sequence[object]:
-        running = state.recovering or "RUNNING" in (state.write._name_, state.cleanup._name_)
-        return self.own if running else ()
 
 
 def _edited(spec: Spec) -> Table[Participant]:

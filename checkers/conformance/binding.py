@@ -1,10 +1,12 @@
 """How the calls of an implementation correspond to the events of one machine of a spec."""
 
 import json
+import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from enum import Enum
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Final
 
@@ -13,6 +15,7 @@ from attrs import define, evolve, frozen
 
 from checkers.conformance.script import Action, Json, Script, jump
 from fsm import Environment, FencepostError, Move, Own, Row, Spec, Table, View
+from fsm.declarations import holders
 from fsm.errors import unknown
 from fsm.semantics.interpreter import Interpreter
 from fsm.values import field_names
@@ -51,6 +54,8 @@ class Binding:
 
     patience = 60.0  # seconds in which an implementation must do what it can do
     timed = False  # whether the rows depend on when a call is made
+    skew = 0.0  # how far the implementation's clock may be from the one that times the calls
+    cancelled: object = None  # the reply that stands for a cancellation
     ordered = False  # whether replies are told in the order in which they were decided
     jumps: Sequence[float] = (3600.0,)
     probe: Action | None = None  # a call that changes nothing, sent whenever all is quiet
@@ -127,13 +132,29 @@ class Binding:
         """Whether a reply says only that the caller never learnt the answer."""
         return False
 
-    # What may happen.
+    # What may happen. The lock, the timeouts and the timer mean here what they mean to a Runner.
 
     def moves(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Iterable[Move[Any]]:
         """Every way in which a call that waits for these events may have gone on by `now`."""
-        moves = [move for event in waits for move in self.table.moves(state, event)]
+        table, deadline, moves = self.table, self.deadline(call), []
+        late = not self.timed or deadline <= now + self.skew
+        for event in waits:
+            times_out, cancels = type(event) in table.timeouts, type(event) in table.cancellations
+            if table.timeouts and hasattr(event, "overdue"):
+                moves += self.outcomes(state, event) if deadline > call.start - self.skew else []
+                moves += self.outcomes(state, evolve(event, overdue=True)) if late else []
+            elif not (times_out or cancels) or (times_out and late):
+                moves += self.outcomes(state, event)
+            elif cancels and call.cancelling:
+                moves += [evolve(m, reply=self.cancelled) if times_out else m for m in self.outcomes(state, event)]
+        return moves
+
+    def outcomes(self, state: Any, event: object) -> list[Move[Any]]:
         # A function that gives None has given a reply. Only a row without one leaves it open.
-        return [evolve(move, reply=ANYTHING) if move.row in self._silent else move for move in moves]
+        return [evolve(m, reply=ANYTHING) if m.row in self._silent else m for m in self.table.moves(state, event)]
+
+    def deadline(self, call: Call) -> float:
+        return getattr(call.event, "deadline", math.inf) if self.timed else math.inf
 
     @cached_property
     def _silent(self) -> set[str]:
@@ -141,19 +162,28 @@ class Binding:
 
     def background(self, state: Any, now: float) -> Iterable[Move[Any]]:
         """What the machine may have done by itself."""
-        return [move for event in self.own for move in self.table.moves(state, event)]
+        events = [*self.own_steps(state), *self._ringing(state, now + self.skew if self.timed else math.inf)]
+        return [move for event in events for move in self.table.moves(state, event)]
+
+    def own_steps(self, state: Any) -> Sequence[object]:
+        """The Own rows that are worth trying."""
+        return self.own
+
+    def _ringing(self, state: Any, now: float) -> list[object]:
+        timer = self.table.timer
+        due = getattr(state, timer.attribute) if timer else None
+        return [timer.event(due)] if timer and due is not None and due <= now else []
 
     def part_way(self, move: Move[Any]) -> Iterator[Any]:
-        """Where a waived row may leave the machine: after none, the first few or all of its effects."""
-        yield (state := move.before)
-        for effect in self.table.row(move.row).then[: -1 if move.waits else None]:
-            yield (state := effect(state, move.event))
-        if not move.waits:
-            yield move.after
+        """Where a waived row may leave the machine: after none, the first few or all of its effects, and unlocked."""
+        effects, lock = self.table.row(move.row).then[: -1 if move.waits else None], self.table.lock
+        states = [*accumulate(effects, lambda state, effect: effect(state, move.event), initial=move.before)]
+        for state in states if move.waits else [*states, move.after]:
+            yield lock.release()(state, move.event) if lock and type(move.event) not in lock.exempt else state
 
     def droppable(self, waits: tuple[Any, ...]) -> bool:
         """Whether a cancelled call may leave this wait with no effect."""
-        return True
+        return self.pauses_at(waits)
 
     def abandoned(self, call: Call, now: float) -> bool:
         """Whether a call without a reply is so old that it can have no further effect."""
@@ -167,19 +197,30 @@ class Binding:
 
     def likely(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Move[Any] | None:
         """How a healthy implementation goes on with a call. None if it has to wait."""
-        move = self.certain(state, waits[0])
+        event, late = waits[0], self.deadline(call) <= now
+        move = self.certain(state, evolve(event, overdue=True) if late and hasattr(event, "overdue") else event)
+        if move is None and late:
+            move = next((self.certain(state, each) for each in waits if type(each) in self.table.timeouts), None)
         return None if move is None or (move.waits == waits and move.after == state) else move
 
     def due(self, state: Any, now: float) -> Move[Any] | None:
-        """What the machine has to do by itself."""
-        return None
+        """What the machine has to do by itself. A timer that has to wait for a job is due once the job has ended."""
+        move = next((self.certain(state, event) for event in self._ringing(state, now)), None) if self.timed else None
+        return None if move is None or move.waits or move.after == state else move
 
     def time_limit(self, waits: tuple[Any, ...], call: Call) -> float:
         """Until when this wait may last, if it is for work that takes as long as it takes. Otherwise 0."""
-        return 0.0
+        limited = self.timed and any(type(event) in self.table.timeouts[:1] for event in waits)
+        return self.deadline(call) if limited else 0.0
 
     def pauses_at(self, waits: tuple[Any, ...]) -> bool:
-        return True
+        """Where there is a lock, a call can be held only as it is about to take it again."""
+        return type(waits[0]) not in self._needs_no_turn
+
+    @cached_property
+    def _needs_no_turn(self) -> set[type]:
+        exempt = self.table.lock.exempt if self.table.lock else ()
+        return {*exempt, *(kind for row in self.planned.rows if holders(row) for kind in row.event)}
 
     def cancellable(self, call: Call) -> bool:
         """Only a spec that says what a cancellation does can judge one."""
@@ -214,7 +255,7 @@ class Binding:
 
     def is_left_out(self, row: Row[Any]) -> bool:
         """Whether only an operation that is left out could lead to this row."""
-        return all(snake(kind.__name__) in self.left_out for kind in row.event)
+        return all(snake(kind.__name__) in self.left_out for kind in holders(row) or row.event)
 
     def explain(self, script: Script) -> Sequence[str]:
         """What a reader of a finding with these steps needs to know."""
@@ -233,6 +274,8 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     if any(view.target == machine for view in system.all(View)):
         raise FencepostError(f"{machine} reads its neighbours through a view, which a history of calls does not show")
     instance = system.instances[machine]
+    if (timer := instance.table.timer) and any(row.wait and timer.event in row.event for row in instance.table.rows):
+        raise FencepostError(f"the timer of {machine} waits, and a history of calls does not show how far it has got")
     return Binding(spec, instance.table, instance.initial, waive)
 
 
@@ -271,11 +314,12 @@ def _within(expected: object, actual: object) -> bool:
 def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
     interpreter = Interpreter(spec.system)
     states, seen = [interpreter.initial], {interpreter.initial}
+    calls = set(table.events) - {Own, table.timer and table.timer.event}
     for state in states:
         for step in interpreter.steps(state):
             for move in step.moves:
                 ours = interpreter.instances[move.instance].table is table
-                if ours and type(move.call) in table.events and type(move.call) is not Own:
+                if ours and type(move.call) in calls:
                     yield move.call
             if len(states) < SURVEY_STATES and step.after not in seen:
                 seen.add(step.after)

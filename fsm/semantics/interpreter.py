@@ -112,7 +112,7 @@ class Interpreter(Layout):
         callers = [cell for cell, address in enumerate(self.addresses) if address[0] == "caller"]
         if any(state[cell] for cell in callers) or any(p.awaited for c in self.links for p in state[c]):
             return False
-        may_be_busy = any(instance.table.busy for instance in self.instances.values())
+        may_be_busy = any(instance.table.busy or instance.table.lock for instance in self.instances.values())
         return not (may_be_busy and any(self._put_off(o, state) for source in self.sources for o in source(state)))
 
     def stuck(self, state: Cells, steps: list[Step]) -> bool:

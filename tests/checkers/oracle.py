@@ -167,7 +167,9 @@ class Oracle:
         rows, table = self.matching(name, state[name], event), self.machines[name].table
         if (asked or mishap) and all(row.maybe for row in rows):
             counts = table.total is True or type(event) in (table.total or ())
-            if (mishap and not rows) or (counts and not (table.busy and table.busy(state[name], event))):
+            lock = table.lock
+            locked = lock and type(event) not in lock.exempt and getattr(state[name], lock.attribute) is not None
+            if (mishap and not rows) or (counts and not (locked or (table.busy and table.busy(state[name], event)))):
                 raise Refused("total")
             if counts and not rows:
                 self.put_off.add(len(self.edges) - 1)

@@ -1,10 +1,7 @@
-"""What the rows of a participant ask its shell to do."""
-
-from typing import ClassVar
+"""What the rows of a participant ask to be done. Each `Start` command begins one of the table's jobs."""
 
 from attrs import frozen
 
-from specs.checkpoint.participant import events
 from specs.checkpoint.participant.events import Episode
 
 
@@ -36,67 +33,48 @@ class Unmark:
 
 
 @frozen
-class Start:
-    """Start a job in the background. The event `ends_with` reports its end."""
-
-    ends_with: ClassVar[type]
-
-
-@frozen
-class StartExport(Start):
+class StartExport:
     """Take the records of the episodes in `scope`, and keep them for every write under this checkpoint id."""
 
-    ends_with = events.Exported
     scope: frozenset[Episode] | None
 
 
 @frozen
-class StartWrite(Start):
-    ends_with = events.Written
+class StartWrite:
     checkpoint_id: str
     directory: str
 
 
 @frozen
-class StartCleanup(Start):
+class StartCleanup:
     """Delete unclaimed state outside `scope`, without marking it."""
 
-    ends_with = events.CleanedUp
     scope: frozenset[Episode]
 
 
 @frozen
-class StartRead(Start):
+class StartRead:
     """Read and verify the files, and keep the records in `scope` for the install."""
 
-    ends_with = events.FilesRead
     directory: str
     scope: frozenset[Episode]
 
 
 @frozen
-class StartDiscard(Start):
-    ends_with = events.Discarded
+class StartDiscard:
+    """Delete what a failed restore left unusable."""
 
 
 @frozen
-class StartInstall(Start):
-    ends_with = events.Installed
+class StartInstall:
+    """Hand the server the records that were read."""
 
 
 @frozen
-class StartRetire(Start):
-    ends_with = events.Retired
+class StartRetire:
     episodes: frozenset[Episode]
 
 
 @frozen
-class StartRelease(Start):
-    ends_with = events.Released
+class StartRelease:
     kept: frozenset[str]
-
-
-COMMANDS = (
-    CloseAdmission, OpenAdmission, StopCommit, Mark, Unmark, StartExport, StartWrite, StartCleanup, StartRead,
-    StartDiscard, StartInstall, StartRetire, StartRelease,
-)  # fmt: skip

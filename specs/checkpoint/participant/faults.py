@@ -5,17 +5,12 @@ from attrs import evolve
 from fsm import ANY, Fault, Row, change, drop, insert
 from specs.checkpoint.participant import outputs as out
 from specs.checkpoint.participant import state as does
-from specs.checkpoint.participant.commands import StopCommit, Unmark
+from specs.checkpoint.participant.commands import Unmark
 from specs.checkpoint.participant.events import Forget, Prepare, Renew, Restore, Retire, TimedOut
 from specs.checkpoint.participant.replies import Done
 from specs.checkpoint.participant.state import Participant
 from specs.checkpoint.participant.surroundings import ROLLOUT
-from specs.checkpoint.participant.table import (
-    OPEN,
-    PARTICIPANT,
-    RUNNING,
-    TOO_LATE,
-)
+from specs.checkpoint.participant.table import LOCK, OPEN, PARTICIPANT, RUNNING, STOP, TOO_LATE, start_of
 
 
 def _open_only(p: Participant, _: object) -> Participant:
@@ -83,7 +78,7 @@ FAILED_CLOSE_STAYS_CLOSED = Fault(
 EXPIRY_STAYS_CLOSED = Fault(
     "expiry-stays-closed",
     "A lease that runs out ends the checkpoint, but does not open admission.",
-    change(PARTICIPANT, "lease expires", then=(does.fence_active, does.reopen, does.close), send=StopCommit()),
+    change(PARTICIPANT, "lease expires", then=(does.fence_active, does.reopen, does.close), send=STOP),
     breaks="phase-matches-admission",
 )
 PREPARE_SENDS_NO_CLOSE = Fault(
@@ -95,7 +90,7 @@ PREPARE_SENDS_NO_CLOSE = Fault(
 PREPARE_TRUSTS_ITS_WAKE_UP = Fault(
     "prepare-trusts-its-wake-up",
     "A prepare that has stopped waiting does not look at readiness again under the lock.",
-    change(PARTICIPANT, "prepare succeeds", when=does.lock_is_free),
+    change(PARTICIPANT, "prepare succeeds", when=LOCK.is_free()),
     breaks="prepared-means-ready",
 )
 COMMIT_IGNORES_ID = Fault(
@@ -155,7 +150,7 @@ LOST_READINESS_IS_RETRYABLE = Fault(
 RETRY_EXPORTS_AGAIN = Fault(
     "retry-exports-again",
     "A retried commit takes a second export.",
-    change(PARTICIPANT, "commit reuses the export", send=out.start_export),
+    change(PARTICIPANT, "commit reuses the export", send=start_of("commit starts the export")),
     breaks="one-cut",
 )
 RETRY_CHANGES_ARGUMENTS = Fault(
@@ -192,7 +187,7 @@ SCOPE_MAY_NAME_RESTART = Fault(
 FAILED_RESTORE_STAYS_CLOSED = Fault(
     "failed-restore-stays-closed",
     "A restore that fails after closing leaves admission closed, with no lease to open it.",
-    change(PARTICIPANT, "failed restore reopens", then=(does.recover, does.unlock), send=()),
+    change(PARTICIPANT, "failed restore reopens", then=(does.recover, LOCK.release()), send=()),
     breaks="phase-matches-admission",
 )
 TIMEOUT_OPENS_OVER_INSTALL = Fault(
@@ -227,7 +222,7 @@ RETIRE_OVERTAKES_INSTALL = Fault(
 RESTORE_DOES_NOT_MARK = Fault(
     "restore-does-not-mark",
     "A restore leaves the saved attempt free to go on beside its replacement.",
-    change(PARTICIPANT, "restore marks and reads", send=out.start_read),
+    change(PARTICIPANT, "restore marks and reads", send=start_of("restore marks and reads")),
     breaks="restore-marks-its-scope",
 )
 RESTORE_REPLAYS_BLINDLY = Fault(
@@ -240,7 +235,7 @@ RESTORE_REPLAYS_BLINDLY = Fault(
 OVERDUE_RETIRE_DOES_NOT_MARK = Fault(
     "overdue-retire-does-not-mark",
     "A retire that is past its deadline sets no mark, so a late request recreates the episode.",
-    change(PARTICIPANT, "retire marks and stops", send=(_marks_in_time, out.start_retire)),
+    change(PARTICIPANT, "retire marks and stops", send=(_marks_in_time, start_of("retire marks and stops"))),
     breaks="retired-stays-refused",
 )
 CUT_SHORT_RETIRE_UNMARKS = Fault(
@@ -248,7 +243,7 @@ CUT_SHORT_RETIRE_UNMARKS = Fault(
     "A retire that times out takes its marks back, which revives the dying episode.",
     insert(
         PARTICIPANT,
-        Row("retire gives up", TimedOut, when=does.held_by(Retire), then=does.unlock, send=_unmark_retired,
+        Row("retire gives up", TimedOut, when=LOCK.held_by(Retire), then=LOCK.release(), send=_unmark_retired,
             reply=TOO_LATE),
         before="request times out",
     ),
@@ -259,7 +254,7 @@ CUT_SHORT_RETIRE_SUCCEEDS = Fault(
     "A retire that times out reports success while its episodes are still being stopped.",
     insert(
         PARTICIPANT,
-        Row("retire gives up", TimedOut, when=does.held_by(Retire), then=does.unlock, reply=Done()),
+        Row("retire gives up", TimedOut, when=LOCK.held_by(Retire), then=LOCK.release(), reply=Done()),
         before="request times out",
     ),
     breaks="retire-complete",

@@ -25,7 +25,7 @@ from specs.checkpoint.participant.properties.promises import IdsIn, never_closes
 from specs.checkpoint.participant.properties.restore import install_ends
 from specs.checkpoint.participant.replies import Done, Error, PrepareReply, Refused
 from specs.checkpoint.participant.state import Participant
-from specs.checkpoint.participant.table import DONE, IDLE, ORPHANED, PARTICIPANT
+from specs.checkpoint.participant.table import DONE, IDLE, INSTALL, LOCK, ORPHANED, PARTICIPANT, start_of
 
 
 def fence_is_bounded(participant: Member, ended: IdsIn) -> Gap:
@@ -147,7 +147,7 @@ def restore_marks_first(participant: Member, marked: Monitor[bool]) -> Gap:
         remedy="Mark when the install has succeeded, while admission is still closed. After a failed restore the "
         "controller's retire of the replacements marks the saved attempts too.",
         fix=[
-            change(PARTICIPANT, "restore marks and reads", send=out.start_read),
+            change(PARTICIPANT, "restore marks and reads", send=start_of("restore marks and reads")),
             change(PARTICIPANT, "restore succeeds", send=marks),
         ],
     )
@@ -155,7 +155,7 @@ def restore_marks_first(participant: Member, marked: Monitor[bool]) -> Gap:
 
 def recovery_has_no_timer(participant: Member, abandoned: Condition) -> Gap:
     sentence = "Without a controller admission opens, given that jobs end and that opening does not fail for ever."
-    due = does.job("install", DONE)
+    due = INSTALL.becomes(DONE)
     return Gap(
         reopens("recovery-is-retried", sentence, participant, abandoned, lambda _: False),
         because="After a failed restore, admission is opened once. If that fails and the controller is gone, the "
@@ -165,7 +165,7 @@ def recovery_has_no_timer(participant: Member, abandoned: Condition) -> Gap:
         "install that never ends.",
         fix=[
             change(PARTICIPANT, "recovery cannot open", then=()),
-            change(PARTICIPANT, "failed restore cannot open", then=(due, does.unlock)),
+            change(PARTICIPANT, "failed restore cannot open", then=(due, LOCK.release())),
         ],
     )
 
@@ -185,7 +185,7 @@ def retry_meets_own_install(participant: Member, left: Monitor[bool]) -> Gap:
 
     sentence = "No install starts on top of what a restore that timed out has installed."
     cleaned = Row[Participant](
-        "restore has deleted leftovers", CleanedUp, IDLE, when=does.held_by(Restore), wait=Close()
+        "restore has deleted leftovers", CleanedUp, IDLE, when=LOCK.held_by(Restore), wait=Close()
     )
     return Gap(
         AlwaysStep("restore-can-be-retried", sentence, test, of=participant),

@@ -1,300 +1,200 @@
-"""The control plane of one checkpoint participant. Row order is the protocol's order of checks.
+"""The control plane of one checkpoint participant. The first row that matches wins, so this is the order of checks.
 
-A shell that runs these rows owns the clock, the lock and the jobs, and decides nothing. Its contract:
+    idle --prepare--> preparing --ready--> prepared --commit--> committed        idle --restore--> restored
 
-- **Lock.** Hold one lock around every event but Status, SetReady, Wake and DeadlinePassed. Keep it for as long as
-  `state.holder` is set: until then no row takes another request. Set a request's `overdue` once it has the lock.
-- **Data plane.** Keep `ready` true to the data plane, by SetReady or by assignment, and set `restarts` before a
-  Commit. Episodes whose keys are in `noted` neither block nor are exported. `admitting` mirrors admission.
-- **Commands.** Carry out `move.sent` in order. A `Start` command begins a job, which outlives its request. Mark
-  and Unmark go to the table MARK of that rollout.
-- **Waits.** `move.waits[0]` is the ordinary way on. If it is the `ends_with` of a job, send it when the latest such
-  job has ended, which may be at once. Send Wake again on each change, until a row takes it. Send any other event at
-  once. If the deadline comes first, send DeadlinePassed or TimedOut, whichever is listed. If the caller goes away,
-  send Cancelled or TimedOut, whichever is listed; a prepare that waits for LockRegained may simply be dropped.
-- **Jobs left behind.** Whenever a job ends, also take the lock and, if it is still the latest of its kind and was
-  not stopped, send its event once more; after Installed, send Reopen() too. Ignore those that no row takes.
-- **Failures** are the `maybe` rows, and at most one fits: it is the first of `PARTICIPANT.moves(state, event)`.
-  Take it for the event of a job that failed. If a command raises, go back to the state before the move, and take
-  it in place of that move. Where no `maybe` row fits, the failure does not matter. Error.RAISED means: raise it.
-- **Lease.** Send LeaseExpired(now) when the clock reaches `state.lease`. Allow its wait 30 seconds, and if it is
-  refused, send it again 30 seconds later.
-- **Recorded results.** Keep the body of the reply that enters prepared, committed or restored, and give that body
-  again for a reply of the same type that is `recorded`.
+Admission is closed in every phase but idle. A resume, or the end of the lease, leads back to idle.
 """
 
 # ruff: noqa: I001
 from attrs import evolve
 
-from fsm import ANY, Own, Row, Table
+from fsm import ANY, Failure, Job, Lock, Own, Progress, Row, Table, Timer, steps
+from specs.checkpoint.participant import commands as do
 from specs.checkpoint.participant import outputs as out
-from specs.checkpoint.participant.commands import (
-    COMMANDS, CloseAdmission, OpenAdmission, StartDiscard, StartInstall, StopCommit,
-)  # fmt: skip
 from specs.checkpoint.participant.events import (
     Cancelled, CleanedUp, Close, Commit, DeadlinePassed, Discarded, Exported, FilesRead, Forget, Installed,
     LeaseExpired, LockRegained, Prepare, Release, Released, Renew, Reopen, Restore, Resume, Retire, Retired, SetReady,
     Status, TimedOut, Wake, Written,
 )  # fmt: skip
-from specs.checkpoint.participant.outputs import timed
 from specs.checkpoint.participant.replies import (
     CommitReply, Done, Error, Phase, PrepareReply, Refused, RestoreReply, ResumeReply,
 )  # fmt: skip
 from specs.checkpoint.participant.state import (
-    Job, Participant, activate, await_recovery, close, extend, fence_active, fence_requested, held_by, is_active,
-    is_fenced, is_overdue, is_ready, is_recovering, job, job_is, lease_is_due, lock, lock_is_free, names_a_restart,
-    note_restarts, nothing_to_clean, other_arguments, pin, ready_or_ended, recover, reopen, set_ready, stop_commit,
-    unlock, waits_for_lock,
+    Participant, activate, await_recovery, close, extend, fence_active, fence_requested, is_active, is_fenced,
+    is_overdue, is_ready, is_recovering, lease_is_due, may_be_retiring, names_a_restart, note_restarts,
+    nothing_to_clean, other_arguments, pin, ready_or_ended, recover, reopen, set_ready, stop_commit,
 )  # fmt: skip
 
 IDLE, PREPARING, PREPARED, COMMITTED, RESTORED = Phase
-NONE, RUNNING, ORPHANED, DONE, FAILED = Job
+NONE, RUNNING, ORPHANED, DONE, FAILED = Progress
 SAVING = (PREPARING, PREPARED, COMMITTED)
 CLOSED = (*SAVING, RESTORED)
 
 STALE, CONFLICT = Refused(Error.STALE_CHECKPOINT), Refused(Error.CHECKPOINT_CONFLICT)
 INVALID_PHASE, TOO_LATE = Refused(Error.INVALID_PHASE), Refused(Error.DEADLINE_EXCEEDED)
 EXPORT_FAILED, BAD_FILES = Refused(Error.EXPORT_FAILED), Refused(Error.INVALID_CHECKPOINT_STATE)
-RAISED = Refused(Error.RAISED)
-
-CLOSE, OPEN = CloseAdmission(), OpenAdmission()
-STOP_AND_OPEN = (StopCommit(), OPEN)
-INSTALL = (CLOSE, StartInstall())
+RAISED, RESUMED = Refused(Error.RAISED), ResumeReply(idempotent=False)
+CLOSE, OPEN, STOP = do.CloseAdmission(), do.OpenAdmission(), do.StopCommit()
 
 Rows = list[Row[Participant]]
 
-
-def _locked(*rows: Row[Participant]) -> Rows:
-    """These rows have to take the lock. While another request holds it, their events wait."""
-    return [evolve(row, when=(lock_is_free, *row.when)) for row in rows]
-
-
-def _holding(kind: type, *rows: Row[Participant]) -> Rows:
-    """These rows go on with a request that holds the lock. The row that answers it lets the lock go."""
-    return [
-        evolve(row, when=(held_by(kind), *row.when), then=row.then + (() if row.wait else (unlock,)),
-               hidden=bool(row.wait))
-        for row in rows
-    ]  # fmt: skip
-
-
 # fmt: off
-_UNLOCKED: Rows = [
-    Row("status",                   Status,   reply=out.status),
-    Row("readiness changes",        SetReady, then=set_ready),
+LOCK = Lock("holder", exempt=(Status, SetReady, Wake, DeadlinePassed))
+
+# These jobs are in the state, so they outlive a call that times out.
+EXPORT = Job(do.StartExport, Exported, "export", fails=Failure(reply=EXPORT_FAILED), fails_for_good=True,
+             reused="commit reuses the export")
+WRITE = Job(do.StartWrite, Written, "write", fails=Failure(reply=BAD_FILES),
+            reused="commit reuses the write", ends_late="late write publishes", fails_late="late write fails")
+CLEANUP = Job(do.StartCleanup, CleanedUp, "cleanup", fails=Failure(reply=RAISED),
+              reused="commit reuses the cleanup", ends_late="late cleanup ends", fails_late="late cleanup fails")
+INSTALL = Job(do.StartInstall, Installed, "install",
+              fails=Failure(then=await_recovery, wait=Reopen(Error.CHECKPOINT_ERROR)),
+              times_out=Failure("restore leaves its install", then=await_recovery, reply=TOO_LATE),
+              ends_late="late install ends", afterwards=Reopen())
+# These end with their call: a retire or a release must not run on, into the next checkpoint.
+READ = Job(do.StartRead, FilesRead, fails=Failure("restore finds bad files", reply=BAD_FILES))
+DISCARD = Job(do.StartDiscard, Discarded, fails=Failure("discard fails", reply=RAISED))
+RETIRE = Job(do.StartRetire, Retired, fails=Failure("retire fails", reply=RAISED))
+RELEASE = Job(do.StartRelease, Released, fails=Failure("release fails", reply=RAISED))
+
+# A commit or a restore that has succeeded is sent again.
+_REPEAT: Rows = [
+    Row("replay {it}",                  ANY, when=is_active, unless=other_arguments),
+    Row("refuse changed {it}",          ANY, when=is_active, reply=CONFLICT),
 ]
 
-_SHARED_CHECKS = _locked(
-    Row("replay prepare",           Prepare, (PREPARED, COMMITTED), when=is_active,
+# How a checkpoint ends, by a resume or by its lease. A cleanup must not run on, or it could delete fresh work.
+_END: Rows = [
+    Row("{it} awaits the cleanup",      ANY, PREPARED, when=CLEANUP.is_(RUNNING),
+        wait=CLEANUP.before(Reopen(), "{it} sees cleanup end")),
+    Row("{ends}",                       ANY, CLOSED, IDLE,      then=(fence_active, reopen), send=(STOP, OPEN),
+        fails=Failure("{it} cannot open", then=stop_commit, reply=RAISED)),
+    Row("{ends} at last",               Reopen, PREPARED, IDLE, then=(fence_active, reopen), send=(STOP, OPEN),
+        fails=Failure("{it} cannot open at last", then=stop_commit, reply=RAISED)),
+]
+
+_ROWS: Rows = [
+    Row("status",                       Status,   reply=out.status),
+    Row("readiness changes",            SetReady, then=set_ready),
+
+    # What prepare, renew, commit and restore check first.
+    Row("replay prepare",               Prepare, (PREPARED, COMMITTED), when=is_active,
         reply=PrepareReply(PREPARED, ready=True, recorded=True)),
-    Row("replay commit",            Commit,  COMMITTED, when=is_active, unless=other_arguments,
-        reply=CommitReply(recorded=True)),
-    Row("replay restore",           Restore, RESTORED,  when=is_active, unless=other_arguments,
-        reply=RestoreReply(recorded=True)),
-    Row("refuse changed commit",    Commit,  COMMITTED, when=is_active, reply=CONFLICT),
-    Row("refuse changed restore",   Restore, RESTORED,  when=is_active, reply=CONFLICT),
-    Row("refuse ended id",          (Prepare, Renew, Commit, Restore), ANY,    when=is_fenced,   reply=STALE),
-    Row("refuse other id",          (Prepare, Renew, Commit, Restore), CLOSED, unless=is_active, reply=CONFLICT),
-)
+    *steps(Commit,  _REPEAT, COMMITTED, it="commit",  reply=CommitReply(recorded=True)),
+    *steps(Restore, _REPEAT, RESTORED,  it="restore", reply=RestoreReply(recorded=True)),
+    Row("refuse ended id",              (Prepare, Renew, Commit, Restore), ANY,    when=is_fenced,   reply=STALE),
+    Row("refuse other id",              (Prepare, Renew, Commit, Restore), CLOSED, unless=is_active, reply=CONFLICT),
 
-_PREPARE = [
-    *_locked(
-        Row("refuse prepare after restore",  Prepare, RESTORED,                 reply=INVALID_PHASE),
-        Row("refuse prepare in recovery",    Prepare, IDLE, when=is_recovering, reply=Refused(Error.RECOVERY_PENDING)),
-        Row("prepare cannot close",          Prepare, IDLE, maybe=True,         send=OPEN, reply=RAISED),
-        Row("prepare closes admission",      Prepare, IDLE, PREPARING,
-            then=(activate, extend, close, note_restarts), send=CLOSE, wait=out.readiness),
-        Row("prepare joins the wait",        Prepare, PREPARING, then=(extend, note_restarts), wait=out.readiness),
-    ),
-    Row("prepare stops waiting",             Wake,           when=ready_or_ended, wait=out.the_lock, hidden=True),
-    Row("prepare runs out of time",          DeadlinePassed,                      wait=out.the_lock, hidden=True),
-    *_locked(
-        Row("prepare finds its id ended",    LockRegained, ANY,                 unless=is_active, reply=out.idle),
-        Row("prepare succeeds",              LockRegained, PREPARING, PREPARED, when=is_ready, reply=out.current_phase),
-        Row("prepare reports blockers",      LockRegained, PREPARING,           reply=out.current_phase),
-        Row("prepare finds its work done",   LockRegained, CLOSED,              reply=out.current_phase),
-        Row("cancelled prepare cannot open", Cancelled, PREPARING,       when=is_active, maybe=True,
-            then=stop_commit, reply=RAISED),
-        Row("cancelled prepare reopens",     Cancelled, PREPARING, IDLE, when=is_active,
-            then=reopen, send=OPEN, reply=RAISED),
-        Row("cancelled prepare leaves",      Cancelled, ANY, reply=RAISED),
-    ),
-]
+    # A prepare is not in `steps`: it lets others in while it waits, so its checkpoint may have ended when it wakes.
+    Row("refuse prepare after restore", Prepare, RESTORED,                 reply=INVALID_PHASE),
+    Row("refuse prepare in recovery",   Prepare, IDLE, when=is_recovering, reply=Refused(Error.RECOVERY_PENDING)),
+    Row("prepare closes admission",     Prepare, IDLE, PREPARING, then=(activate, extend, close, note_restarts),
+        send=CLOSE, wait=out.readiness, fails=Failure("prepare cannot close", send=OPEN, reply=RAISED)),
+    Row("prepare joins the wait",       Prepare, PREPARING, then=(extend, note_restarts), wait=out.readiness),
+    Row("prepare stops waiting",        Wake,           when=ready_or_ended, wait=out.its_turn, hidden=True),
+    Row("prepare runs out of time",     DeadlinePassed,                      wait=out.its_turn, hidden=True),
+    Row("prepare finds its id ended",   LockRegained, ANY,                 unless=is_active, reply=out.idle),
+    Row("prepare succeeds",             LockRegained, PREPARING, PREPARED, when=is_ready,    reply=out.current_phase),
+    Row("prepare reports blockers",     LockRegained, PREPARING,                             reply=out.current_phase),
+    Row("prepare finds its work done",  LockRegained, CLOSED,                                reply=out.current_phase),
+    Row("cancelled prepare reopens",    Cancelled, PREPARING, IDLE, when=is_active, then=reopen, send=OPEN,
+        reply=RAISED, fails=Failure("cancelled prepare cannot open", then=stop_commit, reply=RAISED)),
+    Row("cancelled prepare leaves",     Cancelled, ANY, reply=RAISED),
 
-_RENEW = _locked(
-    Row("refuse renew when idle",   Renew, IDLE,                reply=INVALID_PHASE),
-    Row("renew extends the lease",  Renew, CLOSED, then=extend, reply=out.lease),
-)
+    Row("refuse renew when idle",       Renew, IDLE,                reply=INVALID_PHASE),
+    Row("renew extends the lease",      Renew, CLOSED, then=extend, reply=out.lease),
 
-_COMMIT = [
-    *_locked(
-        Row("refuse unprepared commit",   Commit, (IDLE, PREPARING, RESTORED),               reply=INVALID_PHASE),
-        Row("refuse after failed export", Commit, PREPARED, when=job_is("export", FAILED),   reply=EXPORT_FAILED),
-        Row("commit finds blockers",      Commit, PREPARED, when=job_is("export", NONE), unless=is_ready,
-            then=(extend, job("export", FAILED)), reply=EXPORT_FAILED),
-        Row("refuse restart in scope",    Commit, PREPARED, when=names_a_restart,
-            then=extend, reply=Refused(Error.RESTART_IN_SCOPE)),
-        Row("refuse changed retry",       Commit, PREPARED, when=other_arguments, then=extend, reply=CONFLICT),
-        Row("commit starts the export",   Commit, PREPARED, when=job_is("export", NONE),
-            then=(extend, pin, lock, job("export", RUNNING)), send=out.start_export, wait=timed(Exported)),
-        Row("commit reuses the export",   Commit, PREPARED, then=(extend, lock), wait=timed(Exported)),
-    ),
-    *_holding(
-        Commit,
-        Row("export fails",               Exported, PREPARED, when=job_is("export", RUNNING), maybe=True,
-            then=job("export", FAILED), reply=EXPORT_FAILED),
-        Row("commit starts the write",    Exported, PREPARED, when=job_is("write", NONE),
-            then=(job("export", DONE), job("write", RUNNING)), send=out.start_write, wait=timed(Written)),
-        Row("commit reuses the write",    Exported, PREPARED, wait=timed(Written)),
-        Row("write fails",                Written, PREPARED, when=job_is("write", RUNNING), maybe=True,
-            then=job("write", NONE), reply=BAD_FILES),
-        Row("commit succeeds",            Written, PREPARED, COMMITTED, when=nothing_to_clean,
-            then=job("write", DONE), reply=CommitReply()),
-        Row("commit starts the cleanup",  Written, PREPARED, when=job_is("cleanup", NONE),
-            then=(job("write", DONE), job("cleanup", RUNNING)), send=out.start_cleanup, wait=timed(CleanedUp)),
-        Row("commit reuses the cleanup",  Written, PREPARED, wait=timed(CleanedUp)),
-        Row("cleanup fails",              CleanedUp, PREPARED, maybe=True, then=job("cleanup", NONE), reply=RAISED),
-        Row("commit succeeds, cleaned up", CleanedUp, PREPARED, COMMITTED,
-            then=job("cleanup", DONE), reply=CommitReply()),
-    ),
-]
+    *steps(Commit, [
+        Row("refuse unprepared commit",     Commit, (IDLE, PREPARING, RESTORED),       reply=INVALID_PHASE),
+        Row("refuse after failed export",   Commit, PREPARED, when=EXPORT.is_(FAILED), reply=EXPORT_FAILED),
+        Row("commit finds blockers",        Commit, PREPARED, when=EXPORT.is_(NONE), unless=is_ready,
+            then=(extend, EXPORT.becomes(FAILED)), reply=EXPORT_FAILED),
+        Row("refuse restart in scope",      Commit, PREPARED, when=names_a_restart, then=extend,
+            reply=Refused(Error.RESTART_IN_SCOPE)),
+        Row("refuse changed retry",         Commit, PREPARED, when=other_arguments, then=extend, reply=CONFLICT),
+        Row("commit starts the export",     Commit,    PREPARED, then=(extend, pin),               wait=EXPORT),
+        Row("commit starts the write",      Exported,  PREPARED,                                   wait=WRITE),
+        Row("commit succeeds",              Written,   PREPARED, COMMITTED, when=nothing_to_clean, reply=CommitReply()),
+        Row("commit starts the cleanup",    Written,   PREPARED,                                   wait=CLEANUP),
+        Row("commit succeeds, cleaned up",  CleanedUp, PREPARED, COMMITTED,                        reply=CommitReply()),
+    ]),
 
-_RESTORE = [
-    *_locked(
-        Row("refuse restore when closed", Restore, CLOSED, reply=INVALID_PHASE),
-        Row("restore marks and reads",    Restore, IDLE,
-            then=lock, send=(out.marks, out.start_read), wait=timed(FilesRead)),
-    ),
-    *_holding(
-        Restore,
-        Row("restore finds bad files",    FilesRead, IDLE, maybe=True, reply=BAD_FILES),
-        Row("restore awaits old install", FilesRead, IDLE, when=job_is("install", ORPHANED), wait=timed(Installed)),
-        Row("restore starts a discard",   FilesRead, IDLE, when=is_recovering,
-            send=StartDiscard(), wait=timed(Discarded)),
-        Row("restore sees old install end", Installed, IDLE, when=job_is("install", ORPHANED),
-            then=job("install", DONE), send=StartDiscard(), wait=timed(Discarded)),
-        Row("discard fails",              Discarded, IDLE, maybe=True, reply=RAISED),
-        Row("restore is set to install",  (FilesRead, Discarded), IDLE, wait=Close()),
-        Row("restore cannot close",       Close, IDLE, maybe=True,
-            then=(close, await_recovery, job("install", NONE)), wait=Reopen(Error.RAISED)),
-        Row("restore closes admission",   Close, IDLE,
-            then=(close, job("install", RUNNING)), send=INSTALL, wait=timed(Installed)),
-        Row("install fails",              Installed, IDLE, maybe=True,
-            then=(await_recovery, job("install", NONE)), wait=Reopen(Error.CHECKPOINT_ERROR)),
-        Row("restore succeeds",           Installed, IDLE, RESTORED,
-            then=(activate, extend, pin, recover), reply=RestoreReply()),
-        Row("restore leaves its install", TimedOut, IDLE, when=job_is("install", RUNNING),
-            then=(await_recovery, job("install", ORPHANED)), reply=TOO_LATE),
-        Row("failed restore cannot open", Reopen, IDLE, maybe=True,                      reply=out.restore_error),
-        Row("failed restore reopens",     Reopen, IDLE, then=(reopen, recover), send=OPEN, reply=out.restore_error),
-    ),
-]
+    *steps(Restore, [
+        Row("refuse restore when closed",   Restore, CLOSED, reply=INVALID_PHASE),
+        Row("restore marks and reads",      Restore, IDLE, send=out.marks, wait=READ),
+        Row("restore starts a discard",     FilesRead, IDLE, when=is_recovering,
+            wait=INSTALL.before(DISCARD, "restore sees old install end", "restore awaits old install")),
+        Row("restore is set to install",    (FilesRead, Discarded), IDLE, wait=Close()),
+        Row("restore closes admission",     Close, IDLE, then=close, send=CLOSE, wait=INSTALL,
+            fails=Failure("restore cannot close", then=(close, await_recovery, INSTALL.becomes(NONE)),
+                          wait=Reopen(Error.RAISED))),
+        Row("restore succeeds",             Installed, IDLE, RESTORED, then=(activate, extend, pin, recover),
+            reply=RestoreReply()),
+        Row("failed restore reopens",       Reopen, IDLE, then=(reopen, recover), send=OPEN, reply=out.restore_error,
+            fails=Failure("failed restore cannot open", reply=out.restore_error)),
+    ]),
+    # The install of a restore that timed out has ended, with no call waiting for it.
+    Row("recovery reopens",             (Reopen, Own), IDLE, when=INSTALL.is_(DONE), then=(reopen, recover), send=OPEN,
+        hidden=True, fails=Failure("recovery cannot open", then=INSTALL.becomes(NONE))),
 
-_RESUME = [
-    *_locked(
-        Row("resume takes on recovery",   Resume, IDLE, when=is_recovering, then=lock, wait=out.install_then_reopen),
-        Row("resume repeats",             Resume, ANY,  when=is_fenced,       reply=ResumeReply(idempotent=True)),
-        Row("resume fences unseen id",    Resume, IDLE, then=fence_requested, reply=ResumeReply(idempotent=True)),
-        Row("refuse resume of other id",  Resume, CLOSED, unless=is_active,   reply=CONFLICT),
-        Row("resume awaits the cleanup",  Resume, PREPARED, when=job_is("cleanup", RUNNING),
-            then=lock, wait=timed(CleanedUp)),
-        Row("resume cannot open",         Resume, CLOSED, maybe=True, then=stop_commit, reply=RAISED),
-        Row("resume reopens",             Resume, CLOSED, IDLE,
-            then=(fence_active, reopen), send=STOP_AND_OPEN, reply=ResumeReply(idempotent=False)),
-    ),
-    *_holding(
-        Resume,
-        Row("resume sees install end",    Installed, IDLE,     then=job("install", DONE), wait=timed(Reopen)),
-        Row("resume sees cleanup end",    CleanedUp, PREPARED, then=job("cleanup", NONE), wait=Reopen()),
-        Row("resume cannot recover",      Reopen, IDLE, maybe=True, reply=Refused(Error.CHECKPOINT_ERROR)),
-        Row("resume recovers",            Reopen, IDLE,
-            then=(fence_requested, reopen, recover), send=OPEN, reply=ResumeReply(idempotent=False)),
-        Row("resume cannot open at last", Reopen, PREPARED, maybe=True, then=stop_commit, reply=RAISED),
-        Row("resume reopens at last",     Reopen, PREPARED, IDLE,
-            then=(fence_active, reopen), send=STOP_AND_OPEN, reply=ResumeReply(idempotent=False)),
-    ),
-]
+    *steps(Resume, [
+        Row("resume takes on recovery",     Resume, IDLE, when=is_recovering,
+            wait=INSTALL.before((Reopen(), TimedOut()), "resume sees install end")),
+        Row("resume recovers",              Reopen, IDLE, then=(fence_requested, reopen, recover), send=OPEN,
+            reply=RESUMED, fails=Failure("resume cannot recover", reply=Refused(Error.CHECKPOINT_ERROR))),
+        Row("resume repeats",               Resume, ANY,    when=is_fenced,       reply=ResumeReply(idempotent=True)),
+        Row("resume fences unseen id",      Resume, IDLE,   then=fence_requested, reply=ResumeReply(idempotent=True)),
+        Row("refuse resume of other id",    Resume, CLOSED, unless=is_active,     reply=CONFLICT),
+    ]),
+    *steps(Resume, _END, it="resume", ends="resume reopens", reply=RESUMED),
 
-_EXPIRY = [
-    *_locked(
-        Row("timer finds no lease",       LeaseExpired, IDLE),
-        Row("timer finds lease extended", LeaseExpired, CLOSED, unless=lease_is_due),
-        Row("expiry awaits the cleanup",  LeaseExpired, PREPARED, when=job_is("cleanup", RUNNING),
-            then=lock, wait=timed(CleanedUp)),
-        Row("expiry cannot open",         LeaseExpired, CLOSED, maybe=True, then=stop_commit, reply=RAISED),
-        Row("lease expires",              LeaseExpired, CLOSED, IDLE, then=(fence_active, reopen), send=STOP_AND_OPEN),
-    ),
-    *_holding(
-        LeaseExpired,
-        Row("expiry sees cleanup end",    CleanedUp, PREPARED, then=job("cleanup", NONE), wait=Reopen()),
-        Row("expiry cannot open at last", Reopen, PREPARED, maybe=True, then=stop_commit, reply=RAISED),
-        Row("lease expires at last",      Reopen, PREPARED, IDLE, then=(fence_active, reopen), send=STOP_AND_OPEN),
-    ),
-]
+    Row("timer finds no lease",         LeaseExpired, IDLE),
+    Row("timer finds lease extended",   LeaseExpired, CLOSED, unless=lease_is_due),
+    *steps(LeaseExpired, _END, it="expiry", ends="lease expires"),
 
-_RETIRE = [
-    *_locked(
-        Row("refuse during a checkpoint", (Retire, Forget), SAVING,                     reply=INVALID_PHASE),
-        Row("refuse during other restore", (Retire, Forget), RESTORED, unless=is_active, reply=CONFLICT),
-        Row("retire awaits the install",  Retire, IDLE, when=job_is("install", ORPHANED),
-            then=lock, send=out.marks, wait=timed(Installed)),
-        Row("retire marks and stops",     Retire, (IDLE, RESTORED),
-            then=(extend, lock), send=(out.marks, out.start_retire), wait=timed(Retired)),
-        Row("forget is overdue",          Forget, (IDLE, RESTORED), when=is_overdue, then=extend, reply=TOO_LATE),
-        Row("forget comes too soon",      Forget, (IDLE, RESTORED), maybe=True,
-            then=extend, reply=Refused(Error.RETIRE_INCOMPLETE)),
-        Row("forget removes marks",       Forget, (IDLE, RESTORED), then=extend, send=out.unmarks, reply=Done()),
-        Row("refuse release when closed", Release, CLOSED, reply=INVALID_PHASE),
-        Row("release starts deleting",    Release, IDLE,   then=lock, send=out.start_release, wait=timed(Released)),
-    ),
-    *_holding(
-        Retire,
-        Row("retire sees install end",    Installed, IDLE,
-            then=job("install", DONE), send=out.start_retire, wait=timed(Retired)),
-        Row("retire fails",               Retired, (IDLE, RESTORED), maybe=True, reply=RAISED),
-        Row("retire succeeds",            Retired, (IDLE, RESTORED),             reply=Done()),
-    ),
-    *_holding(
-        Release,
-        Row("release fails",              Released, IDLE, maybe=True, reply=RAISED),
-        Row("release succeeds",           Released, IDLE,             reply=Done()),
-    ),
-]
+    Row("refuse during a checkpoint",   (Retire, Forget), SAVING,                     reply=INVALID_PHASE),
+    Row("refuse during other restore",  (Retire, Forget), RESTORED, unless=is_active, reply=CONFLICT),
+    *steps(Retire, [
+        Row("retire marks and stops",       Retire,  (IDLE, RESTORED), then=extend, send=out.marks,
+            wait=INSTALL.before(RETIRE, "retire sees install end", "retire awaits the install")),
+        Row("retire succeeds",              Retired, (IDLE, RESTORED), reply=Done()),
+    ]),
+    Row("forget is overdue",            Forget, (IDLE, RESTORED), when=is_overdue, then=extend, reply=TOO_LATE),
+    Row("forget comes too soon",        Forget, (IDLE, RESTORED), when=may_be_retiring, maybe=True, then=extend,
+        reply=Refused(Error.RETIRE_INCOMPLETE)),
+    Row("forget removes marks",         Forget, (IDLE, RESTORED), then=extend, send=out.unmarks, reply=Done()),
 
-# A job whose request has timed out ends by itself: in a model as an Own step, in a shell by its event.
-_LEFT_BEHIND = [
-    Row("request times out",          TimedOut, unless=lock_is_free, then=unlock, reply=TOO_LATE),
-    *_locked(
-        Row("late write fails",       (Written, Own),   when=job_is("write", RUNNING), maybe=True,
-            then=job("write", NONE), hidden=True),
-        Row("late write publishes",   (Written, Own),   when=job_is("write", RUNNING),
-            then=job("write", DONE), hidden=True),
-        Row("late cleanup fails",     (CleanedUp, Own), when=job_is("cleanup", RUNNING), maybe=True,
-            then=job("cleanup", NONE), hidden=True),
-        Row("late cleanup ends",      (CleanedUp, Own), when=job_is("cleanup", RUNNING),
-            then=job("cleanup", DONE), hidden=True),
-        Row("late install ends",      (Installed, Own), when=job_is("install", ORPHANED),
-            then=job("install", DONE), hidden=True),
-        Row("recovery cannot open",   (Reopen, Own), IDLE, when=job_is("install", DONE), maybe=True,
-            then=job("install", NONE), hidden=True),
-        Row("recovery reopens",       (Reopen, Own), IDLE, when=job_is("install", DONE),
-            then=(reopen, recover), send=OPEN, hidden=True),
-    ),
+    *steps(Release, [
+        Row("refuse release when closed",   Release,  CLOSED, reply=INVALID_PHASE),
+        Row("release starts deleting",      Release,  IDLE,   wait=RELEASE),
+        Row("release succeeds",             Released, IDLE,   reply=Done()),
+    ]),
+
+    *steps(ANY, [Row("request times out", TimedOut, reply=TOO_LATE)]),
 ]
 # fmt: on
 
 PARTICIPANT: Table[Participant] = Table(
     "participant",
     Participant(),
-    [*_UNLOCKED, *_SHARED_CHECKS, *_PREPARE, *_RENEW, *_COMMIT, *_RESTORE, *_RESUME, *_EXPIRY, *_RETIRE, *_LEFT_BEHIND],
+    _ROWS,
     final=IDLE,
-    commands=COMMANDS,
-    total=(Prepare, Renew, Commit, Restore, Resume, Retire, Forget, Release, Status, SetReady, LeaseExpired),
-    busy=waits_for_lock,
+    total=True,
+    commands=(do.CloseAdmission, do.OpenAdmission, do.StopCommit, do.Mark, do.Unmark),
+    lock=LOCK,
+    timer=Timer("lease", LeaseExpired),
+    timeouts=(TimedOut, DeadlinePassed),
+    cancellations=(Cancelled, TimedOut),
 )
 
 FAILURES = tuple(row.name for row in PARTICIPANT.rows if row.maybe)
 CANCELLATIONS = tuple(row.name for row in PARTICIPANT.rows if Cancelled in row.event)
+
+
+def start_of(row: str) -> object:
+    """The command by which a row starts its job, for an edit that moves it."""
+    return PARTICIPANT.row(row).send[-1]
 
 
 def without(*rows: str) -> Table[Participant]:

@@ -1,7 +1,7 @@
 """Carries out the commands of the participant table, on the participant and on disk."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Final, TypeVar
 
 from specs.checkpoint.participant import commands as do
@@ -13,94 +13,63 @@ from specs.checkpoint.reference.wire import Episode, Json, episode_from_json, re
 T = TypeVar("T")
 
 RETIRES_AT_ONCE: Final = 32
-JOB_ENDS: Final = tuple(command.ends_with for command in do.Start.__subclasses__())
-_OUTLIVE_THEIR_CALL: Final = (on.Exported, on.Written, on.CleanedUp, on.Installed)
 
 
 class Jobs:
-    """`latest` has the newest job of each kind, under the class of the event that ends it."""
+    """`runs` is the runner's own: the newest job of each kind, under the class of the event that ends it."""
 
-    def __init__(
-        self, participant: Participant, ended: Callable[[type, asyncio.Task[Any]], Coroutine[Any, Any, None]]
-    ) -> None:
-        self.latest: dict[type, asyncio.Task[Any]] = {}
-        self._participant, self._ended = participant, ended
+    def __init__(self, participant: Participant, runs: dict[type, asyncio.Future[Any]]) -> None:
+        self._participant, self._runs = participant, runs
         self._store, self._stop = Store(participant.kind, participant.instance), Stop()
-        self._tasks: set[asyncio.Task[Any]] = set()
 
-    async def carry_out(self, command: object) -> None:
-        match command:
-            case do.Mark(episode):
-                self._participant.marks.add(episode)
-            case do.Unmark(rollout_id):
-                self._participant.marks.forget(rollout_id)
-            case do.CloseAdmission():
-                await self._participant.close_admission()
-            case do.OpenAdmission():
-                await self._participant.open_admission()
-            case do.StopCommit():
-                await self._stop_commit()
-            case do.Start():
-                if isinstance(command, do.StartWrite):
-                    self._stop = Stop()
-                job = self.latest[command.ends_with] = self.spawn(self._work(command))
-                self.spawn(self._watch(command.ends_with, job))
-            case _:
-                raise TypeError(f"unknown command {command!r}")
-
-    def result(self, kind: type) -> Any:
-        return self.latest[kind].result()
-
-    def abandon(self, kind: type) -> None:
-        """The call has given up on this job. A retire or a release must not run on, into the next checkpoint."""
-        if kind in self.latest and kind not in _OUTLIVE_THEIR_CALL:
-            self.latest[kind].cancel()
-
-    def drop_records(self) -> None:
-        self.latest.pop(on.Exported, None)
-
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)  # The loop itself keeps only a weak reference.
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    async def aclose(self) -> None:
-        await self._stop_commit()
-        tasks = list(self._tasks)
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    async def _watch(self, kind: type, job: asyncio.Task[Any]) -> None:
-        await asyncio.wait([job])
-        await self._ended(kind, job)
-
-    async def _work(self, command: do.Start) -> object:
+    def perform(self, command: object) -> Awaitable[object] | None:
         participant = self._participant
         match command:
+            case do.Mark(episode):
+                participant.marks.add(episode)
+            case do.Unmark(rollout_id):
+                participant.marks.forget(rollout_id)
+            case do.CloseAdmission():
+                return participant.close_admission()
+            case do.OpenAdmission():
+                return participant.open_admission()
+            case do.StopCommit():
+                return self.stop_commit()
             case do.StartExport(scope):
-                records = await participant.export(scope)
-                # A record that could not be read back fails the export, before anything is written.
-                return records, sorted({episode_from_json(record.get("episode_id")).key for record in records})
+                return self._export(scope)
             case do.StartWrite(checkpoint_id, directory):
-                records, _ = self.result(on.Exported)
-                return await _in_thread(self._store.write, directory, checkpoint_id, records, self._stop)
-            case do.StartRead(directory, scope):
-                return await _in_thread(self._store.read, directory, scope, participant.validate)
-            case do.StartInstall():
-                return await self._install(*self.latest.pop(on.FilesRead).result())
+                self._stop = Stop()
+                return _in_thread(self._store.write, directory, checkpoint_id, self.result(on.Exported)[0], self._stop)
             case do.StartCleanup(scope):
-                await participant.drop_unclaimed(scope)
+                return participant.drop_unclaimed(scope)
+            case do.StartRead(directory, scope):
+                return _in_thread(self._store.read, directory, scope, participant.validate)
             case do.StartDiscard():
-                await participant.discard_failed_restore()
+                return participant.discard_failed_restore()
+            case do.StartInstall():
+                return self._install(*self._runs.pop(on.FilesRead).result())
             case do.StartRetire(episodes):
-                await self._retire(episodes)
+                return self._retire(episodes)
             case do.StartRelease(kept):
-                await participant.release(kept)
+                return participant.release(kept)
             case _:
                 raise TypeError(f"unknown command {command!r}")
         return None
+
+    def result(self, kind: type) -> Any:
+        return self._runs[kind].result()
+
+    async def stop_commit(self) -> None:
+        self._stop.requested = True
+        if self._stop.publishing.locked():
+            await _in_thread(self._stop.wait)
+        if on.Exported in self._runs:
+            self._runs[on.Exported].cancel()
+
+    async def _export(self, scope: frozenset[Episode] | None) -> object:
+        records = await self._participant.export(scope)
+        # A record that could not be read back fails the export, before anything is written.
+        return records, sorted({episode_from_json(record.get("episode_id")).key for record in records})
 
     async def _install(self, manifest: Json, records: list[Json]) -> Json:
         restored = sorted(replacement(episode_from_json(record["episode_id"])).key for record in records)
@@ -121,13 +90,6 @@ class Jobs:
         await asyncio.gather(*(work() for _ in range(min(RETIRES_AT_ONCE, len(highest)))))
         if errors:
             raise errors[0]
-
-    async def _stop_commit(self) -> None:
-        self._stop.requested = True
-        if self._stop.publishing.locked():
-            await _in_thread(self._stop.wait)
-        if on.Exported in self.latest:
-            self.latest[on.Exported].cancel()
 
 
 def _in_thread(function: Callable[..., T], *arguments: object) -> asyncio.Future[T]:

@@ -6,13 +6,12 @@ from typing import Any, Final
 
 from attrs import field, frozen
 
-from fsm import Move
+from fsm.runner import Answer
 from specs.checkpoint.participant import events as on
 from specs.checkpoint.participant import replies as say
-from specs.checkpoint.participant.state import request_of
 from specs.checkpoint.reference.interface import Participant
 from specs.checkpoint.reference.jobs import Jobs
-from specs.checkpoint.reference.wire import Json
+from specs.checkpoint.reference.wire import Json, Refusal
 
 MAX_BLOCKERS: Final = 100
 
@@ -23,12 +22,16 @@ class Replies:
     jobs: Jobs
     _recorded: dict[type, Json] = field(init=False, factory=dict)
 
-    def body(self, move: Move[Any]) -> Json:
-        """The answer of the row that has just fired."""
+    def body(self, move: Answer[Any]) -> Json:
+        """The answer of the row that has just fired. A refusal is raised."""
+        if move.reply == say.Refused(say.Error.RAISED):
+            raise move.error or RuntimeError(move.row)
+        if isinstance(move.reply, say.Refused):
+            raise Refusal(move.reply.error.value, _detail(move))
         kind = type(move.reply)
         if getattr(move.reply, "recorded", False) and kind in self._recorded:
             return deepcopy(self._recorded[kind])
-        body = self._fresh(move.reply, request_of(move.before, move.event))
+        body = self._fresh(move.reply, move.call)
         if move.after.phase is not move.before.phase and move.after.phase is not say.Phase.IDLE:
             self._recorded[kind] = deepcopy(body)
         return body
@@ -81,3 +84,10 @@ class Replies:
             "counts": dict(report.counts),
             "restarts": sorted(report.restarts),
         }
+
+
+def _detail(move: Answer[Any]) -> str:
+    if move.error:
+        return move.error.detail if isinstance(move.error, Refusal) else repr(move.error)
+    active = f" under checkpoint {move.before.checkpoint_id}" if move.before.checkpoint_id else ""
+    return f"{move.row}: the participant is {move.before.phase.value}{active}"

@@ -5,11 +5,14 @@ import pytest
 from checkers import check
 from fsm import change, drop
 from specs.checkpoint import PARTICIPANT, CommitReply, Done, Error, Refused, ResumeReply
-from specs.checkpoint.participant import outputs as out
 from specs.checkpoint.participant import state as does
 from specs.checkpoint.participant.marks import MARK
 from specs.checkpoint.participant.specs import answers, retire, setback, store
 from specs.checkpoint.participant.store.table import WRITER
+from specs.checkpoint.participant.table import LOCK, start_of
+
+START_WRITE = start_of("commit starts the write")
+TAKE_LOCK = PARTICIPANT.row("commit reuses the export").then[-1]
 
 
 def wrong(row, **columns):
@@ -34,10 +37,10 @@ MISTAKES = [
     (answers, "one-request-at-a-time",        wrong("renew extends the lease", when=())),
     (answers, "answer-frees-the-lock",        wrong("release succeeds", then=())),
     (answers, "only-started-jobs-end",        wrong("release starts deleting", send=())),
-    (answers, "no-job-runs-twice",            wrong("commit reuses the write", send=out.start_write)),
-    (answers, "commit-cleans-up",             wrong("commit succeeds", when=does.held_by(object))),
+    (answers, "no-job-runs-twice",            wrong("commit reuses the write", send=START_WRITE)),
+    (answers, "commit-cleans-up",             wrong("commit succeeds", when=LOCK.held_by(object))),
     (answers, "install-starts-clean",         wrong("restore starts a discard")),
-    (answers, "work-extends-lease",           wrong("commit reuses the export", then=does.lock)),
+    (answers, "work-extends-lease",           wrong("commit reuses the export", then=TAKE_LOCK)),
     (answers, "answer-needs-no-deadline",     wrong("resume sees install end")),
     (answers, "prepare-waits-for-a-reason",   wrong("prepare stops waiting", when=does.is_ready)),
     (setback, "retry-succeeds",               wrong("commit reuses the write")),

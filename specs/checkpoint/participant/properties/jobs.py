@@ -5,11 +5,11 @@ from specs.checkpoint.participant.commands import StartCleanup, StartDiscard, St
 from specs.checkpoint.participant.properties.history import Member, Step, sends
 from specs.checkpoint.participant.properties.witness import (
     CLEANUP,
+    JOB,
     JOBS,
     WRITE,
     Flag,
     Jobs,
-    job,
     job_that_ends,
     jobs_started,
 )
@@ -63,7 +63,7 @@ def install_starts_clean(participant: Member, jobs: Monitor[Jobs], unsettled: Fl
         if not sends(move, StartInstall):
             return True
         done = world[jobs].done
-        return job(StartRead) in done and (job(StartDiscard) in done or not world[unsettled])
+        return JOB[StartRead] in done and (JOB[StartDiscard] in done or not world[unsettled])
 
     return AlwaysStep(
         "install-starts-clean",

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from fsm import Environment, LeadsTo, Monitor, Strong, Weak, World
-from specs.checkpoint.participant.commands import Start
 from specs.checkpoint.participant.events import Close, LockRegained, Reopen, TimedOut, Wake
 from specs.checkpoint.participant.properties.history import Member, flag
 from specs.checkpoint.participant.properties.witness import Flag, Told
@@ -88,7 +87,7 @@ def answer_needs_no_deadline(participant: Member, *callers: Environment) -> Lead
         "A call whose jobs end is answered without having to run out of time.",
         waits,
         lambda world: not waits(world),
-        fair=_goes_well(participant, Close, Reopen, *(kind.ends_with for kind in Start.__subclasses__())),
+        fair=_goes_well(participant, Close, Reopen, *(job.end for job in participant.table.jobs)),
     )
 
 

@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from fsm import AlwaysStep, Monitor, World
-from specs.checkpoint.participant.commands import Start, StartExport
+from specs.checkpoint.participant.commands import StartExport
 from specs.checkpoint.participant.events import (
     Cancelled,
     Commit,
@@ -29,6 +29,7 @@ from specs.checkpoint.participant.properties.witness import (
     Told,
     fails,
     fails_to_reopen,
+    jobs_started,
     opens,
 )
 from specs.checkpoint.participant.replies import Done, Error, Phase, Refused
@@ -147,7 +148,7 @@ def failure_is_reported(participant: Member, failure: Monitor[str | None]) -> Al
 
 def overdue_request_does_no_work(participant: Member) -> AlwaysStep:
     def test(move: Step, _: World) -> bool:
-        return not move.call.overdue or not (move.reply == Done() or sends(move, Start))
+        return not move.call.overdue or not (move.reply == Done() or jobs_started(move))
 
     sentence = "An overdue restore, retire, forget or release starts no job and does not succeed."
     on = (Restore, Retire, Forget, Release)

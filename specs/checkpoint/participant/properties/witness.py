@@ -8,7 +8,6 @@ from fsm import Monitor, Own
 from specs.checkpoint.participant.commands import (
     CloseAdmission,
     OpenAdmission,
-    Start,
     StartCleanup,
     StartExport,
     StartInstall,
@@ -118,13 +117,9 @@ def told(participant: Member) -> Monitor[Told]:
     return Monitor("told", Told(), update, of=participant, when=is_news)
 
 
-def job(kind: type[Start]) -> str:
-    """Jobs go by the name of the event that ends them."""
-    return kind.ends_with.__name__
-
-
-EXPORT, WRITE, CLEANUP, INSTALL = map(job, (StartExport, StartWrite, StartCleanup, StartInstall))
-JOBS = frozenset(map(job, Start.__subclasses__()))
+JOB = {job.start: job.end.__name__ for job in PARTICIPANT.jobs}  # Jobs go by the name of the event that ends them.
+EXPORT, WRITE, CLEANUP, INSTALL = (JOB[kind] for kind in (StartExport, StartWrite, StartCleanup, StartInstall))
+JOBS = frozenset(JOB.values())
 SAVE = frozenset({EXPORT, WRITE})
 _LASTING = SAVE | {CLEANUP, INSTALL}  # nobody comes back to the others once their request is answered
 
@@ -136,7 +131,7 @@ def job_that_ends(move: Step) -> str | None:
 
 
 def jobs_started(move: Step) -> frozenset[str]:
-    return frozenset(job(type(command)) for command in move.sent if isinstance(command, Start))
+    return frozenset(JOB[type(command)] for command in move.sent if type(command) in JOB)
 
 
 @frozen

@@ -4,6 +4,9 @@ import asyncio
 import functools
 import time
 
+from attrs import evolve
+
+from specs.checkpoint.reference import plane
 from specs.checkpoint.reference.memory import MemoryParticipant
 from specs.checkpoint.reference.plane import ControlPlane
 from specs.checkpoint.reference.wire import Episode, episode_to_json
@@ -23,6 +26,10 @@ def on_a_loop(test):
 async def until(condition):
     while not condition():
         await asyncio.sleep(0)
+
+
+def retry_expiry_after(seconds, monkeypatch):
+    monkeypatch.setattr(plane, "_SERVED", evolve(plane._SERVED, timer=evolve(plane._SERVED.timer, retry=seconds)))
 
 
 class Server(MemoryParticipant):

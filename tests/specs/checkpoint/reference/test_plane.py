@@ -5,12 +5,17 @@ import time
 
 import pytest
 
-from fsm import Fault, FencepostError, drop
-from specs.checkpoint.participant.table import PARTICIPANT
+from fsm import Fault, FencepostError, Progress, change, drop
+from specs.checkpoint.participant.events import Commit, Exported
+from specs.checkpoint.participant.table import EXPORT, LOCK, PARTICIPANT
 from specs.checkpoint.reference.adapter import make
 from specs.checkpoint.reference.store import Store
 from specs.checkpoint.reference.wire import Episode, episode_from_key, episode_to_json
-from tests.specs.checkpoint.reference.planes import R0, R1, S0, Server, files, on_a_loop
+from tests.specs.checkpoint.reference.planes import R0, R1, S0, SOON, Server, files, on_a_loop
+
+
+def edited(edit):
+    return Server(faults=[Fault("edited", "", edit, breaks="")])
 
 
 @on_a_loop
@@ -53,10 +58,62 @@ async def test_recorded_replies_come_back_unchanged_until_the_id_ends(tmp_path):
 
 
 @on_a_loop
-async def test_a_request_that_no_row_takes_does_not_keep_the_lock():
-    server = Server(faults=[Fault("gap", "", drop(PARTICIPANT, "release succeeds"), breaks="")])
+async def test_a_request_whose_row_raises_does_not_keep_the_lock():
+    server = edited(change(PARTICIPANT, "release succeeds", reply=lambda state, event: 1 / 0))
     assert await server.ask("release", kept=[]) == "internal_error"
     assert await server.ask("prepare") == "prepared"
+
+
+@on_a_loop
+async def test_a_request_that_no_row_goes_on_with_waits_for_its_deadline_as_in_the_model():
+    server = edited(drop(PARTICIPANT, "release succeeds"))
+    assert await server.ask("release", kept=[], within=SOON) == "deadline_exceeded"
+    assert await server.ask("prepare") == "prepared"
+
+
+@on_a_loop
+async def test_a_row_says_which_forget_fails():
+    def for_another(state, event):
+        return "s" in event.rollout_ids
+
+    async def answers(server):
+        server.retiring = lambda rollout_id: rollout_id == "r"
+        return [await server.ask("forget", rollout_ids=[name]) for name in "rs"]
+
+    refused, done = "retire_incomplete", {"forgotten_count": 1}
+    assert await answers(Server()) == [refused, done]
+    assert await answers(edited(drop(PARTICIPANT, "forget comes too soon"))) == [done, done]
+    assert await answers(edited(change(PARTICIPANT, "forget comes too soon", when=for_another))) == [done, refused]
+
+
+@on_a_loop
+async def test_a_row_says_whether_a_job_outlives_its_call(tmp_path):
+    async def export_runs_on(server):
+        gate = server.hold("export")
+        await server.ask("prepare")
+        assert await server.ask("commit", within=SOON, **files(tmp_path)) == "deadline_exceeded"
+        gate.set()
+        assert await server.ask("commit", **files(tmp_path)) == "committed"
+        return gate.calls == 1
+
+    then = (EXPORT.becomes(Progress.NONE), LOCK.release())
+    forgetful = edited(change(PARTICIPANT, "request times out", then=then))
+    assert await export_runs_on(Server())
+    assert not await export_runs_on(forgetful)
+
+
+@on_a_loop
+async def test_transitions_runs_the_plane_and_calls_a_users_callbacks():
+    server, seen = Server(), []
+    machine = server.plane.machine
+    machine.engine.on_enter_PREPARED(lambda event, row: seen.append(("enter", row)))
+    machine.engine.on_exit_PREPARED(lambda event, row: seen.append(("exit", row)))
+    assert not machine.may(Commit("A"), "commit starts the export")
+    await server.ask("prepare")
+    assert machine.may(Commit("A"), "commit starts the export") and not machine.may(Exported())
+    await server.ask("renew")
+    await server.ask("resume")
+    assert seen == [("enter", "prepare succeeds"), ("exit", "resume reopens")]
 
 
 BAD_BODIES = [

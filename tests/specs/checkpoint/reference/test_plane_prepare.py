@@ -5,10 +5,10 @@ import time
 
 import pytest
 
+from fsm import runner
 from specs.checkpoint.participant.faults import PREPARE_IGNORES_DEADLINE, PREPARE_REPORTS_OPEN_PHASE
-from specs.checkpoint.reference import plane as plane_module
 from specs.checkpoint.reference.interface import Report
-from tests.specs.checkpoint.reference.planes import SOON, Server, on_a_loop, until
+from tests.specs.checkpoint.reference.planes import SOON, Server, on_a_loop, retry_expiry_after, until
 
 
 async def race(end_first, faults=()):
@@ -54,7 +54,7 @@ async def test_the_race_needs_no_pause_when_requests_share_a_tick(faults, phases
 
 @on_a_loop
 async def test_a_prepare_waits_outside_the_lock_and_wakes_on_a_change(monkeypatch):
-    monkeypatch.setattr(plane_module, "POLL_SECONDS", 100)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 100)
     server = Server()
     waiting = await server.blocked_prepare(within=100)
     assert "lease_expires_at" in await server.ask("renew")
@@ -65,7 +65,7 @@ async def test_a_prepare_waits_outside_the_lock_and_wakes_on_a_change(monkeypatc
 
 @on_a_loop
 async def test_a_prepare_sees_a_change_that_was_not_announced(monkeypatch):
-    monkeypatch.setattr(plane_module, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0.01)
     server = Server()
     waiting = await server.blocked_prepare(within=100)
     server.ready = lambda: True
@@ -146,7 +146,7 @@ async def test_the_lease_ends_a_checkpoint_no_sooner_than_its_last_extension():
 
 @on_a_loop
 async def test_an_expiry_that_cannot_open_tries_again(monkeypatch, caplog):
-    monkeypatch.setattr(plane_module, "EXPIRY_SECONDS", 0.01)
+    retry_expiry_after(0.01, monkeypatch)
     server = Server(lease_grace_seconds=0.01)
     server.fail_once("open_admission")
     await server.ask("prepare", within=0)

@@ -1,16 +1,15 @@
-"""Random overlapping calls, failures and cancellations: the shell must keep the server in step with the rows."""
+"""Random overlapping calls, failures and cancellations: the plane must keep the server in step with the rows."""
 
 import asyncio
 import random
 
 import pytest
 
-from fsm import Table
+from fsm import Machine
 from specs.checkpoint.participant.table import PARTICIPANT
-from specs.checkpoint.reference import plane
 from specs.checkpoint.reference.store import Store
 from specs.checkpoint.reference.wire import Refusal, episode_to_json
-from tests.specs.checkpoint.reference.planes import R0, R1, S0, Server, files, until
+from tests.specs.checkpoint.reference.planes import R0, R1, S0, Server, files, retry_expiry_after, until
 
 METHODS = [
     "close_admission", "open_admission", "export", "install", "drop_unclaimed", "discard_failed_restore", "retire",
@@ -73,10 +72,10 @@ async def stress(seed, directory):
 
 
 @pytest.mark.slow
-def test_the_shell_survives_and_reaches_most_rows(tmp_path, monkeypatch):
-    fired, step = set(), Table.step
-    monkeypatch.setattr(Table, "step", lambda *arguments: (move := step(*arguments), fired.add(move.row))[0])
-    monkeypatch.setattr(plane, "EXPIRY_SECONDS", 0.02)
+def test_the_plane_survives_and_reaches_most_rows(tmp_path, monkeypatch):
+    fired, send = set(), Machine.send
+    monkeypatch.setattr(Machine, "send", lambda *arguments: (move := send(*arguments), fired.add(move.row))[0])
+    retry_expiry_after(0.02, monkeypatch)
     Store("agent", "memory").write(tmp_path / "saved", "old", [{"episode_id": episode_to_json(R0), "state": 0}])
 
     async def run(seeds):
