@@ -1,10 +1,7 @@
 """The controller, which takes every participant through a checkpoint or a restore.
 
-The trainer gives it the same requests that a participant takes. It passes each one on in a *round*: stage by stage,
-in the order that the row names, and a stage ends only when each of its calls has been answered or has timed out.
-It never repeats a round by itself. A shell sends the `Call`s, brings back a `Reply` or a `Timeout` for each, fires
-the `Own` row that matches until none does, and keeps `now` true. No row takes a request that is out of turn: that is
-the trainer's mistake, and an error.
+It passes each of the trainer's requests on in a *round*: stage by stage, in the order that the row names. Whoever runs
+it keeps `now` true, and fires the `Own` row that matches until none does.
 """
 
 # ruff: noqa: I001

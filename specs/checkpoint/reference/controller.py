@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from operator import attrgetter
 from os import PathLike, fspath
 from typing import Any, Final, Self, TypeAlias
@@ -11,7 +12,8 @@ from uuid import uuid4
 
 from attrs import evolve, frozen
 
-from fsm import Call, Fault, FencepostError, Id, Move, NoRow, Own, Reply, Timeout
+from fsm import Call, Fault, FencepostError, Id, Machine, Move, NoRow, Own, Reply, Timeout
+from fsm.edits import apply
 from specs.checkpoint.controller import state as table
 from specs.checkpoint.controller.state import KINDS, Phase
 from specs.checkpoint.controller.table import CONTROLLER
@@ -98,6 +100,7 @@ class Controller:
 
     `checkpoint`, `restore` and `recover` each do a whole job; `prepare` to `resume` are the steps of a checkpoint.
     Each round has `timeout` seconds. Use it from one task at a time. Cancelling a round is going quiet.
+    `machine` runs the table, and takes the enter and exit callbacks of `transitions`.
     """
 
     def __init__(
@@ -109,13 +112,20 @@ class Controller:
         if not endpoints:
             raise FencepostError("a controller needs at least one participant")
         self.timeout = timeout
-        self.table = CONTROLLER
-        for fault in faults:
-            self.table = fault.apply(self.table)
-        self.state = table.Controller(roster=tuple((Id(name), kind) for name, (kind, _) in endpoints.items()))
+        self.table = apply((edit for fault in faults for edit in fault.edits), CONTROLLER)
+        roster = tuple((Id(name), kind) for name, (kind, _) in endpoints.items())
+        self.machine = Machine(self.table, table.Controller(roster=roster))
         self._endpoints = {name: endpoint for name, (_, endpoint) in endpoints.items()}
         self._commits: dict[str, Json] = {}
         self._dispatch: tuple[Episode, ...] = ()
+
+    @property
+    def state(self) -> table.Controller:
+        return self.machine.state
+
+    @state.setter
+    def state(self, state: table.Controller) -> None:
+        self.machine.state = state
 
     @classmethod
     async def discover(
@@ -172,7 +182,8 @@ class Controller:
     def publish(self) -> Published:
         """Make this the checkpoint that `recover` restores. Store the result, if it is to outlive this process."""
         keys = {key for reply in self._commits.values() for key in reply.get("episode_ids", ())}
-        self._step(table.Publish(_episodes(map(episode_from_key, keys))))
+        self._plan(event := table.Publish(_episodes(map(episode_from_key, keys))))
+        self._step(event)
         saved = self.state.published
         assert saved is not None
         return Published(
@@ -234,26 +245,26 @@ class Controller:
 
     async def _run(self, request: events.Request) -> list[_Round]:
         """Give the table a request, and carry out all that follows from it."""
-        before, rounds = self.state, dict[str, _Round]()
-        move: Move[table.Controller] | None = self._step(request)
+        body_of, rounds = cache(_body), dict[str, _Round]()
+        # Written ahead of the step, so that a request which cannot be sent enters no phase.
+        for call in _calls(self._plan(request))[:1]:
+            body_of(call.event)
         try:
+            move: Move[table.Controller] | None = self._step(request)
             while move:
-                calls = [output for output in move.sent if isinstance(output, Call)]
                 for output in move.sent:
                     if isinstance(output, table.Continue | table.StartOver):
                         self._dispatch = _in_order(output.episodes)
-                if calls:
-                    operation, body = _operation(calls[0].event), _body(calls[0].event)
+                if calls := _calls(move):
+                    operation, body = _operation(calls[0].event), body_of(calls[0].event)
                     done = rounds.setdefault(operation, _Round(operation, {}))
                     answers = await asyncio.gather(*(self._call(call, body) for call in calls))
                     for call, (answer, reply) in zip(calls, answers, strict=True):
                         done.replies[str(call.target)] = reply
                         self._step(answer)
                 move = self._own_step()
-        except BaseException as error:
-            # A request that could not even be written has reached nobody, so it leaves no trace.
-            unsent = isinstance(error, FencepostError) and not rounds
-            self.state = before if unsent else self._step(table.GoQuiet()).after
+        except BaseException:
+            self._step(table.GoQuiet())
             raise
         return list(rounds.values())
 
@@ -274,16 +285,19 @@ class Controller:
         own = (Own(row.name) for row in self.table.rows if Own in row.event)
         return next((self._step(event) for event in own if self.table.moves(self.state, event)), None)
 
-    def _step(self, event: object) -> Move[table.Controller]:
+    def _plan(self, event: object) -> Move[table.Controller]:
+        """What the event would do. One that is out of turn is the trainer's mistake."""
         try:
-            move = self.table.step(evolve(self.state, now=time.time()), event)
+            return self.table.step(self.state, event)
         except NoRow:
             where = f" with checkpoint {self.state.checkpoint_id!r}" if self.state.checkpoint_id else ""
             raise FencepostError(
                 f"cannot {_operation(event)}: the controller is {self.state.phase.value}{where}"
             ) from None
-        self.state = move.after
-        return move
+
+    def _step(self, event: object) -> Move[table.Controller]:
+        self.state = evolve(self.state, now=time.time())
+        return self.machine.send(event)
 
     def _id(self) -> str:
         if self.state.checkpoint_id is None:
@@ -302,6 +316,10 @@ async def _status(server: Endpoint) -> Json:
                     break
             return status
     return Refusal("unreachable", "no answer to status in time").body()
+
+
+def _calls(move: Move[table.Controller]) -> list[Call]:
+    return [output for output in move.sent if isinstance(output, Call)]
 
 
 def _operation(event: object) -> str:

@@ -3,13 +3,15 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack
+from itertools import pairwise
 
 import httpx
 import pytest
 
 from fsm import FencepostError
 from specs.checkpoint.controller.specs.controller import spec
-from specs.checkpoint.reference import controller as shell
+from specs.checkpoint.controller.state import Phase
+from specs.checkpoint.reference import controller as module
 from specs.checkpoint.reference.controller import Controller, RestoreFailed, RoundFailed
 from specs.checkpoint.reference.http import Client, control_app
 from specs.checkpoint.reference.memory import MemoryParticipant
@@ -70,6 +72,34 @@ async def test_a_checkpoint_is_restored_in_new_servers(path, _):
     restored = await new.controller.restore("B", saved.directory, saved.scope)
     assert (restored.replacements, restored.sources, new.closed) == ((replacement(R),), {"A"}, [])
     assert all(server.memory.episodes == {replacement(R): f"state at {kind}"} for kind, server in new.items())
+
+
+def watch(controller):
+    seen = []
+    for phase in Phase:
+        for side in ("enter", "exit"):
+            note = f"{side} {phase.value}"
+            getattr(controller.machine.engine, f"on_{side}_{phase.name}")(lambda *_, note=note: seen.append(note))
+    return seen
+
+
+@on_a_loop
+async def test_callbacks_follow_a_checkpoint_through_its_phases(path, _):
+    controller = Deployment(R).controller
+    seen = watch(controller)
+    await controller.checkpoint("A", path)
+    phases = ["idle", "preparing", "prepared", "committing", "committed", "published", "resuming", "resumed", "idle"]
+    assert seen == [note for old, new in pairwise(phases) for note in (f"exit {old}", f"enter {new}")]
+
+
+@on_a_loop
+async def test_a_callback_that_raises_aborts_the_checkpoint(path, _):
+    for phase in ("PREPARING", "COMMITTING", "COMMITTED"):
+        deployment = Deployment(R)
+        getattr(deployment.controller.machine.engine, f"on_enter_{phase}")(lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            await deployment.controller.checkpoint("A", path / phase)
+        assert (deployment.closed, deployment.controller.machine.phase) == ([], Phase.IDLE)
 
 
 @on_a_loop
@@ -156,7 +186,7 @@ async def test_a_silent_participant_is_left_to_its_lease(path, monkeypatch):
     controller = deployment.controller
     await controller.prepare("A")
     deployment["agent"].instead["resume"] = asyncio.Event().wait
-    monkeypatch.setattr(shell, "PATIENCE", 0.2)
+    monkeypatch.setattr(module, "PATIENCE", 0.2)
     controller.timeout = 0
     with pytest.raises(RoundFailed, match="resume failed at agent: unreachable"):
         await controller.resume()
@@ -256,6 +286,7 @@ async def test_a_malformed_reply_is_a_failure(path, _):
 async def test_bad_input_reaches_nobody(path, _):
     deployment = Deployment()
     controller = deployment.controller
+    seen = watch(controller)
     for call, cause in [
         (controller.checkpoint("../A", path), "checkpoint_id"),
         (controller.checkpoint("A", ""), "checkpoint_dir"),
@@ -266,7 +297,7 @@ async def test_bad_input_reaches_nobody(path, _):
     ]:
         with pytest.raises(FencepostError, match=cause):
             await call
-    assert (deployment.log, controller.state.phase.value) == ([], "idle")
+    assert (deployment.log, seen, controller.state.phase.value) == ([], [], "idle")
 
 
 @on_a_loop
