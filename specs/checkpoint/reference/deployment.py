@@ -3,11 +3,12 @@
 import asyncio
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Self
 
 from attrs import frozen
 
-from fsm import Fault, FencepostError, Table
+from fsm import Fault, FencepostError
+from fsm.edits import apply
 from specs.checkpoint.reference.agent import Agent
 from specs.checkpoint.reference.interface import Participant
 from specs.checkpoint.reference.model import Backend, Model
@@ -62,21 +63,17 @@ def deploy(
     if not 0 <= wake_delay_seconds < math.inf:
         raise FencepostError(f"the wake delay must be a finite number of seconds, 0 or more, not {wake_delay_seconds}")
     faults = tuple(faults)
-
-    def faulty(table: Table[Any]) -> Table[Any]:
-        for fault in faults:
-            table = fault.apply(table)
-        return table
-
-    model = Model(backend, table=faulty(MODEL))
+    edits = [edit for fault in faults for edit in fault.edits]
+    model = Model(backend, table=apply(edits, MODEL))
     verifier = Verifier(
         comparison,
         mode=verifier_mode,
         replay_verify=replay_verify,
         checkpointing=checkpointing,
-        table=faulty(RESOURCES),
+        table=apply(edits, RESOURCES),
     )
-    agent = Agent(model, None if skip_verification else verifier, checkpointing=checkpointing, table=faulty(SESSION))
+    verify = None if skip_verification else verifier
+    agent = Agent(model, verify, checkpointing=checkpointing, table=apply(edits, SESSION))
 
     def plane_of(server: Participant) -> ControlPlane:
         async def pause() -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 import json
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any, Final, TypeVar
 
 from fsm import FencepostError
@@ -109,14 +109,14 @@ async def read_json(request: Request) -> Any:
     raise too_deep
 
 
-async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
     """Do the work for a request whose body has been read. If the client leaves, cancel it: `ClientDisconnect`."""
 
     async def disconnect() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
 
-    working, leaving = asyncio.create_task(work), asyncio.create_task(disconnect())
+    working, leaving = asyncio.ensure_future(work), asyncio.create_task(disconnect())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
     finally:

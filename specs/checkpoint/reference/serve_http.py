@@ -27,7 +27,7 @@ def data_router(server: traffic.Send, calls: Counter[str] | None = None, *, late
             route, episode = traffic.split_path(request.scope["path"])
             if not isinstance(body := await http.read_json(request), dict):
                 raise BadBody("", "the body must be a JSON object")
-            work = _send(server, traffic.Request(route, body, episode, request.cookies, request.headers))
+            work = server(traffic.Request(route, body, episode, request.cookies, request.headers))
             reply = await http.while_connected(request, work)
         except Refusal as refusal:
             if refusal.code == "internal_error":  # The protocol gives it no code, but its cause helps.
@@ -50,10 +50,6 @@ def data_router(server: traffic.Send, calls: Counter[str] | None = None, *, late
     router.add_api_route("/{path:path}", post, methods=["POST"])
     router.add_api_route("/{path:path}", get, methods=["GET"])
     return router
-
-
-async def _send(server: traffic.Send, request: traffic.Request) -> traffic.Response:
-    return await server(request)
 
 
 class ResponsesApi:

@@ -50,36 +50,6 @@ def take_any_prefix(call: model.Generation, event: model.Generate) -> model.Gene
     return evolve(model.take(call, event), prefix=call.prefix)
 
 
-OLD_ATTEMPT_ACCEPTED = Fault(
-    "old-attempt-accepted",
-    "The agent takes the attempt from the session, so a leftover of a replaced attempt is served.",
-    [drop(SESSION, "refuse marked"), drop(SESSION, "refuse other attempt")],
-    breaks="single-owner",
-)
-AGENT_IGNORES_MARK = Fault(
-    "agent-ignores-mark",
-    "A request that lands after its attempt was retired creates the session again.",
-    drop(SESSION, "refuse marked"),
-    breaks="marked-attempt-starts-nothing",
-)
-RETIRING_EXPORTED = Fault(
-    "retiring-session-exported",
-    "A session whose retire was cut short is exported.",
-    insert(SESSION, Row("export retiring", ev.Export, RETIRING, reply=whole), before="export"),
-    breaks="retiring-stays-tracked",
-)
-RETIRE_CANCELS_TWICE = Fault(
-    "retire-cancels-twice",
-    "A second retire cancels the cleanup that the first one began.",
-    insert(SESSION, Row("cancel again", ev.Retire, RETIRING, when=r.is_covered, send=r.stop), before="retire"),
-    breaks="retiring-stays-tracked",
-)
-RETIRE_DROPS_FIRST = Fault(
-    "retire-drops-session-first",
-    "A retire drops the session before its work has stopped, so a prepare does not wait for it.",
-    change(SESSION, "retire", to=ABSENT, then=r.drop),
-    breaks="retiring-stays-tracked",
-)
 LATE_REPLY_RUNS_ON = Fault(
     "late-reply-runs-on",
     "A model reply that arrives during a checkpoint is taken in at once.",
@@ -92,125 +62,136 @@ WAKE_IGNORES_ADMISSION = Fault(
     drop(SESSION, "stay parked"),
     breaks="stays-parked",
 )
-ACTIVATION_IGNORES_ADMISSION = Fault(
-    "activation-ignores-admission",
-    "A parked activation that is woken goes on without looking at admission again.",
-    drop(SESSION, "stay at boundary"),
-    breaks="late-reply-waits",
-)
-REPLAY_STEP_RUNS_ON = Fault(
-    "replay-step-runs-on",
-    "A replayable verification that succeeds during a checkpoint leaves the episode running.",
-    insert(
-        SESSION,
-        Row("run on", ev.Verified, REPLAY_STEP, CLOSING, when=r.at_verify, then=r.to_return, send=r.close_session),
-        before="record return",
-    ),
-    breaks="frozen",
-)
-FAILURE_RUNS_ON = Fault(
-    "failed-step-runs-on",
-    "A replay step that raises during a checkpoint cleans up at once.",
-    drop(SESSION, "park failure"),
-    breaks="frozen",
-)
-SEED_CROSSES_CUT = Fault(
-    "seed-crosses-cut",
-    "The resources server admits a seed while it is closed.",
-    change(RESOURCES, "wait for reopen", when=(resources.must_wait, is_no_seed)),
-    breaks="one-cut",
-)
-VERIFY_ENDS_SESSION = Fault(
-    "verify-ends-session",
-    "A replayable verification lacks the close-follows header, so it ends its resources session.",
-    change(SESSION, "verify replayably", send=verify_and_end),
-    breaks="one-cut",
-)
-REPLY_NOT_EXPORTED = Fault(
-    "reply-not-exported",
-    "A finished reply that is still travelling to /run is left out of the record.",
-    insert(
-        SESSION, Row("export less", ev.Export, when=(r.is_saved, r.has_reply), reply=without_reply), before="export"
-    ),
-    breaks="no-redo",
-)
-DUPLICATE_GENERATES = Fault(
-    "duplicate-generates",
-    "The completion marker is not consulted, so a duplicate self-dispatch calls the model again.",
-    drop(SESSION, "refuse duplicate"),
-    breaks="no-redo",
-)
-MARKER_OUTLIVES_FAILURE = Fault(
-    "marker-outlives-failure",
-    "A step that raises keeps the completion marker, which is then saved with a null boundary.",
-    change(SESSION, "park failure", then=r.null_boundary),
-    breaks="no-loss",
-)
-ORPHAN_FEEDS_SUCCESSOR = Fault(
-    "orphan-feeds-next-attempt",
-    "A handler that outlived its /run stores its reply in whichever session has the rollout's key.",
-    change(SESSION, "retain reply", when=r.is_calling),
-    breaks="single-owner",
-)
-UNCLAIMED_NOT_EXPORTED = Fault(
-    "unclaimed-not-exported",
-    "Restored state that its replacement has not claimed is left out of the next checkpoint.",
-    insert(SESSION, Row("skip unclaimed", ev.Export, RESTORED), before="export"),
-    breaks="no-loss-at-export",
-)
-RESTART_DURING_CHECKPOINT = Fault(
-    "restart-during-checkpoint",
-    "An episode turns into a restart as soon as its seed says so, even after it was saved.",
-    change(SESSION, "seeded as restart", to=PARKED, then=(r.keep_seed, r.turn_restart, r.to_model)),
-    breaks="one-cut",
-)
-RESTART_EXPORTED = Fault(
-    "restart-exported",
-    "The agent saves an episode whose resources session cannot be saved.",
-    insert(SESSION, Row("export restart", ev.Export, when=is_restart, reply=whole), before="export"),
-    breaks="one-cut",
-)
-MODEL_WAIT_BLOCKS = Fault(
-    "model-wait-blocks",
-    "The self-dispatch is a wait step, so a prepare waits for a reply that the closed model holds.",
-    [
-        change(SESSION, "dispatch", to=WAIT_STEP),
-        change(SESSION, "record unverified", source=STEP),
-        change(SESSION, "record verify", source=STEP),
-    ],
-    breaks="progress",
-)
-LATE_REPLY_NEVER_RELEASED = Fault(
-    "late-reply-never-released",
-    "A late reply that was parked stays parked after admission opens.",
-    drop(SESSION, "release late reply"),
-    breaks="rollout-finishes",
-)
 
 OF_SESSION = [
-    AGENT_IGNORES_MARK,
-    RETIRING_EXPORTED,
-    RETIRE_CANCELS_TWICE,
-    RETIRE_DROPS_FIRST,
+    Fault(
+        "agent-ignores-mark",
+        "A request that lands after its attempt was retired creates the session again.",
+        drop(SESSION, "refuse marked"),
+        breaks="marked-attempt-starts-nothing",
+    ),
+    Fault(
+        "retiring-session-exported",
+        "A session whose retire was cut short is exported.",
+        insert(SESSION, Row("export retiring", ev.Export, RETIRING, reply=whole), before="export"),
+        breaks="retiring-stays-tracked",
+    ),
+    Fault(
+        "retire-cancels-twice",
+        "A second retire cancels the cleanup that the first one began.",
+        insert(SESSION, Row("cancel again", ev.Retire, RETIRING, when=r.is_covered, send=r.stop), before="retire"),
+        breaks="retiring-stays-tracked",
+    ),
+    Fault(
+        "retire-drops-session-first",
+        "A retire drops the session before its work has stopped, so a prepare does not wait for it.",
+        change(SESSION, "retire", to=ABSENT, then=r.drop),
+        breaks="retiring-stays-tracked",
+    ),
     LATE_REPLY_RUNS_ON,
     WAKE_IGNORES_ADMISSION,
-    ACTIVATION_IGNORES_ADMISSION,
-    REPLAY_STEP_RUNS_ON,
-    FAILURE_RUNS_ON,
-    ORPHAN_FEEDS_SUCCESSOR,
+    Fault(
+        "activation-ignores-admission",
+        "A parked activation that is woken goes on without looking at admission again.",
+        drop(SESSION, "stay at boundary"),
+        breaks="late-reply-waits",
+    ),
+    Fault(
+        "replay-step-runs-on",
+        "A replayable verification that succeeds during a checkpoint leaves the episode running.",
+        insert(
+            SESSION,
+            Row("run on", ev.Verified, REPLAY_STEP, CLOSING, when=r.at_verify, then=r.to_return, send=r.close_session),
+            before="record return",
+        ),
+        breaks="frozen",
+    ),
+    Fault(
+        "failed-step-runs-on",
+        "A replay step that raises during a checkpoint cleans up at once.",
+        drop(SESSION, "park failure"),
+        breaks="frozen",
+    ),
+    Fault(
+        "orphan-feeds-next-attempt",
+        "A handler that outlived its /run stores its reply in whichever session has the rollout's key.",
+        change(SESSION, "retain reply", when=r.is_calling),
+        breaks="single-owner",
+    ),
 ]
 OF_RECOVERY = [
-    OLD_ATTEMPT_ACCEPTED,
-    SEED_CROSSES_CUT,
-    VERIFY_ENDS_SESSION,
-    REPLY_NOT_EXPORTED,
-    DUPLICATE_GENERATES,
-    MARKER_OUTLIVES_FAILURE,
-    UNCLAIMED_NOT_EXPORTED,
-    RESTART_DURING_CHECKPOINT,
-    RESTART_EXPORTED,
-    MODEL_WAIT_BLOCKS,
-    LATE_REPLY_NEVER_RELEASED,
+    Fault(
+        "old-attempt-accepted",
+        "The agent takes the attempt from the session, so a leftover of a replaced attempt is served.",
+        [drop(SESSION, "refuse marked"), drop(SESSION, "refuse other attempt")],
+        breaks="single-owner",
+    ),
+    Fault(
+        "seed-crosses-cut",
+        "The resources server admits a seed while it is closed.",
+        change(RESOURCES, "wait for reopen", when=(resources.must_wait, is_no_seed)),
+        breaks="one-cut",
+    ),
+    Fault(
+        "verify-ends-session",
+        "A replayable verification lacks the close-follows header, so it ends its resources session.",
+        change(SESSION, "verify replayably", send=verify_and_end),
+        breaks="one-cut",
+    ),
+    Fault(
+        "reply-not-exported",
+        "A finished reply that is still travelling to /run is left out of the record.",
+        insert(
+            SESSION, Row("export less", ev.Export, when=(r.is_saved, r.has_reply), reply=without_reply), before="export"
+        ),
+        breaks="no-redo",
+    ),
+    Fault(
+        "duplicate-generates",
+        "The completion marker is not consulted, so a duplicate self-dispatch calls the model again.",
+        drop(SESSION, "refuse duplicate"),
+        breaks="no-redo",
+    ),
+    Fault(
+        "marker-outlives-failure",
+        "A step that raises keeps the completion marker, which is then saved with a null boundary.",
+        change(SESSION, "park failure", then=r.null_boundary),
+        breaks="no-loss",
+    ),
+    Fault(
+        "unclaimed-not-exported",
+        "Restored state that its replacement has not claimed is left out of the next checkpoint.",
+        insert(SESSION, Row("skip unclaimed", ev.Export, RESTORED), before="export"),
+        breaks="no-loss-at-export",
+    ),
+    Fault(
+        "restart-during-checkpoint",
+        "An episode turns into a restart as soon as its seed says so, even after it was saved.",
+        change(SESSION, "seeded as restart", to=PARKED, then=(r.keep_seed, r.turn_restart, r.to_model)),
+        breaks="one-cut",
+    ),
+    Fault(
+        "restart-exported",
+        "The agent saves an episode whose resources session cannot be saved.",
+        insert(SESSION, Row("export restart", ev.Export, when=is_restart, reply=whole), before="export"),
+        breaks="one-cut",
+    ),
+    Fault(
+        "model-wait-blocks",
+        "The self-dispatch is a wait step, so a prepare waits for a reply that the closed model holds.",
+        [
+            change(SESSION, "dispatch", to=WAIT_STEP),
+            change(SESSION, "record unverified", source=STEP),
+            change(SESSION, "record verify", source=STEP),
+        ],
+        breaks="progress",
+    ),
+    Fault(
+        "late-reply-never-released",
+        "A late reply that was parked stays parked after admission opens.",
+        drop(SESSION, "release late reply"),
+        breaks="rollout-finishes",
+    ),
 ]
 OF_MODEL = [
     Fault(

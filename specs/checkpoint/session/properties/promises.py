@@ -2,6 +2,7 @@
 
 from fsm import AlwaysStep, Move, SometimesStep, World
 from specs.checkpoint.session import events as ev
+from specs.checkpoint.session.properties.history import sent
 from specs.checkpoint.session.state import AT_BOUNDARY, Activation, Phase, Session, blocks, snapshot
 
 STOPPED = (Phase.PARKED, Phase.TURNING, Phase.FAILED)
@@ -58,12 +59,8 @@ def retires_completely(move: Move[Session], _: World) -> bool:
     if move.before.phase is Phase.RETIRING:
         if isinstance(move.event, ev.Export):
             return move.reply is None
-        return isinstance(move.event, ev.Stopped) or (blocks(move.after) and not stops(move))
-    return not stops(move) or blocks(move.after)
-
-
-def stops(move: Move[Session]) -> bool:
-    return any(isinstance(command, ev.Stop) for command in move.sent)
+        return isinstance(move.event, ev.Stopped) or (blocks(move.after) and not sent(move, ev.Stop))
+    return not sent(move, ev.Stop) or blocks(move.after)
 
 
 def parks_late_reply(move: Move[Session], _: World) -> bool:

@@ -8,6 +8,7 @@ from specs.checkpoint.session.environment import REPLY, RESULT, Caller, is_due
 from specs.checkpoint.session.faults import OF_SESSION
 from specs.checkpoint.session.gaps import EARLY_REPLACEMENT, FAILING_MODEL_CALL
 from specs.checkpoint.session.properties import promises
+from specs.checkpoint.session.properties.history import sent
 from specs.checkpoint.session.state import Boundary, Record, Session, Stage
 from specs.checkpoint.session.survivors import SURVIVORS
 from specs.checkpoint.session.table import RETIRING, RUN, SESSION
@@ -16,15 +17,11 @@ ATTEMPTS = (0, 1)
 
 
 def concerns_model(move: Move[Session]) -> bool:
-    return isinstance(move.event, ev.ModelReplied | ev.ModelFailed) or bool(new_calls(move))
-
-
-def new_calls(move: Move[Session]) -> set[Caller]:
-    return {command.caller for command in move.sent if isinstance(command, ev.CallModel)}
+    return isinstance(move.event, ev.ModelReplied | ev.ModelFailed) or bool(sent(move, ev.CallModel))
 
 
 def track_calls(calls: frozenset[Caller], move: Move[Session]) -> frozenset[Caller]:
-    started = new_calls(move)
+    started = {call.caller for call in sent(move, ev.CallModel)}
     return calls | started if started else calls - {move.event.caller}
 
 
