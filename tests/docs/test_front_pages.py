@@ -24,6 +24,13 @@ def test_the_readme_shows_the_race_as_it_prints(tmp_path):
     assert follow(tmp_path / "README.md", tmp_path) == 1
 
 
+def test_the_readmes_falsifying_example_fails_as_shown(tmp_path):
+    page = README.read_text("utf-8")
+    error, example = re.search(r"^```text\n(AssertionError.*?\n)(.*?)^```$", page, re.M | re.S).groups()
+    (tmp_path / "page.py").write_text("\n".join([*PYTHON.findall(page), example]))
+    assert shell("python page.py", tmp_path).stderr.endswith(error)
+
+
 def test_no_page_passes_400_lines():
     assert [page.name for page in DOCS.rglob("*.md") if len(page.read_text("utf-8").splitlines()) > 400] == []
 
