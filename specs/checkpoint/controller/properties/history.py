@@ -14,8 +14,8 @@ T = TypeVar("T")
 Step = Move[Controller]
 
 
-def calls(move: Step) -> list[Call]:
-    return [output for output in move.sent if isinstance(output, Call)]
+def calls(move: Step, kind: type | tuple[type, ...] = object) -> list[Call]:
+    return [output for output in move.sent if isinstance(output, Call) and isinstance(output.event, kind)]
 
 
 def dispatches(move: Step) -> bool:
@@ -97,7 +97,7 @@ def undispatched(owed: bool, move: Step) -> bool:
     """Whether the episodes of a restore have yet to be dispatched. Going quiet leaves them to a successor."""
     if dispatches(move) or isinstance(move.event, GoQuiet):
         return False
-    return owed or any(isinstance(call.event, Restore) for call in calls(move))
+    return owed or bool(calls(move, Restore))
 
 
 HISTORY = (unanswered, errand, closure, undispatched)

@@ -1,13 +1,13 @@
 """What a controller promises. Each promise is judged by what the participants did, not by what it believes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import evolve, frozen
 
-from fsm import AlwaysStep, Call, Id, Instance, Monitor, Move, Own, Reply, SometimesStep, Timeout, World
+from fsm import AlwaysStep, Call, Instance, Monitor, Move, Own, Reply, SometimesStep, Timeout, World
 from fsm.properties import Property
-from specs.checkpoint.controller.properties.history import Step, is_success
+from specs.checkpoint.controller.properties.history import Step, calls, is_success
 from specs.checkpoint.controller.state import (
     Continue,
     Controller,
@@ -85,26 +85,16 @@ def _seen(world: World, name: str) -> Witness:
     return seen
 
 
-def _calls(move: Step, *kinds: type) -> Iterator[Call]:
-    return (output for output in move.sent if isinstance(output, Call) and isinstance(output.event, kinds))
-
-
-def _promise(
-    name: str, sentence: str, test: Callable[[Step, World], bool], of: Instance[Controller], *on: type
-) -> AlwaysStep:
-    return AlwaysStep(name, sentence, test, of=of, on=on)
-
-
-def _everyone_did(world: World, request: type, peers: Peers) -> bool:
+def _all_did(world: World, request: type, peers: Peers) -> bool:
     return all(request in _seen(world, peer.name).did for peer in peers)
 
 
 def commits_only_when_prepared(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
-        return not any(_calls(move, Commit)) or _everyone_did(world, Prepare, peers)
+        return not calls(move, Commit) or _all_did(world, Prepare, peers)
 
     sentence = "A commit is sent only after every participant has answered prepared for that id."
-    return _promise("commits-only-when-prepared", sentence, test, controller, Commit, Own)
+    return AlwaysStep("commits-only-when-prepared", sentence, test, of=controller, on=(Commit, Own))
 
 
 def published_is_committed(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
@@ -112,15 +102,15 @@ def published_is_committed(controller: Instance[Controller], peers: Peers) -> Al
 
     def test(move: Step, world: World) -> bool:
         named = move.after.published and move.after.published.checkpoint_id
-        return _everyone_did(world, Commit, peers) and named == _seen(world, peers[0].name).checkpoint_id
+        return _all_did(world, Commit, peers) and named == _seen(world, peers[0].name).checkpoint_id
 
     sentence = "What is published is the checkpoint that the trainer began last, and everyone has committed it."
-    return _promise("published-is-committed", sentence, test, controller, Publish)
+    return AlwaysStep("published-is-committed", sentence, test, of=controller, on=Publish)
 
 
 def can_publish(controller: Instance[Controller], peers: Peers) -> SometimesStep:
     def test(_: Step, world: World) -> bool:
-        return _everyone_did(world, Commit, peers)
+        return _all_did(world, Commit, peers)
 
     sentence = "The trainer publishes a checkpoint that every participant has committed."
     return SometimesStep("can-publish", sentence, test, of=controller, on=Publish)
@@ -130,24 +120,21 @@ def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
     """These need a `witness` of each participant, and each participant to be named for its kind."""
     names = [peer.name for peer in peers]
 
-    def among(kinds: Sequence[str]) -> list[Id]:
-        return [name for name in names if name in kinds]
-
-    def all_did(world: World, request: type, who: Sequence[str] = names) -> bool:
-        return all(request in _seen(world, name).did for name in among(who))
+    def among(kinds: Sequence[str]) -> Peers:
+        return [peer for peer in peers if peer.name in kinds]
 
     def prepares_in_order(move: Step, world: World) -> bool:
-        return all(all_did(world, Prepare, PREPARED_AFTER.get(call.target, ())) for call in _calls(move, Prepare))
+        return all(_all_did(world, Prepare, among(PREPARED_AFTER.get(c.target, ()))) for c in calls(move, Prepare))
 
     def respects_restarts(move: Step, world: World) -> bool:
         def reported(by: Sequence[str]) -> set[str]:
-            return {key for name in among(by) for key in _seen(world, name).restarts}
+            return {key for peer in among(by) for key in _seen(world, peer.name).restarts}
 
-        told = all(reported(PREPARED_AFTER.get(c.target, ())) <= c.event.restarts for c in _calls(move, Prepare))
-        return told and not any(e.key in reported(names) for c in _calls(move, Commit) for e in c.event.scope or ())
+        told = all(reported(PREPARED_AFTER.get(c.target, ())) <= c.event.restarts for c in calls(move, Prepare))
+        return told and not any(e.key in reported(names) for c in calls(move, Commit) for e in c.event.scope or ())
 
     def resumes_in_reverse(move: Step, world: World) -> bool:
-        after = [n for call in _calls(move, Resume) for n in names if call.target in PREPARED_AFTER.get(n, ())]
+        after = [n for call in calls(move, Resume) for n in names if call.target in PREPARED_AFTER.get(n, ())]
         return all(_seen(world, name).resumed for name in after)
 
     def resumes_everyone(move: Step, world: World) -> bool:
@@ -156,53 +143,54 @@ def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
         return all(_seen(world, name).resumed for name in names)
 
     def all_or_nothing(move: Step, world: World) -> bool:
-        return not any(isinstance(output, Continue) for output in move.sent) or all_did(world, Restore)
+        return not any(isinstance(output, Continue) for output in move.sent) or _all_did(world, Restore, peers)
 
     def undoes(move: Step, world: World) -> bool:
         if move.after.phase is not Phase.RESUMING or move.before.phase is Phase.RESUMING:
             return True
-        return all_did(world, Retire) or any(_seen(world, name).missed_retire for name in names)
+        return _all_did(world, Retire, peers) or any(_seen(world, name).missed_retire for name in names)
 
     def callers_first(move: Step, world: World) -> bool:
-        return all(all_did(world, type(c.event), CALLERS_OF.get(c.target, ())) for c in _calls(move, Retire, Forget))
+        sent = calls(move, (Retire, Forget))
+        return all(_all_did(world, type(call.event), among(CALLERS_OF.get(call.target, ()))) for call in sent)
 
     return [
-        _promise(
+        AlwaysStep(
             "prepares-in-order",
             "A participant is asked to prepare only after those of every earlier stage have answered prepared.",
-            prepares_in_order, controller, Prepare, Own,
+            prepares_in_order, of=controller, on=(Prepare, Own),
         ),
         commits_only_when_prepared(controller, peers),
-        _promise(
+        AlwaysStep(
             "restarts-are-left-out",
             "Later stages are told of the restarts that earlier ones reported, and no commit has one in its scope.",
-            respects_restarts, controller, Commit, Own,
+            respects_restarts, of=controller, on=(Commit, Own),
         ),
         published_is_committed(controller, peers),
-        _promise(
+        AlwaysStep(
             "resumes-in-reverse",
             "A participant is resumed only after the resumes of those that are prepared after it have ended.",
-            resumes_in_reverse, controller, Resume, Own,
+            resumes_in_reverse, of=controller, on=(Resume, Own),
         ),
-        _promise(
+        AlwaysStep(
             "resumes-everyone",
             "Unless it goes quiet, the controller lets a checkpoint or restore go only after calling resume on all.",
-            resumes_everyone, controller, Own,
+            resumes_everyone, of=controller, on=Own,
         ),
-        _promise(
+        AlwaysStep(
             "restore-is-all-or-nothing",
             "A replacement is dispatched only if every participant has restored.",
-            all_or_nothing, controller, Own,
+            all_or_nothing, of=controller, on=Own,
         ),
-        _promise(
+        AlwaysStep(
             "failed-restore-is-undone",
             "After a failed restore, nobody is resumed until all have retired the replacements or a retire has failed.",
-            undoes, controller, Own,
+            undoes, of=controller, on=Own,
         ),
-        _promise(
+        AlwaysStep(
             "callers-retire-first",
             "A participant is sent a retire or a forget only after every participant that calls it has carried it out.",
-            callers_first, controller, Retire, Forget, Own,
+            callers_first, of=controller, on=(Retire, Forget, Own),
         ),
     ]  # fmt: skip
 
@@ -223,10 +211,11 @@ def names_right_attempts(controller: Instance[Controller], saved: Episode) -> Al
                 return episodes == {replacement}
         return True
 
+    def test(move: Step, _: World) -> bool:
+        return all(is_right(output, move) for output in move.sent)
+
     sentence = "A restore of attempt n continues n + 1. If it fails, n + 1 is retired and a later attempt starts over."
-    return _promise(
-        "names-right-attempts", sentence, lambda move, _: all(is_right(o, move) for o in move.sent), controller, Own
-    )
+    return AlwaysStep("names-right-attempts", sentence, test, of=controller, on=Own)
 
 
 def dispatches(kind: type, name: str, sentence: str, controller: Instance[Controller]) -> SometimesStep:

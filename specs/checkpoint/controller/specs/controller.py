@@ -1,7 +1,7 @@
 """The controller, against participants that may answer anything."""
 
 import fsm
-from fsm import Budget, Channel, Instance, System
+from fsm import Budget, Channel, Instance, System, Table
 from specs.checkpoint.controller.faults import FAULTS
 from specs.checkpoint.controller.peers import ERRATIC, Peer, controller_of, kinds
 from specs.checkpoint.controller.properties.promises import goals, names_right_attempts, promises, witness
@@ -24,14 +24,19 @@ from specs.checkpoint.participant.events import (
 SAVED, RESTART = Episode("saved"), Episode("restart")
 
 
+def stand_ins(table: Table[Peer], participants: int) -> list[Instance[Peer]]:
+    """The one that is prepared first reports a restart."""
+    first, *others = kinds(participants)
+    return [Instance(first, table, Peer(restarts=frozenset({RESTART.key}))), *(Instance(n, table) for n in others)]
+
+
 @fsm.spec("checkpoint.controller", faults=FAULTS, survivors=SURVIVORS)
 def spec(participants: int = 2, ids: int = 2, mishaps: int = 1) -> System:
     """A controller checkpoints, restores and retires, while its participants answer anything, late or never.
 
     Each timeout, repeated round, renewal and going quiet is one of the `mishaps`. Refusals are free.
     """
-    first, *others = kinds(participants)
-    peers = [Instance(first, ERRATIC, Peer(restarts=frozenset({RESTART.key}))), *(Instance(n, ERRATIC) for n in others)]
+    peers = stand_ins(ERRATIC, participants)
     controller = controller_of(peers)
     trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
 

@@ -3,30 +3,20 @@
 from attrs import evolve
 
 import fsm
-from fsm import Budget, Channel, Environment, Instance, System, World
+from fsm import Budget, Channel, Environment, System, World
 from specs.checkpoint.controller.faults import OUT_OF_TURN
-from specs.checkpoint.controller.peers import PLAIN, Peer, controller_of, kinds
+from specs.checkpoint.controller.peers import PLAIN, controller_of
 from specs.checkpoint.controller.properties.history import HISTORY, closure, unanswered
 from specs.checkpoint.controller.properties.promises import commits_only_when_prepared, published_is_committed, witness
 from specs.checkpoint.controller.properties.rounds import promises
+from specs.checkpoint.controller.specs.controller import RESTART, SAVED, stand_ins
 from specs.checkpoint.controller.state import GoQuiet, Publish, Recover
 from specs.checkpoint.controller.table import CONTROLLER
-from specs.checkpoint.participant.events import (
-    Commit,
-    Episode,
-    Forget,
-    Prepare,
-    Release,
-    Renew,
-    Restore,
-    Resume,
-    Retire,
-)
+from specs.checkpoint.participant.events import Commit, Forget, Prepare, Release, Renew, Restore, Resume, Retire
 
 # A program that runs the table gets an exception for a request that no row takes. This trainer catches it and goes on.
 FORGIVING = evolve(CONTROLLER, total=False, busy=None)
 
-SAVED, RESTART = Episode("saved"), Episode("restart")
 SCOPE, DIRECTORY = frozenset({SAVED}), "saves"
 REQUESTS = (
     Prepare("A"), Commit("A", DIRECTORY, SCOPE | {RESTART}), Commit("A", DIRECTORY), Publish(SCOPE), Renew("A"),
@@ -42,8 +32,7 @@ def spec(participants: int = 2, timeouts: int = 0) -> System:
 
     No reply comes late, so one id serves again and again. Another is tried while that one is open.
     """
-    first, *others = names = kinds(participants)
-    peers = [Instance(first, PLAIN, Peer(restarts=frozenset({RESTART.key}))), *(Instance(n, PLAIN) for n in others)]
+    peers = stand_ins(PLAIN, participants)
     controller, budget = evolve(controller_of(peers), table=FORGIVING), Budget("timeouts", timeouts)
 
     def may_come(world: World, request: object) -> bool:
@@ -60,7 +49,7 @@ def spec(participants: int = 2, timeouts: int = 0) -> System:
             Environment(controller, GoQuiet(), name="trainer", when=lambda world, _: not world[unanswered]),
         ],
         [
-            *promises(controller, names),
+            *promises(controller, [peer.name for peer in peers]),
             commits_only_when_prepared(controller, peers),
             published_is_committed(controller, peers),
         ],

@@ -5,11 +5,21 @@ from typing import Any
 
 from fsm import Always, AlwaysStep, Crashed, Instance, Monitor, Move, Own, SometimesStep, World
 from specs.checkpoint.controller.peers import Peer, manifest
+from specs.checkpoint.controller.properties.history import Step
 from specs.checkpoint.controller.state import Controller, Phase, Publish, Recover, RestoredFrom
 from specs.checkpoint.controller.table import FREE
 
-Step = Move[Controller]
 Peers = Sequence[Instance[Peer]]
+
+LAST_PUBLISHED: Monitor[str | None] = Monitor(
+    "last published", None, lambda _, move: move.before.checkpoint_id,
+    of="controller", when=lambda move: isinstance(move.event, Publish),
+)  # fmt: skip
+# Whether the restore under way is a recovery, and not of a directory that the trainer chose.
+RECOVERING = Monitor(
+    "recovering", False, lambda _, move: isinstance(move.event, Recover),
+    of="controller", when=lambda move: isinstance(move.event, Recover | Crashed) or move.after.phase in FREE,
+)  # fmt: skip
 
 
 def has_read(controller: Instance[Controller], peer: Instance[Peer]) -> Monitor[str | None]:
@@ -22,22 +32,6 @@ def has_read(controller: Instance[Controller], peer: Instance[Peer]) -> Monitor[
         return move.reply.source if move.instance == peer.name else None
 
     return Monitor(f"{peer.name} read", None, update, of=(controller, peer), when=matters)
-
-
-def last_published(controller: Instance[Controller]) -> Monitor[str | None]:
-    def update(_: str | None, move: Step) -> str | None:
-        return move.before.checkpoint_id
-
-    return Monitor("last published", None, update, of=controller, when=lambda move: isinstance(move.event, Publish))
-
-
-def is_recovering(controller: Instance[Controller]) -> Monitor[bool]:
-    """Whether the restore under way is a recovery, and not of a directory that the trainer chose."""
-
-    def matters(move: Step) -> bool:
-        return isinstance(move.event, Recover | Crashed) or move.after.phase in FREE
-
-    return Monitor("recovering", False, lambda _, move: isinstance(move.event, Recover), of=controller, when=matters)
 
 
 def sources(world: World, peers: Peers) -> set[str | None]:
@@ -55,9 +49,9 @@ def published_is_on_disk(controller: Instance[Controller], peers: Peers) -> Alwa
 
 def recovers_last_published(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
-        if move.before.phase is not Phase.RESTORING or not world["recovering"]:
+        if move.before.phase is not Phase.RESTORING or not world[RECOVERING]:
             return True
-        return move.after.phase is not Phase.RESTORED or sources(world, peers) == {world["last published"]}
+        return move.after.phase is not Phase.RESTORED or sources(world, peers) == {world[LAST_PUBLISHED]}
 
     sentence = "When a recovery succeeds, every participant has read the checkpoint that was published last."
     return AlwaysStep("recovers-last-published", sentence, test, of=controller, on=Own)
@@ -65,6 +59,6 @@ def recovers_last_published(controller: Instance[Controller], peers: Peers) -> A
 
 def can_recover(controller: Instance[Controller], crashes: int) -> SometimesStep:
     def test(move: Step, world: World) -> bool:
-        return move.after.phase is Phase.RESTORED and world["recovering"] and world["crashes"] < crashes
+        return move.after.phase is Phase.RESTORED and world[RECOVERING] and world["crashes"] < crashes
 
     return SometimesStep("can-recover", "A recovery succeeds after a crash.", test, of=controller, on=Own)

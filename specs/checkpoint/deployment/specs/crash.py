@@ -24,18 +24,17 @@ def spec(participants: int = 2, ids: int = 3, crashes: int = 1, mishaps: int = 0
     peers = [Instance(name, DISK) for name in kinds(participants)]
     controller = controller_of(peers)
     trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
-    published = crash.last_published(controller)
     return System(
         [
             controller,
             *peers,
             *(Channel(controller, peer, lose=budget) for peer in peers),
             *(crash.has_read(controller, peer) for peer in peers),
-            published,
-            crash.is_recovering(controller),
+            crash.LAST_PUBLISHED,
+            crash.RECOVERING,
             trainer.used,
             trainer.begins(Prepare, lambda each: Restore(each, SHARED, SCOPE)),
-            trainer.begins(Recover, once=published),
+            trainer.begins(Recover, once=crash.LAST_PUBLISHED),
             trainer.asks(lambda each: Commit(each, f"only-{each}", SCOPE), [PREPARED]),
             trainer.asks(lambda each: Commit(each, SHARED, SCOPE), [PREPARED]),
             trainer.asks(Resume, HOLDING),

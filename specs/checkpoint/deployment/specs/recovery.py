@@ -49,16 +49,13 @@ VIEWS = [
 def is_due(world: World, event: object) -> bool:
     """Whether what the driver waits for has come about."""
     match event, world[driver].phase:
-        case drivers.Boot(), drivers.Phase.DOWN:
+        case drivers.Boot(), drivers.DOWN:
             return world[setup].phase is not Setup.UNDECIDED
-        case drivers.Ready(), drivers.Phase.PREPARING_MODEL:
+        case drivers.Ready(), drivers.PREPARING_MODEL:
             return not models.blocks(world[model])
-        case (drivers.Ready(), drivers.Phase.PREPARING_AGENT) | (drivers.CommitAgent(), drivers.Phase.COMMITTING):
+        case (drivers.Ready(), drivers.PREPARING_AGENT) | (drivers.CommitAgent(), drivers.COMMITTING):
             return not blocks(world[session])
-        case (drivers.Ready(), drivers.Phase.PREPARING_RESOURCES) | (
-            drivers.CommitResources(),
-            drivers.Phase.COMMITTING,
-        ):
+        case (drivers.Ready(), drivers.PREPARING_RESOURCES) | (drivers.CommitResources(), drivers.COMMITTING):
             return not servers.blocks(world[resources])
     return False
 
