@@ -4,7 +4,8 @@ import pytest
 
 from tests.docs.manual import DOCS, follow, shell
 
-README = DOCS.parent / "README.md"
+ROOT = DOCS.parent
+README = ROOT / "README.md"
 PYTHON = re.compile(r"^```python\n(.*?)^```$", re.M | re.S)
 
 
@@ -33,6 +34,17 @@ def test_the_readmes_falsifying_example_fails_as_shown(tmp_path):
 
 def test_no_page_passes_400_lines():
     assert [page.name for page in DOCS.rglob("*.md") if len(page.read_text("utf-8").splitlines()) > 400] == []
+
+
+def test_no_race_or_hole_is_named_by_a_label():
+    """A label is R or H with a number. A race goes by the name of its fault, and a hole by that of its gap."""
+    sources = [path for package in ("fsm", "specs", "checkers") for path in (ROOT / package).rglob("*.py")]
+    texts = {path: path.read_text("utf-8") for path in [README, *DOCS.rglob("*.md"), *sources]}
+    for path in (ROOT / "tests").rglob("test_*.py"):
+        names = re.findall(r"def (test_\w+)", path.read_text("utf-8"))
+        texts[path] = " ".join([path.stem, *names]).replace("_", " ").upper()
+    labels = {path.relative_to(ROOT).as_posix(): re.findall(r"\b[RH]\d\d?\b", text) for path, text in texts.items()}
+    assert {path: found for path, found in labels.items() if found} == {}
 
 
 def test_every_anchor_is_a_heading():
