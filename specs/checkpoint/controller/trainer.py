@@ -1,21 +1,14 @@
 """The trainer: the environment that tells a controller what to do next."""
 
 from collections.abc import Callable, Iterable
-from string import ascii_uppercase
 from typing import Any
 
 from attrs import frozen
 
-from fsm import Budget, Environment, FencepostError, Id, Instance, Monitor, Move, World
+from fsm import Budget, Environment, Id, Instance, Monitor, Move, World
 from specs.checkpoint.controller.state import Controller, Phase
 from specs.checkpoint.controller.table import FREE
 from specs.checkpoint.participant.events import Request, Resume
-
-
-def checkpoint_ids(ids: int) -> list[Id]:
-    if not 1 <= ids <= len(ascii_uppercase):
-        raise FencepostError(f"size 'ids' must be from 1 to {len(ascii_uppercase)}, but is {ids}")
-    return [Id(letter) for letter in ascii_uppercase[:ids]]
 
 
 def takes_new_id(move: Move[Controller]) -> bool:

@@ -7,8 +7,9 @@ import pytest
 from attrs import evolve
 
 import checkers
-from fsm import FencepostError
+from fsm import AlwaysStep, FencepostError
 from specs.checkpoint.deployment.specs import recovery
+from specs.checkpoint.participant.properties.claims import Claims
 from specs.checkpoint.session import events as ev
 from specs.checkpoint.session.specs import episode, model, resources, session
 from specs.checkpoint.session.state import Phase, Session, blocks, record, remains
@@ -139,3 +140,17 @@ def test_unknown_resources_mode_is_refused():
 def test_other_sizes_hold(spec):
     result = checkers.check(spec)
     assert result.holds, result
+
+
+def test_a_function_gives_a_claim_its_name_and_its_sentence():
+    claims = Claims("session")
+
+    @claims.always_step(on=ev.Run)
+    def never_refuses(move, _):
+        """No /run
+        is refused.
+        """
+        return move.reply is None
+
+    expected = AlwaysStep("never-refuses", "No /run is refused.", never_refuses.test, of="session", on=ev.Run)
+    assert claims.properties == [never_refuses] == [expected]

@@ -19,6 +19,7 @@ from specs.checkpoint.controller.state import (
 )  # fmt: skip
 from specs.checkpoint.controller.table import FREE
 from specs.checkpoint.participant.events import Commit, Episode, Forget, Prepare, Restore, Resume, Retire
+from specs.checkpoint.participant.properties.claims import Claims
 
 Peers = Sequence[Instance[Any]]
 
@@ -118,81 +119,59 @@ def can_publish(controller: Instance[Controller], peers: Peers) -> SometimesStep
 
 def promises(controller: Instance[Controller], peers: Peers) -> list[Property]:
     """These need a `witness` of each participant, and each participant to be named for its kind."""
-    names = [peer.name for peer in peers]
+    claims, names = Claims(controller), [peer.name for peer in peers]
 
     def among(kinds: Sequence[str]) -> Peers:
         return [peer for peer in peers if peer.name in kinds]
 
+    @claims.always_step(on=(Prepare, Own))
     def prepares_in_order(move: Step, world: World) -> bool:
+        """A participant is asked to prepare only after those of every earlier stage have answered prepared."""
         return all(_all_did(world, Prepare, among(PREPARED_AFTER.get(c.target, ()))) for c in calls(move, Prepare))
 
-    def respects_restarts(move: Step, world: World) -> bool:
+    @claims.always_step(on=(Commit, Own))
+    def restarts_are_left_out(move: Step, world: World) -> bool:
+        """Later stages are told of the restarts that earlier ones reported, and no commit has one in its scope."""
+
         def reported(by: Sequence[str]) -> set[str]:
             return {key for peer in among(by) for key in _seen(world, peer.name).restarts}
 
         told = all(reported(PREPARED_AFTER.get(c.target, ())) <= c.event.restarts for c in calls(move, Prepare))
         return told and not any(e.key in reported(names) for c in calls(move, Commit) for e in c.event.scope or ())
 
+    @claims.always_step(on=(Resume, Own))
     def resumes_in_reverse(move: Step, world: World) -> bool:
+        """A participant is resumed only after the resumes of those that are prepared after it have ended."""
         after = [n for call in calls(move, Resume) for n in names if call.target in PREPARED_AFTER.get(n, ())]
         return all(_seen(world, name).resumed for name in after)
 
+    @claims.always_step(on=Own)
     def resumes_everyone(move: Step, world: World) -> bool:
+        """Unless it goes quiet, the controller lets a checkpoint or restore go only after calling resume on all."""
         if move.after.phase not in FREE or move.before.phase is Phase.TIDYING:
             return True
         return all(_seen(world, name).resumed for name in names)
 
-    def all_or_nothing(move: Step, world: World) -> bool:
+    @claims.always_step(on=Own)
+    def restore_is_all_or_nothing(move: Step, world: World) -> bool:
+        """A replacement is dispatched only if every participant has restored."""
         return not any(isinstance(output, Continue) for output in move.sent) or _all_did(world, Restore, peers)
 
-    def undoes(move: Step, world: World) -> bool:
+    @claims.always_step(on=Own)
+    def failed_restore_is_undone(move: Step, world: World) -> bool:
+        """After a failed restore, nobody is resumed until all have retired the replacements or a retire has failed."""
         if move.after.phase is not Phase.RESUMING or move.before.phase is Phase.RESUMING:
             return True
         return _all_did(world, Retire, peers) or any(_seen(world, name).missed_retire for name in names)
 
-    def callers_first(move: Step, world: World) -> bool:
+    @claims.always_step(on=(Retire, Forget, Own))
+    def callers_retire_first(move: Step, world: World) -> bool:
+        """A participant is sent a retire or a forget only after every participant that calls it has carried it out."""
         sent = calls(move, (Retire, Forget))
         return all(_all_did(world, type(call.event), among(CALLERS_OF.get(call.target, ()))) for call in sent)
 
-    return [
-        AlwaysStep(
-            "prepares-in-order",
-            "A participant is asked to prepare only after those of every earlier stage have answered prepared.",
-            prepares_in_order, of=controller, on=(Prepare, Own),
-        ),
-        commits_only_when_prepared(controller, peers),
-        AlwaysStep(
-            "restarts-are-left-out",
-            "Later stages are told of the restarts that earlier ones reported, and no commit has one in its scope.",
-            respects_restarts, of=controller, on=(Commit, Own),
-        ),
-        published_is_committed(controller, peers),
-        AlwaysStep(
-            "resumes-in-reverse",
-            "A participant is resumed only after the resumes of those that are prepared after it have ended.",
-            resumes_in_reverse, of=controller, on=(Resume, Own),
-        ),
-        AlwaysStep(
-            "resumes-everyone",
-            "Unless it goes quiet, the controller lets a checkpoint or restore go only after calling resume on all.",
-            resumes_everyone, of=controller, on=Own,
-        ),
-        AlwaysStep(
-            "restore-is-all-or-nothing",
-            "A replacement is dispatched only if every participant has restored.",
-            all_or_nothing, of=controller, on=Own,
-        ),
-        AlwaysStep(
-            "failed-restore-is-undone",
-            "After a failed restore, nobody is resumed until all have retired the replacements or a retire has failed.",
-            undoes, of=controller, on=Own,
-        ),
-        AlwaysStep(
-            "callers-retire-first",
-            "A participant is sent a retire or a forget only after every participant that calls it has carried it out.",
-            callers_first, of=controller, on=(Retire, Forget, Own),
-        ),
-    ]  # fmt: skip
+    shared = commits_only_when_prepared(controller, peers), published_is_committed(controller, peers)
+    return [*claims.properties, *shared]
 
 
 def names_right_attempts(controller: Instance[Controller], saved: Episode) -> AlwaysStep:
@@ -218,21 +197,27 @@ def names_right_attempts(controller: Instance[Controller], saved: Episode) -> Al
     return AlwaysStep("names-right-attempts", sentence, test, of=controller, on=Own)
 
 
-def dispatches(kind: type, name: str, sentence: str, controller: Instance[Controller]) -> SometimesStep:
-    return SometimesStep(name, sentence, lambda move, _: kind in map(type, move.sent), of=controller, on=Own)
-
-
 def goals(controller: Instance[Controller], peers: Peers) -> list[Property]:
-    def is_from_before(move: Step, _: World) -> bool:
+    claims = Claims(controller)
+
+    @claims.sometimes_step(on=Own)
+    def can_continue(move: Step, _: World) -> bool:
+        """Replacements are dispatched after a restore."""
+        return Continue in map(type, move.sent)
+
+    @claims.sometimes_step(on=Own)
+    def can_start_over(move: Step, _: World) -> bool:
+        """Episodes start over after a failed restore."""
+        return StartOver in map(type, move.sent)
+
+    @claims.sometimes_step(on=Reply)
+    def reply_comes_late(move: Step, _: World) -> bool:
+        """A reply arrives under a later id."""
         return move.before.checkpoint_id not in (None, move.event.call.checkpoint_id)
 
-    def succeeds(move: Step, _: World) -> bool:
+    @claims.sometimes_step(on=Prepare)
+    def successor_takes_over(move: Step, _: World) -> bool:
+        """A successor begins a checkpoint."""
         return move.before.phase is Phase.QUIET
 
-    return [
-        can_publish(controller, peers),
-        dispatches(Continue, "can-continue", "Replacements are dispatched after a restore.", controller),
-        dispatches(StartOver, "can-start-over", "Episodes start over after a failed restore.", controller),
-        SometimesStep("reply-comes-late", "A reply arrives under a later id.", is_from_before, of=controller, on=Reply),
-        SometimesStep("successor-takes-over", "A successor begins a checkpoint.", succeeds, of=controller, on=Prepare),
-    ]
+    return [can_publish(controller, peers), *claims.properties]

@@ -8,7 +8,7 @@ from specs.checkpoint.controller.properties.promises import goals, names_right_a
 from specs.checkpoint.controller.state import GoQuiet, Publish
 from specs.checkpoint.controller.survivors import SURVIVORS
 from specs.checkpoint.controller.table import COMMITTED, HOLDING, OPEN, PREPARED, QUIET, UNCOMMITTED, UNPREPARED
-from specs.checkpoint.controller.trainer import Trainer, checkpoint_ids
+from specs.checkpoint.controller.trainer import Trainer
 from specs.checkpoint.participant.events import (
     Commit,
     Episode,
@@ -20,6 +20,7 @@ from specs.checkpoint.participant.events import (
     Resume,
     Retire,
 )  # fmt: skip
+from specs.checkpoint.participant.surroundings import checkpoint_ids
 
 SAVED, RESTART = Episode("saved"), Episode("restart")
 

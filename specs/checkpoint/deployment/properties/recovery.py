@@ -4,8 +4,9 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from fsm import Always, AlwaysStep, Crashed, LeadsTo, Monitor, Move, SometimesStep, Strong, Weak, World
+from fsm import Crashed, LeadsTo, Monitor, Move, Strong, Weak, World
 from specs.checkpoint.deployment.driver import COMMITTING, PREPARING, Cut, Rollout, Setup
+from specs.checkpoint.participant.properties.claims import Claims
 from specs.checkpoint.session import events as ev
 from specs.checkpoint.session.environment import PROGRESS as SESSION_STEPS
 from specs.checkpoint.session.environment import TASK
@@ -45,17 +46,24 @@ def follow_reply(seen: Generated, move: Move[Any]) -> Generated:
 
 
 GENERATED = Monitor("generated", Generated(), follow_reply, of=("session", "driver"), when=bears_on_reply)
+OF_RECOVERY = Claims("session")
 
 
 def never_generates_again(move: Move[Session], world: World) -> bool:
     return not any(isinstance(command, ev.CallModel) for command in move.sent) or not world[GENERATED].now
 
 
-def does_not_redo(move: Move[Session], world: World) -> bool:
+@OF_RECOVERY.always_step()
+def no_redo(move: Move[Session], world: World) -> bool:
+    """A reply that the agent took in, in this process or before the published cut, is not generated again, provided
+    that no step has failed since, the episode is no restart, and its /run has not ended.
+    """
     return never_generates_again(move, world) or move.before.phase in GONE
 
 
-def is_not_refused(move: Move[Session], _: World) -> bool:
+@OF_RECOVERY.always_step(on=(ev.Failed, ev.Run, ev.Install))
+def no_loss(move: Move[Session], _: World) -> bool:
+    """No server refuses a rollout, before or after a restore: it fails only if the network or the model fails it."""
     if isinstance(move.event, ev.Failed):
         return not isinstance(move.event.error, ev.Refused)
     if isinstance(move.event, ev.Run) and (move.event.body != TASK or move.reply == ev.ALREADY_RUNNING):
@@ -63,13 +71,19 @@ def is_not_refused(move: Move[Session], _: World) -> bool:
     return move.reply is None
 
 
-def is_exported(move: Move[Session], _: World) -> bool:
+@OF_RECOVERY.always_step(on=ev.Export)
+def no_loss_at_export(move: Move[Session], _: World) -> bool:
+    """Every session but a restart is exported under its own attempt, claimed or not."""
     if move.reply is not None:
         return bool(move.reply.attempt == move.before.attempt)
     return move.before.phase not in LIVE or move.before.restart
 
 
-def cuts_fit(world: World) -> bool:
+@OF_RECOVERY.always
+def one_cut(world: World) -> bool:
+    """A saved episode is no restart, and the resources server saves the session that its boundary needs, provided that
+    the agent is prepared first.
+    """
     driver = world["driver"]
     if driver.phase is not COMMITTING or not isinstance(saved := driver.agent_cut, Record):
         return True
@@ -78,6 +92,18 @@ def cuts_fit(world: World) -> bool:
     if saved.episode is None or saved.episode.next not in (Stage.MODEL, Stage.VERIFY):
         return True
     return driver.resources_cut in (Cut.PENDING, saved.attempt) or world["setup"].phase is Setup.SKIP_VERIFY
+
+
+@OF_RECOVERY.sometimes_step(on=ev.Invoke)
+def saved_reply_reused(move: Move[Session], _: World) -> bool:
+    """A replacement is given the reply that was saved for its predecessor."""
+    return move.row == "reuse reply" and move.event.caller.name == "/run" and move.before.caller is None
+
+
+@OF_RECOVERY.sometimes_step(on=ev.Export)
+def unclaimed_saved_again(move: Move[Session], _: World) -> bool:
+    """Restored state is saved again before its replacement has come."""
+    return move.before.unclaimed and move.reply is not None
 
 
 # Checkpoints may come without end, so whatever a closed admission holds up needs strong fairness.
@@ -98,33 +124,6 @@ FAIR = (
     Weak("line"),
 )
 
-NO_LOSS = AlwaysStep(
-    "no-loss",
-    "No server refuses a rollout, before or after a restore: it fails only if the network or the model fails it.",
-    is_not_refused,
-    of="session",
-    on=(ev.Failed, ev.Run, ev.Install),
-)
-NO_LOSS_AT_EXPORT = AlwaysStep(
-    "no-loss-at-export",
-    "Every session but a restart is exported under its own attempt, claimed or not.",
-    is_exported,
-    of="session",
-    on=ev.Export,
-)
-NO_REDO = AlwaysStep(
-    "no-redo",
-    "A reply that the agent took in, in this process or before the published cut, is not generated again, "
-    "provided that no step has failed since, the episode is no restart, and its /run has not ended.",
-    does_not_redo,
-    of="session",
-)
-ONE_CUT = Always(
-    "one-cut",
-    "A saved episode is no restart, and the resources server saves the session that its boundary needs, "
-    "provided that the agent is prepared first.",
-    cuts_fit,
-)
 PROGRESS = LeadsTo(
     "progress",
     "A prepare ends without needing an abort, provided that every admitted request is served.",
@@ -138,18 +137,4 @@ ROLLOUT_FINISHES = LeadsTo(
     lambda world: world["driver"].rollout is not Rollout.ENDED,
     lambda world: world["driver"].rollout is Rollout.ENDED,
     fair=FAIR,
-)
-REPLY_REUSED = SometimesStep(
-    "saved-reply-reused",
-    "A replacement is given the reply that was saved for its predecessor.",
-    lambda move, _: move.row == "reuse reply" and move.event.caller.name == "/run" and move.before.caller is None,
-    of="session",
-    on=ev.Invoke,
-)
-UNCLAIMED_SAVED = SometimesStep(
-    "unclaimed-saved-again",
-    "Restored state is saved again before its replacement has come.",
-    lambda move, _: move.before.unclaimed and move.reply is not None,
-    of="session",
-    on=ev.Export,
 )

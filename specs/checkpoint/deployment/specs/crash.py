@@ -5,11 +5,12 @@ from fsm import Budget, Channel, Crash, Instance, System
 from specs.checkpoint.controller.peers import DISK, controller_of, kinds
 from specs.checkpoint.controller.state import Publish, Recover
 from specs.checkpoint.controller.table import COMMITTED, HOLDING, PREPARED
-from specs.checkpoint.controller.trainer import Trainer, checkpoint_ids
+from specs.checkpoint.controller.trainer import Trainer
 from specs.checkpoint.deployment.faults import FAULTS
 from specs.checkpoint.deployment.gaps import unchecked_source
 from specs.checkpoint.deployment.properties import crash
 from specs.checkpoint.participant.events import Commit, Episode, Prepare, Restore, Resume
+from specs.checkpoint.participant.surroundings import checkpoint_ids
 
 SCOPE = frozenset({Episode("r")})
 SHARED = "shared"

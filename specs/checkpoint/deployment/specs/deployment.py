@@ -7,7 +7,7 @@ from specs.checkpoint.controller.peers import controller_of, kinds
 from specs.checkpoint.controller.properties.promises import can_publish, published_is_committed, witness
 from specs.checkpoint.controller.state import GoQuiet, Publish
 from specs.checkpoint.controller.table import COMMITTED, OPEN, PREPARED, PUBLISHED, UNCOMMITTED, UNPREPARED
-from specs.checkpoint.controller.trainer import Trainer, checkpoint_ids
+from specs.checkpoint.controller.trainer import Trainer
 from specs.checkpoint.participant.events import Commit, LeaseExpired, Prepare, Resume
 from specs.checkpoint.participant.faults import EXPIRY_STAYS_CLOSED, PREPARE_REPORTS_OPEN_PHASE
 from specs.checkpoint.participant.properties.promises import (
@@ -15,10 +15,11 @@ from specs.checkpoint.participant.properties.promises import (
     prepare_reports_own_phase,
     prepare_wakes_under_another,
 )  # fmt: skip
+from specs.checkpoint.participant.surroundings import checkpoint_ids
 from specs.checkpoint.participant.table import CANCELLATIONS, FAILURES, without
 from specs.checkpoint.session.environment import data_plane
 from specs.checkpoint.session.faults import LATE_REPLY_RUNS_ON, WAKE_IGNORES_ADMISSION
-from specs.checkpoint.session.properties.promises import LATE_REPLY_PARKED, LATE_REPLY_WAITS, STAYS_PARKED
+from specs.checkpoint.session.properties.promises import late_reply_parked, late_reply_waits, stays_parked
 from specs.checkpoint.session.state import blocks
 from specs.checkpoint.session.table import SESSION
 
@@ -69,11 +70,11 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1, failures: int = 
             prepare_reports_own_phase(*members),
             phase_matches_admission(*members),
             published_is_committed(controller, members),
-            STAYS_PARKED,
-            LATE_REPLY_WAITS,
+            stays_parked,
+            late_reply_waits,
             can_publish(controller, members),
             prepare_wakes_under_another(*members),
-            LATE_REPLY_PARKED,
+            late_reply_parked,
         ],
         shares_tables=True,
     )

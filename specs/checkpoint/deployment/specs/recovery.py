@@ -14,7 +14,7 @@ from specs.checkpoint.session import resources as servers
 from specs.checkpoint.session.environment import REPLY, Caller
 from specs.checkpoint.session.faults import OF_RECOVERY
 from specs.checkpoint.session.gaps import HIDDEN_OWNER, LATE_DUPLICATE, OTHER_TASK
-from specs.checkpoint.session.properties.promises import FROZEN, SINGLE_OWNER
+from specs.checkpoint.session.properties.promises import frozen, single_owner
 from specs.checkpoint.session.resources import Mode
 from specs.checkpoint.session.state import blocks
 from specs.checkpoint.session.table import RESTORED, SESSION
@@ -102,18 +102,7 @@ def spec(crashes: int = 1, mishaps: int = 1) -> System:
             Environment(session, strays, name="stray", when=may_stray, budget=mishap, waiting=max(mishaps, 1)),
             Crash(machines, budget=Budget("crashes", crashes), when=may_crash, flush=True),
         ],
-        [
-            FROZEN,
-            SINGLE_OWNER,
-            promises.NO_LOSS,
-            promises.NO_LOSS_AT_EXPORT,
-            promises.NO_REDO,
-            promises.ONE_CUT,
-            promises.PROGRESS,
-            promises.ROLLOUT_FINISHES,
-            promises.REPLY_REUSED,
-            promises.UNCLAIMED_SAVED,
-        ],
+        [frozen, single_owner, *promises.OF_RECOVERY.properties, promises.PROGRESS, promises.ROLLOUT_FINISHES],
         gaps=[LATE_DUPLICATE, OTHER_TASK, HIDDEN_OWNER],
         finished=lambda world: world[driver].rollout is Rollout.ENDED,
         shares_tables=True,

@@ -1,7 +1,8 @@
 """What a session promises its callers and its control plane, judged by what has gone in and come out."""
 
-from fsm import Always, AlwaysStep, Move, World
+from fsm import Move, World
 from specs.checkpoint.deployment.driver import Setup
+from specs.checkpoint.participant.properties.claims import Claims
 from specs.checkpoint.session import events as ev
 from specs.checkpoint.session.admission import OPEN
 from specs.checkpoint.session.environment import TASK
@@ -20,6 +21,8 @@ from specs.checkpoint.session.state import Boundary, Session, Stage, blocks, rem
 CALLS = (ev.Invoke, ev.Rejoin)
 REQUESTS = (ev.Run, *CALLS, ev.CheckUnused, ev.Install)
 
+OF_EPISODE = Claims("session")
+
 
 def objections(request: object, world: World) -> set[ev.Refused]:
     """The errors whose cause is true."""
@@ -37,15 +40,21 @@ def objections(request: object, world: World) -> set[ev.Refused]:
     return {error for error, is_true in causes.items() if is_true}
 
 
-def refuses_honestly(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step(on=REQUESTS)
+def session_refusal_is_honest(move: Move[Session], world: World) -> bool:
+    """A /run, a call or a restore is refused only with an error whose cause is true."""
     return move.reply is None or move.reply in objections(move.event, world)
 
 
-def refuses_misplaced(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step(on=REQUESTS)
+def session_refuses_misplaced(move: Move[Session], world: World) -> bool:
+    """A /run, a call or a restore that has something against it is refused at once, and starts nothing."""
     return not objections(move.event, world) or (move.reply is not None and not move.sent)
 
 
-def waits_its_turn(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step(on=CALLS)
+def duplicate_waits_its_turn(move: Move[Session], world: World) -> bool:
+    """A call that is not refused waits until an earlier call of its episode has ended, and no longer."""
     if world[HISTORY].episode.turn not in (None, PREDECESSOR):
         return move.reply is not None or bool(move.waits)
     return not move.waits or has(world[UNDER_WAY], ev.WakeActivation)
@@ -60,7 +69,9 @@ def stage_reached(episode: Episode, world: World) -> Stage:
     return Stage.MODEL if episode.seed or world["setup"].phase is Setup.SKIP_VERIFY else Stage.SEED
 
 
-def steps_in_order(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step()
+def steps_run_in_order(move: Move[Session], world: World) -> bool:
+    """A /run starts only the first step that has not succeeded, one at a time, with what the earlier ones gave."""
     if not (steps := sent(move, STEPS)):
         return True
     episode = world[HISTORY].episode
@@ -81,7 +92,11 @@ def must_tidy(episode: Episode) -> bool:
     return episode.seed is not None and episode.seed.replay_verify and not episode.tidied
 
 
-def ends_truthfully(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step()
+def run_ends_truthfully(move: Move[Session], world: World) -> bool:
+    """A /run ends with its result and no resources session left open, with the error that it met, or as stale once a
+    retire has stopped it.
+    """
     if not (ends := sent(move, ev.Finish)):
         return True
     episode = after_event(world[HISTORY].episode, move)
@@ -91,7 +106,10 @@ def ends_truthfully(move: Move[Session], world: World) -> bool:
     return is_over and ends == [ev.Finish(episode.result, episode.error)]
 
 
-def answers_truthfully(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step()
+def answer_is_the_models(move: Move[Session], world: World) -> bool:
+    """A call is answered with what the model gave for it or for its episode, or with an error as its session ends."""
+
     def is_true(answer: ev.Answer) -> bool:
         match move.event:
             case ev.Invoke(caller=caller) | ev.Rejoin(caller=caller):
@@ -108,7 +126,10 @@ def answers_truthfully(move: Move[Session], world: World) -> bool:
     return all(map(is_true, sent(move, ev.Answer)))
 
 
-def generates_once(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step()
+def model_is_asked_once(move: Move[Session], world: World) -> bool:
+    """The model gets a call as it was made, and not while the episode has a reply, even a late one."""
+
     def is_needed(call: ev.CallModel) -> bool:
         episode = world[HISTORY].episode
         is_first = episode.reply is None and episode.late is None and call not in world[UNDER_WAY]
@@ -117,7 +138,9 @@ def generates_once(move: Move[Session], world: World) -> bool:
     return all(map(is_needed, sent(move, ev.CallModel)))
 
 
+@OF_EPISODE.always
 def nobody_is_forgotten(world: World) -> bool:
+    """Work is under way for each /run and each call that awaits an answer, unless a closed admission parks it."""
     commands = world[UNDER_WAY]
     if has(commands, ev.WAKES):
         return True
@@ -129,7 +152,11 @@ def nobody_is_forgotten(world: World) -> bool:
     return seen.unanswered <= served | parked and (not must_move or has(commands, (*STEPS, ev.Stop)))
 
 
-def saves_progress(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step(on=ev.Export)
+def record_keeps_progress(move: Move[Session], world: World) -> bool:
+    """An episode that can be saved is saved before its first unfinished step, with what the earlier ones gave; after a
+    failure, with no boundary.
+    """
     episode, saved = world[HISTORY].episode, move.reply
     if episode.attempt is None or episode.restart or episode.retiring:
         return saved is None
@@ -144,7 +171,9 @@ def saves_progress(move: Move[Session], world: World) -> bool:
     return bool(saved.episode == Boundary(stage, seed.cookies, seed.replay_verify, episode.response, episode.result))
 
 
-def saves_turn(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step(on=ev.Export)
+def record_keeps_turn(move: Move[Session], world: World) -> bool:
+    """A record says whether a call is open and whether one has had its reply, and holds that reply until /run does."""
     if (saved := move.reply) is None:
         return True
     episode = world[HISTORY].episode
@@ -153,7 +182,9 @@ def saves_turn(move: Move[Session], world: World) -> bool:
     return (saved.in_turn, saved.completed, saved.retained) == facts
 
 
+@OF_EPISODE.always
 def blocks_for_a_reason(world: World) -> bool:
+    """A session blocks a prepare exactly while it is being stopped, or is no restart and in a step that runs once."""
     commands = world[UNDER_WAY]
     if has(commands, ev.WAKES):
         return True
@@ -161,7 +192,9 @@ def blocks_for_a_reason(world: World) -> bool:
     return blocks(world["session"]) == (has(commands, ev.Stop) or (once and not world[HISTORY].episode.restart))
 
 
-def reports_truthfully(world: World) -> bool:
+@OF_EPISODE.always
+def session_report_is_true(world: World) -> bool:
+    """The control plane is told truly which attempts are restarts, which remain, and whether state is unclaimed."""
     if has(world[UNDER_WAY], ev.WAKES):
         return True
     seen, session = world[HISTORY], world["session"]
@@ -174,7 +207,9 @@ def reports_truthfully(world: World) -> bool:
     )
 
 
-def retires_what_it_names(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step(on=ev.Retire)
+def retire_stops_what_it_names(move: Move[Session], world: World) -> bool:
+    """A retire cancels the session and the direct calls of the attempts that it names, and spares a later session."""
     seen, upto = world[HISTORY], move.event.attempt
     if seen.episode.attempt is not None and seen.episode.attempt <= upto and not seen.episode.retiring:
         return ev.Stop(upto) in move.sent
@@ -182,102 +217,10 @@ def retires_what_it_names(move: Move[Session], world: World) -> bool:
     return not sent(move, ev.Stop) and (not has_direct or ev.CancelDirect(upto) in move.sent)
 
 
-def drops_only_leftovers(move: Move[Session], world: World) -> bool:
+@OF_EPISODE.always_step(on=ev.CleanUp)
+def cleanup_names_leftovers(move: Move[Session], world: World) -> bool:
+    """A commit retires an episode exactly if it is out of scope, was restored, and has had no request accepted."""
     episode = world[HISTORY].episode
     if move.event.in_scope or not episode.unclaimed:
         return move.reply is None
     return isinstance(move.reply, ev.Retire) and move.reply.attempt == episode.attempt
-
-
-OF_EPISODE: list[Always | AlwaysStep] = [
-    AlwaysStep(
-        "session-refusal-is-honest",
-        "A /run, a call or a restore is refused only with an error whose cause is true.",
-        refuses_honestly,
-        of="session",
-        on=REQUESTS,
-    ),
-    AlwaysStep(
-        "session-refuses-misplaced",
-        "A /run, a call or a restore that has something against it is refused at once, and starts nothing.",
-        refuses_misplaced,
-        of="session",
-        on=REQUESTS,
-    ),
-    AlwaysStep(
-        "duplicate-waits-its-turn",
-        "A call that is not refused waits until an earlier call of its episode has ended, and no longer.",
-        waits_its_turn,
-        of="session",
-        on=CALLS,
-    ),
-    AlwaysStep(
-        "steps-run-in-order",
-        "A /run starts only the first step that has not succeeded, one at a time, with what the earlier ones gave.",
-        steps_in_order,
-        of="session",
-    ),
-    AlwaysStep(
-        "run-ends-truthfully",
-        "A /run ends with its result and no resources session left open, with the error that it met, "
-        "or as stale once a retire has stopped it.",
-        ends_truthfully,
-        of="session",
-    ),
-    AlwaysStep(
-        "answer-is-the-models",
-        "A call is answered with what the model gave for it or for its episode, or with an error as its session ends.",
-        answers_truthfully,
-        of="session",
-    ),
-    AlwaysStep(
-        "model-is-asked-once",
-        "The model gets a call as it was made, and not while the episode has a reply, even a late one.",
-        generates_once,
-        of="session",
-    ),
-    Always(
-        "nobody-is-forgotten",
-        "Work is under way for each /run and each call that awaits an answer, unless a closed admission parks it.",
-        nobody_is_forgotten,
-    ),
-    AlwaysStep(
-        "record-keeps-progress",
-        "An episode that can be saved is saved before its first unfinished step, with what the earlier ones gave; "
-        "after a failure, with no boundary.",
-        saves_progress,
-        of="session",
-        on=ev.Export,
-    ),
-    AlwaysStep(
-        "record-keeps-turn",
-        "A record says whether a call is open and whether one has had its reply, and holds that reply until /run does.",
-        saves_turn,
-        of="session",
-        on=ev.Export,
-    ),
-    Always(
-        "blocks-for-a-reason",
-        "A session blocks a prepare exactly while it is being stopped, or is no restart and in a step that runs once.",
-        blocks_for_a_reason,
-    ),
-    Always(
-        "session-report-is-true",
-        "The control plane is told truly which attempts are restarts, which remain, and whether state is unclaimed.",
-        reports_truthfully,
-    ),
-    AlwaysStep(
-        "retire-stops-what-it-names",
-        "A retire cancels the session and the direct calls of the attempts that it names, and spares a later session.",
-        retires_what_it_names,
-        of="session",
-        on=ev.Retire,
-    ),
-    AlwaysStep(
-        "cleanup-names-leftovers",
-        "A commit retires an episode exactly if it is out of scope, was restored, and has had no request accepted.",
-        drops_only_leftovers,
-        of="session",
-        on=ev.CleanUp,
-    ),
-]

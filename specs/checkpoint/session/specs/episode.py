@@ -101,6 +101,6 @@ def spec() -> System:
             Environment(session, control, name="control plane", when=may_come),
             Environment(session, ends, name="shell", when=may_end),
         ],
-        OF_EPISODE,
+        OF_EPISODE.properties,
         shares_tables=True,
     )

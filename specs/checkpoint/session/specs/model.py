@@ -27,6 +27,6 @@ def spec() -> System:
             Environment(model, [*worker, rows.Reopened()], name="shell"),
             Environment(model, checkpoint, name="control plane", when=lambda world, _: world[model].closed),
         ],
-        OF_MODEL,
+        OF_MODEL.properties,
         shares_tables=True,
     )

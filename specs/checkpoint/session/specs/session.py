@@ -87,15 +87,7 @@ def spec(strays: int = 1, failures: int = 1, skip_verification: bool = False) ->
             Environment(session, [ev.Export(), ev.Retire(0), *map(ev.Install, saved)], name="control plane", when=due),
             Environment(admission, ListUnclaimed(), name="commit", when=due),
         ],
-        [
-            promises.STAYS_PARKED,
-            promises.LATE_REPLY_WAITS,
-            promises.FROZEN,
-            promises.SINGLE_OWNER,
-            promises.MARKED_STARTS_NOTHING,
-            promises.RETIRE_COMPLETE,
-            promises.LATE_REPLY_PARKED,
-        ],
+        promises.OF_SESSION.properties,
         gaps=[EARLY_REPLACEMENT, FAILING_MODEL_CALL],
         shares_tables=True,
     )
