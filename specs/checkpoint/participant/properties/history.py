@@ -10,11 +10,15 @@ from specs.checkpoint.participant.commands import StartExport, StartWrite, StopC
 from specs.checkpoint.participant.events import Episode, LeaseExpired
 from specs.checkpoint.participant.replies import Phase, ResumeReply
 from specs.checkpoint.participant.state import Participant
+from specs.checkpoint.participant.table import PARTICIPANT
 
 Member: TypeAlias = Instance[Participant]
 Step: TypeAlias = Move[Participant]
 Ids: TypeAlias = Monitor[frozenset[str]]
 Test: TypeAlias = Callable[[Step], bool]
+
+# A world is read by name, so this stands for the participant of any spec, whatever its rows and sizes.
+SUBJECT: Member = Instance("participant", PARTICIPANT)
 
 
 def sends(move: Step, kind: type) -> bool:
@@ -48,8 +52,7 @@ def ids_that(name: str, participant: Member, test: Test) -> Ids:
     return Monitor(name, frozenset[str](), lambda ids, move: ids | {id_of(move)}, of=participant, when=test)
 
 
-def ended_ids(participant: Member) -> Ids:
-    return ids_that("ended", participant, ends)
+ENDED_IDS = ids_that("ended", SUBJECT, ends)
 
 
 def ended_in_this_process(participant: Member) -> Monitor[tuple[str, ...]]:
@@ -83,15 +86,15 @@ class Saved:
     directory: str | None = None
 
 
-def saved(participant: Member) -> Monitor[Saved]:
-    def update(now: Saved, move: Step) -> Saved:
-        for command in move.sent:
-            if isinstance(command, StopCommit):
-                now = Saved()
-            elif isinstance(command, StartExport):
-                now = Saved(command.scope)
-            elif isinstance(command, StartWrite):
-                now = Saved(now.scope, command.checkpoint_id, command.directory)
-        return now
+def follow_save(now: Saved, move: Step) -> Saved:
+    for command in move.sent:
+        if isinstance(command, StopCommit):
+            now = Saved()
+        elif isinstance(command, StartExport):
+            now = Saved(command.scope)
+        elif isinstance(command, StartWrite):
+            now = Saved(now.scope, command.checkpoint_id, command.directory)
+    return now
 
-    return Monitor("saved", Saved(), update, of=participant, when=lambda move: bool(move.sent))
+
+SAVED = Monitor("saved", Saved(), follow_save, of=SUBJECT, when=lambda move: bool(move.sent))

@@ -1,73 +1,60 @@
 """What a participant promises the server that runs its jobs."""
 
-from fsm import AlwaysStep, Monitor, Own, World
+from fsm import Own, World
 from specs.checkpoint.participant.commands import StartCleanup, StartDiscard, StartInstall, StartRead
-from specs.checkpoint.participant.properties.history import Member, Step, sends
+from specs.checkpoint.participant.properties.claims import Claims
+from specs.checkpoint.participant.properties.history import SUBJECT, Step, sends
 from specs.checkpoint.participant.properties.witness import (
     CLEANUP,
     JOB,
+    JOB_NAMES,
     JOBS,
+    RESTORE_UNSETTLED,
     WRITE,
-    Flag,
-    Jobs,
     job_that_ends,
     jobs_started,
 )
 from specs.checkpoint.participant.replies import CommitReply
 
-
-def only_started_jobs_end(participant: Member, jobs: Monitor[Jobs]) -> AlwaysStep:
-    def test(move: Step, world: World) -> bool:
-        if isinstance(move.event, Own):
-            return job_that_ends(move) is None or job_that_ends(move) in world[jobs].running
-        if not (awaited := JOBS & {type(event).__name__ for event in move.waits}):
-            return True
-        now = world[jobs].after(move)
-        return awaited <= now.running | now.done
-
-    sentence = "Nothing waits for a job that was never started, or that is known to have failed or been stopped."
-    return AlwaysStep("only-started-jobs-end", sentence, test, of=participant)
+CLAIMS = Claims(SUBJECT)
 
 
-def no_job_runs_twice(participant: Member, jobs: Monitor[Jobs]) -> AlwaysStep:
-    def test(move: Step, world: World) -> bool:
-        if not (started := jobs_started(move)):
-            return True
-        return not started & (world[jobs].running | (world[jobs].done & {WRITE}))
-
-    sentence = "No job starts while another of its kind runs, and a manifest that is published is not written again."
-    return AlwaysStep("no-job-runs-twice", sentence, test, of=participant)
-
-
-def commit_cleans_up(participant: Member, jobs: Monitor[Jobs]) -> AlwaysStep:
-    def test(move: Step, world: World) -> bool:
-        if sends(move, StartCleanup):
-            return move.call.scope is not None and WRITE in world[jobs].after(move).done
-        if not isinstance(move.reply, CommitReply):
-            return True
-        now = world[jobs].after(move)
-        return not now.running and WRITE in now.done and (move.call.scope is None or CLEANUP in now.done)
-
-    return AlwaysStep(
-        "commit-cleans-up",
-        "State is deleted only for a commit with a scope, after its manifest is published and before it succeeds.",
-        test,
-        of=participant,
-    )
+@CLAIMS.always_step()
+def only_started_jobs_end(move: Step, world: World) -> bool:
+    """Nothing waits for a job that was never started, or that is known to have failed or been stopped."""
+    if isinstance(move.event, Own):
+        return job_that_ends(move) is None or job_that_ends(move) in world[JOBS].running
+    if not (awaited := JOB_NAMES & {type(event).__name__ for event in move.waits}):
+        return True
+    now = world[JOBS].after(move)
+    return awaited <= now.running | now.done
 
 
-def install_starts_clean(participant: Member, jobs: Monitor[Jobs], unsettled: Flag) -> AlwaysStep:
-    def test(move: Step, world: World) -> bool:
-        if sends(move, StartDiscard):
-            return world[unsettled]
-        if not sends(move, StartInstall):
-            return True
-        done = world[jobs].done
-        return JOB[StartRead] in done and (JOB[StartDiscard] in done or not world[unsettled])
+@CLAIMS.always_step()
+def no_job_runs_twice(move: Step, world: World) -> bool:
+    """No job starts while another of its kind runs, and a manifest that is published is not written again."""
+    if not (started := jobs_started(move)):
+        return True
+    return not started & (world[JOBS].running | (world[JOBS].done & {WRITE}))
 
-    return AlwaysStep(
-        "install-starts-clean",
-        "An install follows a read of its own files and, only after a failed restore, a discard of what that left.",
-        test,
-        of=participant,
-    )
+
+@CLAIMS.always_step()
+def commit_cleans_up(move: Step, world: World) -> bool:
+    """State is deleted only for a commit with a scope, after its manifest is published and before it succeeds."""
+    if sends(move, StartCleanup):
+        return move.call.scope is not None and WRITE in world[JOBS].after(move).done
+    if not isinstance(move.reply, CommitReply):
+        return True
+    now = world[JOBS].after(move)
+    return not now.running and WRITE in now.done and (move.call.scope is None or CLEANUP in now.done)
+
+
+@CLAIMS.always_step()
+def install_starts_clean(move: Step, world: World) -> bool:
+    """An install follows a read of its own files and, only after a failed restore, a discard of what that left."""
+    if sends(move, StartDiscard):
+        return world[RESTORE_UNSETTLED]
+    if not sends(move, StartInstall):
+        return True
+    done = world[JOBS].done
+    return JOB[StartRead] in done and (JOB[StartDiscard] in done or not world[RESTORE_UNSETTLED])

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from fsm import Environment, LeadsTo, Monitor, Strong, Weak, World
+from fsm import Environment, LeadsTo, Strong, Weak, World
 from specs.checkpoint.participant.events import Close, LockRegained, Reopen, TimedOut, Wake
-from specs.checkpoint.participant.properties.history import Member, flag
-from specs.checkpoint.participant.properties.witness import Flag, Told
+from specs.checkpoint.participant.properties.history import SUBJECT, Member, flag
+from specs.checkpoint.participant.properties.witness import CALL_UNDER_WAY, TOLD
 
 Condition = Callable[[World], bool]
 
@@ -23,15 +23,12 @@ def closing_returns(participant: Member) -> Weak:
     return Weak(participant, *_rows_on(participant, Close))
 
 
-def recovery_failed(participant: Member) -> Monitor[bool]:
-    return flag(
-        "recovery failed",
-        participant,
-        on=lambda move: move.row in ("failed restore cannot open", "recovery cannot open"),
-        off=lambda move: (
-            move.row in ("failed restore reopens", "recovery reopens", "resume recovers", "restore succeeds")
-        ),
-    )
+RECOVERY_FAILED = flag(
+    "recovery failed",
+    SUBJECT,
+    on=lambda move: move.row in ("failed restore cannot open", "recovery cannot open"),
+    off=lambda move: move.row in ("failed restore reopens", "recovery reopens", "resume recovers", "restore succeeds"),
+)
 
 
 def reopens(name: str, sentence: str, participant: Member, abandoned: Condition, excused: Condition) -> LeadsTo:
@@ -51,9 +48,9 @@ def reopens(name: str, sentence: str, participant: Member, abandoned: Condition,
     )
 
 
-def eventually_open(participant: Member, abandoned: Condition, failed: Monitor[bool]) -> LeadsTo:
+def eventually_open(participant: Member, abandoned: Condition) -> LeadsTo:
     sentence = "Without a controller admission opens, given that jobs end and that opening after a restore succeeds."
-    return reopens("eventually-open", sentence, participant, abandoned, lambda world: world[failed])
+    return reopens("eventually-open", sentence, participant, abandoned, lambda world: world[RECOVERY_FAILED])
 
 
 def every_prepare_is_answered(participant: Member, prepares: Environment) -> LeadsTo:
@@ -91,11 +88,11 @@ def answer_needs_no_deadline(participant: Member, *callers: Environment) -> Lead
     )
 
 
-def prepare_waits_for_a_reason(participant: Member, prepares: Environment, told: Monitor[Told], busy: Flag) -> LeadsTo:
+def prepare_waits_for_a_reason(participant: Member, prepares: Environment) -> LeadsTo:
     def idles(world: World, slot: int) -> bool:
-        if (call := world[prepares][slot]) is None or world[busy]:
+        if (call := world[prepares][slot]) is None or world[CALL_UNDER_WAY]:
             return False
-        return world[participant].ready or world[told].checkpoint_id != call.event.checkpoint_id
+        return world[participant].ready or world[TOLD].checkpoint_id != call.event.checkpoint_id
 
     return LeadsTo(
         "prepare-waits-for-a-reason",

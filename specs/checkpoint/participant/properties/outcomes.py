@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 
-from fsm import Monitor, SometimesStep, World
+from fsm import SometimesStep, World
 from specs.checkpoint.participant.events import Cancelled, Restore, Resume
-from specs.checkpoint.participant.properties.history import Member, Step
-from specs.checkpoint.participant.properties.witness import CLEANUP, EXPORT, Jobs, Told, opens
+from specs.checkpoint.participant.properties.history import SUBJECT, Step
+from specs.checkpoint.participant.properties.witness import CLEANUP, EXPORT, JOBS, TOLD, opens
 from specs.checkpoint.participant.replies import CommitReply, Error, Phase, PrepareReply, Refused
 
 
-def outcomes(participant: Member, told: Monitor[Told], jobs: Monitor[Jobs]) -> list[SometimesStep]:
+def outcomes() -> list[SometimesStep]:
     def goal(name: str, sentence: str, test: Callable[[Step, World], bool]) -> SometimesStep:
-        return SometimesStep(name, sentence, test, of=participant)
+        return SometimesStep(name, sentence, test, of=SUBJECT)
 
     def cancel_leaves(own: bool) -> Callable[[Step, World], bool]:
         def test(move: Step, world: World) -> bool:
-            if not isinstance(move.event, Cancelled) or opens(move) or world[told].phase is Phase.IDLE:
+            if not isinstance(move.event, Cancelled) or opens(move) or world[TOLD].phase is Phase.IDLE:
                 return False
-            return own is (world[told].checkpoint_id == move.call.checkpoint_id)
+            return own is (world[TOLD].checkpoint_id == move.call.checkpoint_id)
 
         return test
 
@@ -44,12 +44,12 @@ def outcomes(participant: Member, told: Monitor[Told], jobs: Monitor[Jobs]) -> l
         goal(
             "export-is-lost",
             "A commit is told export_failed although its export had begun.",
-            lambda move, world: move.reply == Refused(Error.EXPORT_FAILED) and EXPORT in world[jobs].running,
+            lambda move, world: move.reply == Refused(Error.EXPORT_FAILED) and EXPORT in world[JOBS].running,
         ),
         goal(
             "retry-finds-cleanup-done",
             "A commit succeeds on the strength of a cleanup that outlived an earlier try.",
-            lambda move, world: move.reply == CommitReply() and CLEANUP in world[jobs].done,
+            lambda move, world: move.reply == CommitReply() and CLEANUP in world[JOBS].done,
         ),
         goal(
             "restore-leaves-episodes-held",

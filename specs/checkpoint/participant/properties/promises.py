@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from fsm import Always, AlwaysStep, Monitor, SometimesStep, World
+from fsm import Always, AlwaysStep, SometimesStep, World
 from specs.checkpoint.participant.events import (
     Commit,
     Forget,
@@ -14,10 +14,14 @@ from specs.checkpoint.participant.events import (
     Resume,
     Retire,
 )
-from specs.checkpoint.participant.properties.history import Member, Step, closes, goes_idle
-from specs.checkpoint.participant.properties.witness import SAVE, Flag, Jobs, Told
+from specs.checkpoint.participant.properties.claims import Claims
+from specs.checkpoint.participant.properties.history import ENDED_IDS, SUBJECT, Member, Step, closes, goes_idle
+from specs.checkpoint.participant.properties.refusals import EXPORT_SPENT
+from specs.checkpoint.participant.properties.witness import EPISODES_HELD, JOBS, RESTORE_UNSETTLED, SAVE, TOLD
 from specs.checkpoint.participant.replies import Error, Phase, PrepareReply, Refused, RenewReply, RestoreReply
 from specs.checkpoint.participant.state import Participant
+
+CLAIMS = Claims(SUBJECT)
 
 IdsIn = Callable[[World], Collection[str]]
 
@@ -59,45 +63,36 @@ def phase_matches_admission(*participants: Member) -> Always:
     )
 
 
-def commands_match_state(participant: Member, held: Flag, unsettled: Flag, jobs: Monitor[Jobs]) -> Always:
-    """The other properties read `admitting`, but episodes feel only what the server has been told."""
-
-    def test(world: World) -> bool:
-        p = world[participant]
-        if p.admitting == world[held]:
-            return False
-        if p.phase is not Phase.IDLE:
-            return world[held]
-        return world[held] == world[unsettled] and not world[jobs].running & SAVE
-
-    return Always(
-        "commands-match-state",
-        "By the commands sent, episodes are held just while a checkpoint is open or a restore is unsettled, and no "
-        "export or write outlives its checkpoint.",
-        test,
-    )
+@CLAIMS.always
+def commands_match_state(world: World) -> bool:
+    """By the commands sent, episodes are held just while a checkpoint is open or a restore is unsettled, and no export
+    or write outlives its checkpoint.
+    """
+    # The other properties read `admitting`, but episodes feel only what the server has been told.
+    p = world[SUBJECT]
+    if p.admitting == world[EPISODES_HELD]:
+        return False
+    if p.phase is not Phase.IDLE:
+        return world[EPISODES_HELD]
+    return world[EPISODES_HELD] == world[RESTORE_UNSETTLED] and not world[JOBS].running & SAVE
 
 
-def prepared_means_ready(participant: Member) -> AlwaysStep:
-    def test(move: Step, _: World) -> bool:
-        return move.after.phase is not Phase.PREPARED or move.before.phase is Phase.PREPARED or move.after.ready
-
-    sentence = "A participant becomes prepared only at a moment when nothing blocks it."
-    return AlwaysStep("prepared-means-ready", sentence, test, of=participant)
+@CLAIMS.always_step()
+def prepared_means_ready(move: Step, _: World) -> bool:
+    """A participant becomes prepared only at a moment when nothing blocks it."""
+    return move.after.phase is not Phase.PREPARED or move.before.phase is Phase.PREPARED or move.after.ready
 
 
-def other_id_changes_nothing(participant: Member) -> AlwaysStep:
-    def test(move: Step, _: World) -> bool:
-        if not isinstance(move.call, Prepare | Renew | Commit | Restore | Resume):
-            return True
-        before, after = move.before, move.after
-        if before.checkpoint_id in (None, move.call.checkpoint_id):
-            return True
-        same = (before.phase, before.checkpoint_id, before.lease) == (after.phase, after.checkpoint_id, after.lease)
-        return same and not move.sent
-
-    sentence = "A request under another id starts nothing, and leaves the open checkpoint's phase and lease alone."
-    return AlwaysStep("other-id-changes-nothing", sentence, test, of=participant)
+@CLAIMS.always_step()
+def other_id_changes_nothing(move: Step, _: World) -> bool:
+    """A request under another id starts nothing, and leaves the open checkpoint's phase and lease alone."""
+    if not isinstance(move.call, Prepare | Renew | Commit | Restore | Resume):
+        return True
+    before, after = move.before, move.after
+    if before.checkpoint_id in (None, move.call.checkpoint_id):
+        return True
+    same = (before.phase, before.checkpoint_id, before.lease) == (after.phase, after.checkpoint_id, after.lease)
+    return same and not move.sent
 
 
 def prepare_wakes_under_another(*participants: Member) -> SometimesStep:
@@ -120,12 +115,16 @@ def never_closes(name: str, sentence: str, participant: Member, ids: IdsIn) -> A
     return AlwaysStep(name, sentence, test, of=participant)
 
 
-def ended_stays_ended(participant: Member, ended: IdsIn) -> AlwaysStep:
+def all_ended(world: World) -> Collection[str]:
+    return world[ENDED_IDS]
+
+
+def ended_stays_ended(ended: IdsIn = all_ended) -> AlwaysStep:
     sentence = "An id that a resume or the lease has ended never closes admission again, while the fence holds it."
-    return never_closes("ended-stays-ended", sentence, participant, ended)
+    return never_closes("ended-stays-ended", sentence, SUBJECT, ended)
 
 
-def ended_id_is_stale(participant: Member, ended: IdsIn) -> AlwaysStep:
+def ended_id_is_stale(ended: IdsIn = all_ended) -> AlwaysStep:
     def test(move: Step, world: World) -> bool:
         return move.reply == Refused(Error.STALE_CHECKPOINT) or move.event.checkpoint_id not in ended(world)
 
@@ -133,49 +132,38 @@ def ended_id_is_stale(participant: Member, ended: IdsIn) -> AlwaysStep:
         "ended-id-is-stale",
         "A prepare, renew, commit or restore of an ended id is refused as stale, while the fence holds it.",
         test,
-        of=participant,
+        of=SUBJECT,
         on=(Prepare, Renew, Commit, Restore),
     )
 
 
-def lease_is_kept(participant: Member) -> AlwaysStep:
-    def test(move: Step, _: World) -> bool:
-        before, after = move.before.lease, move.after.lease
-        if isinstance(move.call, LeaseExpired) and goes_idle(move):
-            return move.call.now is None or (before is not None and move.call.now >= before)
-        if isinstance(move.reply, RenewReply) or (isinstance(move.event, Prepare) and move.waits):
-            return after is not None and after >= max(before or 0.0, move.event.deadline + move.after.grace)
-        return move.after.phase is Phase.IDLE or (after is not None and after >= (before or 0.0))
-
-    return AlwaysStep(
-        "lease-is-kept",
-        "A lease covers each renew and waiting prepare, never shrinks, and does not expire before its time.",
-        test,
-        of=participant,
-    )
+@CLAIMS.always_step()
+def lease_is_kept(move: Step, _: World) -> bool:
+    """A lease covers each renew and waiting prepare, never shrinks, and does not expire before its time."""
+    before, after = move.before.lease, move.after.lease
+    if isinstance(move.call, LeaseExpired) and goes_idle(move):
+        return move.call.now is None or (before is not None and move.call.now >= before)
+    if isinstance(move.reply, RenewReply) or (isinstance(move.event, Prepare) and move.waits):
+        return after is not None and after >= max(before or 0.0, move.event.deadline + move.after.grace)
+    return move.after.phase is Phase.IDLE or (after is not None and after >= (before or 0.0))
 
 
-def work_extends_lease(participant: Member, told: Monitor[Told], spent: Flag) -> AlwaysStep:
-    def is_work(move: Step, world: World) -> bool:
-        if isinstance(move.event, Commit) and world[told].phase is Phase.PREPARED:
-            return not (move.reply == Refused(Error.EXPORT_FAILED) and world[spent])
-        return isinstance(move.event, Retire | Forget) and world[told].phase is Phase.RESTORED
-
-    def test(move: Step, world: World) -> bool:
-        own = is_work(move, world) and world[told].checkpoint_id == move.call.checkpoint_id
-        if not own and move.reply != RestoreReply():
-            return True
-        return move.after.lease is not None and move.after.lease >= move.call.deadline + move.after.grace
-
-    return AlwaysStep(
-        "work-extends-lease",
-        "The lease covers a restore, each retire or forget under it, and each try at a commit that may yet succeed.",
-        test,
-        of=participant,
-    )
+def is_work(move: Step, world: World) -> bool:
+    if isinstance(move.event, Commit) and world[TOLD].phase is Phase.PREPARED:
+        return not (move.reply == Refused(Error.EXPORT_FAILED) and world[EXPORT_SPENT])
+    return isinstance(move.event, Retire | Forget) and world[TOLD].phase is Phase.RESTORED
 
 
-def reaches(name: str, sentence: str, participant: Member, row: str) -> SometimesStep:
+@CLAIMS.always_step()
+def work_extends_lease(move: Step, world: World) -> bool:
+    """The lease covers a restore, each retire or forget under it, and each try at a commit that may yet succeed."""
+    own = is_work(move, world) and world[TOLD].checkpoint_id == move.call.checkpoint_id
+    if not own and move.reply != RestoreReply():
+        return True
+    return move.after.lease is not None and move.after.lease >= move.call.deadline + move.after.grace
+
+
+def reaches(name: str, sentence: str, row: str) -> SometimesStep:
     """The goal that a row fires."""
-    on = participant.table.row(row).event
-    return SometimesStep(name, sentence, lambda move, _: move.row == row, of=participant, on=on)
+    on = SUBJECT.table.row(row).event
+    return SometimesStep(name, sentence, lambda move, _: move.row == row, of=SUBJECT, on=on)

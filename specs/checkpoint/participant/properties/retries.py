@@ -16,7 +16,7 @@ from specs.checkpoint.participant.events import (
     Retire,
     TimedOut,
 )
-from specs.checkpoint.participant.properties.history import Member, Step
+from specs.checkpoint.participant.properties.history import SUBJECT, Member, Step
 from specs.checkpoint.participant.replies import Error, Refused
 
 # What each request can be told that is worth another try.
@@ -42,40 +42,41 @@ def _succeeds(move: Step, setback: Setback | None) -> bool:
     return setback is not None and move.call == setback.call and not (move.waits or isinstance(move.reply, Refused))
 
 
-def setback(participant: Member) -> Monitor[Setback | None]:
-    """The first passing failure that a call was told of, until that call succeeds or is told that it never will."""
-
-    def update(now: Setback | None, move: Step) -> Setback | None:
-        if now is None and isinstance(move.reply, Refused) and move.reply.error in PASSING.get(type(move.call), ()):
-            return Setback(move.call, move.reply.error)
-        return None if _succeeds(move, now) or move.reply == Refused(Error.EXPORT_FAILED) else now
-
-    return Monitor("setback", None, update, of=participant, when=lambda move: not move.waits)
+def follow_setback(now: Setback | None, move: Step) -> Setback | None:
+    if now is None and isinstance(move.reply, Refused) and move.reply.error in PASSING.get(type(move.call), ()):
+        return Setback(move.call, move.reply.error)
+    return None if _succeeds(move, now) or move.reply == Refused(Error.EXPORT_FAILED) else now
 
 
-def retry_succeeds(participant: Member, setback: Monitor[Setback | None]) -> LeadsTo:
+# The first passing failure that a call was told of, until that call succeeds or is told that it never will.
+SETBACK: Monitor[Setback | None] = Monitor(
+    "setback", None, follow_setback, of=SUBJECT, when=lambda move: not move.waits
+)
+
+
+def retry_succeeds(participant: Member) -> LeadsTo:
     lucky = [row for row in participant.table.rows if not row.maybe and not {TimedOut, DeadlinePassed} & {*row.event}]
     return LeadsTo(
         "retry-succeeds",
         "A call that is repeated after a passing failure succeeds, unless its export fails, given that no step always "
         "fails or comes too late.",
-        lambda world: world[setback] is not None,
-        lambda world: world[setback] is None,
+        lambda world: world[SETBACK] is not None,
+        lambda world: world[SETBACK] is None,
         fair=[Strong(participant, row.name) for row in lucky],
     )
 
 
-def retries_can_succeed(participant: Member, setback: Monitor[Setback | None]) -> list[SometimesStep]:
+def retries_can_succeed() -> list[SometimesStep]:
     """These show that `retry-succeeds` is about something: the model has each of the failures in it."""
 
     def goal(kind: type, error: Error) -> SometimesStep:
         def test(move: Step, world: World) -> bool:
-            now = world[setback] if isinstance(move.call, kind) else None
+            now = world[SETBACK] if isinstance(move.call, kind) else None
             return now is not None and now.error is error and _succeeds(move, now)
 
         caller = "expiry" if kind is LeaseExpired else kind.__name__.lower()
         name = f"{caller}-succeeds-after-{error.value}".replace("_", "-")
         sentence = f"A repeated {caller} succeeds where the first one ended in {error.value}."
-        return SometimesStep(name, sentence, test, of=participant)
+        return SometimesStep(name, sentence, test, of=SUBJECT)
 
     return [goal(kind, error) for kind, errors in PASSING.items() for error in errors]

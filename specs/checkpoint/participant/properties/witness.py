@@ -1,7 +1,5 @@
 """What a witness knows who sees a participant's calls, replies, commands and failures, but none of its fields."""
 
-from typing import TypeAlias
-
 from attrs import evolve, frozen
 
 from fsm import Monitor, Own
@@ -26,11 +24,9 @@ from specs.checkpoint.participant.events import (
     Restore,
     Resume,
 )
-from specs.checkpoint.participant.properties.history import Member, Step, flag, sends
+from specs.checkpoint.participant.properties.history import SUBJECT, Step, flag, sends
 from specs.checkpoint.participant.replies import CommitReply, Phase, PrepareReply, RestoreReply
 from specs.checkpoint.participant.table import FAILURES, PARTICIPANT
-
-Flag: TypeAlias = Monitor[bool]
 
 
 def fails(move: Step) -> bool:
@@ -53,38 +49,34 @@ def serves(move: Step) -> bool:
     return isinstance(move.call, Request | LeaseExpired) and not isinstance(move.call, Prepare)
 
 
-def call_under_way(participant: Member) -> Flag:
-    return Monitor("under way", False, lambda _, move: bool(move.waits), of=participant, when=serves)
+CALL_UNDER_WAY = Monitor("under way", False, lambda _, move: bool(move.waits), of=SUBJECT, when=serves)
 
 
-def episodes_held(participant: Member) -> Flag:
-    """Whether the server has been left with admission closed. A close that raises may have got half way."""
-
-    def closes(move: Step) -> bool:
-        return sends(move, CloseAdmission) or (isinstance(move.event, Prepare | Close) and fails(move))
-
-    return flag("episodes held", participant, on=closes, off=opens)
+def may_have_closed(move: Step) -> bool:
+    return sends(move, CloseAdmission) or (isinstance(move.event, Prepare | Close) and fails(move))
 
 
-def restore_unsettled(participant: Member) -> Flag:
-    """A restore got as far as closing admission, and since then none has succeeded and nothing has opened it."""
-    return flag(
-        "restore unsettled",
-        participant,
-        on=lambda move: isinstance(move.event, Close),
-        off=lambda move: opens(move) or isinstance(move.reply, RestoreReply),
-    )
+# Whether the server has been left with admission closed. A close that raises may have got half way.
+EPISODES_HELD = flag("episodes held", SUBJECT, on=may_have_closed, off=opens)
 
 
-def restore_failure(participant: Member) -> Monitor[str | None]:
-    """The step at which the restore that is under way has failed, until its caller is told."""
-    return Monitor(
-        "restore failure",
-        None,
-        lambda _, move: type(move.event).__name__ if move.waits else None,
-        of=participant,
-        when=lambda move: isinstance(move.call, Restore) and (fails(move) or isinstance(move.event, Reopen)),
-    )
+# A restore got as far as closing admission, and since then none has succeeded and nothing has opened it.
+RESTORE_UNSETTLED = flag(
+    "restore unsettled",
+    SUBJECT,
+    on=lambda move: isinstance(move.event, Close),
+    off=lambda move: opens(move) or isinstance(move.reply, RestoreReply),
+)
+
+
+# The step at which the restore that is under way has failed, until its caller is told.
+RESTORE_FAILURE: Monitor[str | None] = Monitor(
+    "restore failure",
+    None,
+    lambda _, move: type(move.event).__name__ if move.waits else None,
+    of=SUBJECT,
+    when=lambda move: isinstance(move.call, Restore) and (fails(move) or isinstance(move.event, Reopen)),
+)
 
 
 @frozen
@@ -96,30 +88,31 @@ class Told:
     arguments: tuple[str, frozenset[Episode] | None] | None = None
 
 
-def told(participant: Member) -> Monitor[Told]:
-    def is_news(move: Step) -> bool:
-        if isinstance(move.call, Prepare):
-            accepted = isinstance(move.event, Prepare) and bool(move.waits)
-            return accepted or isinstance(move.reply, PrepareReply) or opens(move)
-        succeeded = isinstance(move.call, Commit | Restore) and isinstance(move.reply, CommitReply | RestoreReply)
-        return succeeded or opens(move) or sends(move, StartExport)
+def tells_callers(move: Step) -> bool:
+    if isinstance(move.call, Prepare):
+        accepted = isinstance(move.event, Prepare) and bool(move.waits)
+        return accepted or isinstance(move.reply, PrepareReply) or opens(move)
+    succeeded = isinstance(move.call, Commit | Restore) and isinstance(move.reply, CommitReply | RestoreReply)
+    return succeeded or opens(move) or sends(move, StartExport)
 
-    def update(now: Told, move: Step) -> Told:
-        call, reply = move.call, move.reply
-        if opens(move):
-            return Told()
-        if isinstance(call, Prepare) and reply is None:
-            return Told(call.checkpoint_id, Phase.PREPARING)
-        if isinstance(reply, PrepareReply):
-            return evolve(now, phase=reply.phase) if now == Told(call.checkpoint_id, Phase.PREPARING) else now
-        return Told(call.checkpoint_id, reply.phase if reply else now.phase, (call.directory, call.scope))
 
-    return Monitor("told", Told(), update, of=participant, when=is_news)
+def follow_told(now: Told, move: Step) -> Told:
+    call, reply = move.call, move.reply
+    if opens(move):
+        return Told()
+    if isinstance(call, Prepare) and reply is None:
+        return Told(call.checkpoint_id, Phase.PREPARING)
+    if isinstance(reply, PrepareReply):
+        return evolve(now, phase=reply.phase) if now == Told(call.checkpoint_id, Phase.PREPARING) else now
+    return Told(call.checkpoint_id, reply.phase if reply else now.phase, (call.directory, call.scope))
+
+
+TOLD = Monitor("told", Told(), follow_told, of=SUBJECT, when=tells_callers)
 
 
 JOB = {job.start: job.end.__name__ for job in PARTICIPANT.jobs}  # Jobs go by the name of the event that ends them.
 EXPORT, WRITE, CLEANUP, INSTALL = (JOB[kind] for kind in (StartExport, StartWrite, StartCleanup, StartInstall))
-JOBS = frozenset(JOB.values())
+JOB_NAMES = frozenset(JOB.values())
 SAVE = frozenset({EXPORT, WRITE})
 _LASTING = SAVE | {CLEANUP, INSTALL}  # nobody comes back to the others once their request is answered
 
@@ -127,7 +120,7 @@ _LASTING = SAVE | {CLEANUP, INSTALL}  # nobody comes back to the others once the
 def job_that_ends(move: Step) -> str | None:
     """A job that was left behind ends as an Own step, which stands for its event."""
     kind = PARTICIPANT.row(move.row).event[0] if isinstance(move.event, Own) else type(move.event)
-    return kind.__name__ if kind.__name__ in JOBS else None
+    return kind.__name__ if kind.__name__ in JOB_NAMES else None
 
 
 def jobs_started(move: Step) -> frozenset[str]:
@@ -152,9 +145,10 @@ class Jobs:
         return Jobs(running & _LASTING, done & _LASTING) if serves(move) and not move.waits else Jobs(running, done)
 
 
-def jobs(participant: Member) -> Monitor[Jobs]:
-    def is_news(move: Step) -> bool:
-        resumed = serves(move) and not isinstance(move.event, Request | LeaseExpired)
-        return resumed or bool(move.sent) or fails(move) or isinstance(move.event, Own)
+def bears_on_jobs(move: Step) -> bool:
+    resumed = serves(move) and not isinstance(move.event, Request | LeaseExpired)
+    return resumed or bool(move.sent) or fails(move) or isinstance(move.event, Own)
 
-    return Monitor("jobs", Jobs(), Jobs.after, of=participant, when=is_news)
+
+JOBS = Monitor("jobs", Jobs(), Jobs.after, of=SUBJECT, when=bears_on_jobs)
+COMMANDED = (EPISODES_HELD, RESTORE_UNSETTLED, JOBS)  # what the commands have done to the server

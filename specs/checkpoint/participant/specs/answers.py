@@ -18,7 +18,7 @@ from specs.checkpoint.participant.events import (
 from specs.checkpoint.participant.properties import answers, liveness, refusals, witness
 from specs.checkpoint.participant.properties import jobs as work
 from specs.checkpoint.participant.properties import promises as general
-from specs.checkpoint.participant.properties.history import ended_ids
+from specs.checkpoint.participant.properties.history import ENDED_IDS
 from specs.checkpoint.participant.properties.outcomes import outcomes
 from specs.checkpoint.participant.state import Participant
 from specs.checkpoint.participant.surroundings import ROLLOUT, checkpoint_ids, controller, episodes
@@ -43,11 +43,6 @@ def spec(ids: int = 2) -> System:
     prepares = controller(participant, [*map(Prepare, names), Prepare(first, frozenset({ROLLOUT}))])
     expiry = Environment(participant, [LeaseExpired(), LeaseExpired(now=0.0)], name="timer")
     others = controller(participant, requests, waiting=2)  # room for one that ignores the lock
-    ended, told, jobs = ended_ids(participant), witness.told(participant), witness.jobs(participant)
-    under_way, held = witness.call_under_way(participant), witness.episodes_held(participant)
-    unsettled, failure = witness.restore_unsettled(participant), witness.restore_failure(participant)
-    spent, named = refusals.export_spent(participant), answers.restarts_named(participant)
-    blocked = answers.prepare_is_blocked(participant)
     return System(
         [
             participant,
@@ -55,35 +50,20 @@ def spec(ids: int = 2) -> System:
             others,
             expiry,
             episodes(participant),
-            *(ended, told, jobs, under_way, held, unsettled, failure, spent, named, blocked),
+            *(ENDED_IDS, witness.TOLD, *witness.COMMANDED, witness.CALL_UNDER_WAY, witness.RESTORE_FAILURE),
+            *(refusals.EXPORT_SPENT, answers.RESTARTS_NAMED, answers.PREPARE_IS_BLOCKED),
         ],
         [
-            refusals.refusal_is_honest(participant, refusals.Evidence(ended, told, jobs, spent, unsettled, failure)),
-            refusals.misplaced_request_is_refused(participant, told),
-            refusals.failure_is_reported(participant, failure),
-            refusals.overdue_request_does_no_work(participant),
-            answers.reply_fits_request(participant),
-            answers.status_is_true(participant, told),
-            answers.repeat_is_replayed(participant, told),
-            answers.prepare_reports_progress(participant, told),
-            answers.prepare_uses_its_time(participant, blocked),
-            answers.restarts_are_exempt(participant, named),
-            answers.cancelled_prepare_lets_go(participant, told),
-            answers.resume_reports_its_effect(participant, told, held),
-            answers.resume_is_safe_to_repeat(participant, ended, unsettled),
-            answers.one_request_at_a_time(participant, under_way),
-            answers.answer_frees_the_lock(participant, under_way),
-            work.only_started_jobs_end(participant, jobs),
-            work.no_job_runs_twice(participant, jobs),
-            work.commit_cleans_up(participant, jobs),
-            work.install_starts_clean(participant, jobs, unsettled),
-            general.ended_id_is_stale(participant, lambda world: world[ended]),
-            general.commands_match_state(participant, held, unsettled, jobs),
-            general.lease_is_kept(participant),
-            general.work_extends_lease(participant, told, spent),
+            *refusals.CLAIMS.properties,
+            *answers.CLAIMS.properties,
+            *work.CLAIMS.properties,
+            general.ended_id_is_stale(),
+            general.commands_match_state,
+            general.lease_is_kept,
+            general.work_extends_lease,
             liveness.answer_needs_no_deadline(participant, others, expiry),
-            liveness.prepare_waits_for_a_reason(participant, prepares, told, under_way),
-            *outcomes(participant, told, jobs),
+            liveness.prepare_waits_for_a_reason(participant, prepares),
+            *outcomes(),
         ],
         shares_tables=True,
     )

@@ -6,7 +6,7 @@ from specs.checkpoint.participant import faults
 from specs.checkpoint.participant.events import Commit, Episode, Prepare, Resume
 from specs.checkpoint.participant.properties import commit as promise
 from specs.checkpoint.participant.properties import witness
-from specs.checkpoint.participant.properties.history import ended_ids, saved
+from specs.checkpoint.participant.properties.history import ENDED_IDS, SAVED
 from specs.checkpoint.participant.properties.promises import commands_match_state, phase_matches_admission, reaches
 from specs.checkpoint.participant.state import Participant
 from specs.checkpoint.participant.surroundings import ROLLOUT, checkpoint_ids, controller, episodes, timer
@@ -33,9 +33,6 @@ def spec(ids: int = 3) -> System:
     commits = [Commit(name, *each) for name in names for each in arguments]
     overdue = [Commit(name, "here", scope, overdue=True) for name in names]
     resumes = [Resume(name, overdue=late) for late in (False, True) for name in names]
-    ended, save = ended_ids(participant), saved(participant)
-    spent, jobs = promise.spent_ids(participant), witness.jobs(participant)
-    held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
     return System(
         [
             participant,
@@ -43,28 +40,17 @@ def spec(ids: int = 3) -> System:
             controller(participant, [*commits, *overdue, *resumes]),
             timer(participant),
             episodes(participant),
-            ended,
-            save,
-            spent,
-            held,
-            unsettled,
-            jobs,
+            ENDED_IDS,
+            SAVED,
+            promise.SPENT_IDS,
+            *witness.COMMANDED,
         ],
         [
-            promise.one_cut(participant, spent),
-            promise.commit_reports_own_save(participant, save, jobs),
-            promise.no_manifest_after_end(save, jobs, ended),
-            promise.cleanup_ends_before_reopen(participant, jobs),
-            promise.no_restart_is_exported(participant),
+            *promise.CLAIMS.properties,
             phase_matches_admission(participant),
-            commands_match_state(participant, held, unsettled, jobs),
-            reaches(
-                "write-outlives-commit",
-                "A manifest appears after its commit failed.",
-                participant,
-                "late write publishes",
-            ),
-            reaches("resume-awaits-cleanup", "A resume waits for a cleanup.", participant, "resume reopens at last"),
+            commands_match_state,
+            reaches("write-outlives-commit", "A manifest appears after its commit failed.", "late write publishes"),
+            reaches("resume-awaits-cleanup", "A resume waits for a cleanup.", "resume reopens at last"),
         ],
         shares_tables=True,
     )

@@ -32,8 +32,8 @@ def spec(ids: int = 4, fence: int = 2, restarts: int = 1) -> System:
         ],
         [
             promise.prepare_reports_own_phase(participant),
-            promise.ended_stays_ended(participant, recent),
-            promise.ended_id_is_stale(participant, recent),
+            promise.ended_stays_ended(recent),
+            promise.ended_id_is_stale(recent),
             Sometimes("fence-overflows", "More ids end than the fence holds.", lambda world: len(world[ended]) > fence),
         ],
         gaps=[gaps.fence_is_bounded(participant, lambda world: world[ended])],

@@ -37,7 +37,6 @@ def spec(ids: int = 2, waiting: int = 2) -> System:
     requests: list[object] = [kind(name) for kind in (Renew, Restore, Resume, Retire) for name in names]
     requests += [Commit(name, scope=frozenset()) for name in names]
     prepares = evolve(controller(participant, map(Prepare, names), waiting), when=present)
-    failed, told = promise.recovery_failed(participant), witness.told(participant)
     return System(
         [
             participant,
@@ -46,14 +45,14 @@ def spec(ids: int = 2, waiting: int = 2) -> System:
             evolve(controller(participant, requests), when=present),
             timer(participant),
             episodes(participant),
-            failed,
-            told,
+            promise.RECOVERY_FAILED,
+            witness.TOLD,
         ],
         [
-            promise.eventually_open(participant, abandoned, failed),
+            promise.eventually_open(participant, abandoned),
             promise.every_prepare_is_answered(participant, prepares),
-            prepare_reports_progress(participant, told),
-            cancelled_prepare_lets_go(participant, told),
+            prepare_reports_progress,
+            cancelled_prepare_lets_go,
             Sometimes(
                 "abandoned-while-closed",
                 "The controller vanishes while admission is closed.",

@@ -6,7 +6,7 @@ from specs.checkpoint.participant import faults
 from specs.checkpoint.participant.events import Commit, Prepare, Renew, Resume, Status
 from specs.checkpoint.participant.properties import promises as promise
 from specs.checkpoint.participant.properties import witness
-from specs.checkpoint.participant.properties.history import ended_ids
+from specs.checkpoint.participant.properties.history import ENDED_IDS
 from specs.checkpoint.participant.state import Participant
 from specs.checkpoint.participant.surroundings import checkpoint_ids, controller, episodes, timer
 from specs.checkpoint.participant.survivors import SURVIVORS
@@ -29,10 +29,7 @@ def spec(ids: int = 3, waiting: int = 2) -> System:
     """A participant that may be sent any prepare, renew, commit or resume at any time. Its fence holds every id."""
     names = checkpoint_ids(ids)
     participant = Instance("participant", PARTICIPANT, Participant(fence_size=ids))
-    ended = ended_ids(participant)
     others = [Status(), *(kind(name) for kind in (Renew, Commit, Resume) for name in names)]
-    held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
-    jobs = witness.jobs(participant)
     return System(
         [
             participant,
@@ -40,22 +37,20 @@ def spec(ids: int = 3, waiting: int = 2) -> System:
             controller(participant, others),
             timer(participant),
             episodes(participant),
-            ended,
-            held,
-            unsettled,
-            jobs,
+            ENDED_IDS,
+            *witness.COMMANDED,
         ],
         [
             promise.prepare_reports_own_phase(participant),
-            promise.ended_stays_ended(participant, lambda world: world[ended]),
-            promise.ended_id_is_stale(participant, lambda world: world[ended]),
+            promise.ended_stays_ended(),
+            promise.ended_id_is_stale(),
             promise.phase_matches_admission(participant),
-            promise.commands_match_state(participant, held, unsettled, jobs),
-            promise.prepared_means_ready(participant),
-            promise.other_id_changes_nothing(participant),
+            promise.commands_match_state,
+            promise.prepared_means_ready,
+            promise.other_id_changes_nothing,
             promise.prepare_wakes_under_another(participant),
-            promise.reaches("lease-expires", "A lease runs out.", participant, "lease expires"),
-            promise.reaches("resume-reopens", "A resume reopens admission.", participant, "resume reopens"),
+            promise.reaches("lease-expires", "A lease runs out.", "lease expires"),
+            promise.reaches("resume-reopens", "A resume reopens admission.", "resume reopens"),
             Sometimes("commits", "A checkpoint is committed.", lambda world: world[participant].phase is COMMITTED),
         ],
         shares_tables=True,

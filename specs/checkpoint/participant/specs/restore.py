@@ -4,11 +4,10 @@ import fsm
 from fsm import Instance, Link, System
 from specs.checkpoint.participant import faults, gaps
 from specs.checkpoint.participant.events import Commit, Episode, Prepare, Restore, Resume, Retire
-from specs.checkpoint.participant.marks import MARK, RolloutMark
 from specs.checkpoint.participant.properties import promises as general
 from specs.checkpoint.participant.properties import restore as promise
 from specs.checkpoint.participant.properties import witness
-from specs.checkpoint.participant.properties.history import ended_ids
+from specs.checkpoint.participant.properties.history import ENDED_IDS
 from specs.checkpoint.participant.surroundings import ROLLOUT, checkpoint_ids, controller, timer
 from specs.checkpoint.participant.table import PARTICIPANT
 
@@ -27,7 +26,7 @@ FAULTS = [
 def spec(ids: int = 3) -> System:
     """A participant whose restores fail at any stage, among prepares, resumes and retires."""
     names = checkpoint_ids(ids)
-    participant, mark = Instance("participant", PARTICIPANT), Instance("mark", MARK, RolloutMark(ROLLOUT))
+    participant, mark = Instance("participant", PARTICIPANT), promise.MARKS
     scope, replacement = frozenset({Episode(ROLLOUT)}), frozenset({Episode(ROLLOUT, 1)})
     requests = [
         request
@@ -42,10 +41,7 @@ def spec(ids: int = 3) -> System:
             Resume(name, overdue=True),
         )
     ]
-    ended, installing = ended_ids(participant), promise.install_runs(participant)
     marked, left = gaps.restore_has_marked(participant), gaps.leftovers(participant)
-    held, unsettled = witness.episodes_held(participant), witness.restore_unsettled(participant)
-    jobs, installer = witness.jobs(participant), promise.installer(participant)
     return System(
         [
             participant,
@@ -54,29 +50,23 @@ def spec(ids: int = 3) -> System:
             controller(participant, map(Prepare, names)),
             controller(participant, requests),
             timer(participant),
-            ended,
-            installing,
+            ENDED_IDS,
+            promise.INSTALL_RUNS,
             marked,
             left,
-            held,
-            unsettled,
-            jobs,
-            installer,
+            *witness.COMMANDED,
+            promise.INSTALLER,
         ],
         [
-            promise.install_is_unseen(participant, installing),
-            promise.one_install_at_a_time(participant, installing),
-            promise.restore_marks_its_scope(participant, mark),
-            promise.restore_reports_own_install(participant, installer),
-            promise.retire_complete(participant, installing),
+            *promise.CLAIMS.properties,
             general.phase_matches_admission(participant),
-            general.commands_match_state(participant, held, unsettled, jobs),
-            general.other_id_changes_nothing(participant),
+            general.commands_match_state,
+            general.other_id_changes_nothing,
             general.prepare_reports_own_phase(participant),
-            general.ended_stays_ended(participant, lambda world: world[ended]),
-            general.ended_id_is_stale(participant, lambda world: world[ended]),
-            general.reaches("restores", "A restore succeeds.", participant, "restore succeeds"),
-            general.reaches("recovers", "Admission opens after a late install.", participant, "recovery reopens"),
+            general.ended_stays_ended(),
+            general.ended_id_is_stale(),
+            general.reaches("restores", "A restore succeeds.", "restore succeeds"),
+            general.reaches("recovers", "Admission opens after a late install.", "recovery reopens"),
         ],
         gaps=[gaps.restore_marks_first(participant, marked), gaps.retry_meets_own_install(participant, left)],
         shares_tables=True,

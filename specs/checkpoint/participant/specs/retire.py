@@ -4,9 +4,9 @@ import fsm
 from fsm import Environment, Instance, Link, SometimesStep, System
 from specs.checkpoint.participant import faults, gaps
 from specs.checkpoint.participant.events import Episode, Forget, Prepare, Release, Restore, Resume, Retire
-from specs.checkpoint.participant.marks import MARK, Admit, RolloutMark
+from specs.checkpoint.participant.marks import Admit
 from specs.checkpoint.participant.properties import restore as promise
-from specs.checkpoint.participant.properties.history import ended_ids
+from specs.checkpoint.participant.properties.history import ENDED_IDS
 from specs.checkpoint.participant.properties.promises import reaches
 from specs.checkpoint.participant.replies import Done
 from specs.checkpoint.participant.surroundings import ROLLOUT, checkpoint_ids, controller
@@ -24,13 +24,11 @@ FAULTS = [
 def spec(ids: int = 2, attempts: int = 2) -> System:
     """A participant that retires and forgets the attempts at one rollout, while their requests keep arriving."""
     names, tries = checkpoint_ids(ids), [Episode(ROLLOUT, n) for n in range(attempts)]
-    participant, mark = Instance("participant", without(*CANCELLATIONS)), Instance("mark", MARK, RolloutMark(ROLLOUT))
+    participant, mark = Instance("participant", without(*CANCELLATIONS)), promise.MARKS
     requests: list[object] = [kind(name) for kind in (Restore, Resume, Release) for name in names]
     for overdue in (False, True):
         requests += [Retire(name, frozenset({each}), overdue=overdue) for name in names for each in tries]
         requests += [Forget(name, frozenset({ROLLOUT}), overdue=overdue) for name in names]
-    ended, installing = ended_ids(participant), promise.install_runs(participant)
-    retired, parked = promise.highest_retired(participant), promise.episodes_parked(participant)
     caller = controller(participant, requests)
     return System(
         [
@@ -40,26 +38,24 @@ def spec(ids: int = 2, attempts: int = 2) -> System:
             controller(participant, map(Prepare, names)),
             caller,
             Environment(mark, map(Admit, tries), name="episodes"),
-            ended,
-            installing,
-            retired,
-            parked,
+            ENDED_IDS,
+            promise.INSTALL_RUNS,
+            promise.HIGHEST_RETIRED,
+            promise.EPISODES_PARKED,
         ],
         [
-            promise.retire_complete(participant, installing),
-            promise.retired_stays_refused(mark, retired),
-            promise.only_retired_is_refused(mark, retired),
-            promise.forget_frees_the_mark(mark, retired),
-            promise.retire_can_finish(caller, parked),
-            reaches("retires", "A retire succeeds.", participant, "retire succeeds"),
+            promise.retire_complete,
+            *promise.OF_MARKS.properties,
+            promise.retire_can_finish(caller),
+            reaches("retires", "A retire succeeds.", "retire succeeds"),
             SometimesStep(
                 "successor-is-admitted",
                 "An attempt is admitted while an earlier one is retired.",
-                lambda move, world: move.reply == Done() and world[retired] >= 0,
+                lambda move, world: move.reply == Done() and world[promise.HIGHEST_RETIRED] >= 0,
                 of=mark,
                 on=Admit,
             ),
         ],
-        gaps=[gaps.housekeeping_ignores_fence(participant, ended)],
+        gaps=[gaps.housekeeping_ignores_fence(participant, ENDED_IDS)],
         shares_tables=True,
     )

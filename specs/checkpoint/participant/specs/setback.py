@@ -22,10 +22,9 @@ def spec(ids: int = 1) -> System:
     """A participant whose controller repeats a call that has failed, and sends nothing else until it succeeds."""
     names = checkpoint_ids(ids)
     participant = Instance("participant", without(*CANCELLATIONS))
-    setback = promise.setback(participant)
 
     def is_due(world: World, call: object) -> bool:
-        now = world[setback]
+        now = world[promise.SETBACK]
         return now is None or now.call == call
 
     calls: list[object] = [kind(name) for kind in (Prepare, Restore, Resume, Retire, Forget, Release) for name in names]
@@ -35,8 +34,8 @@ def spec(ids: int = 1) -> System:
             participant,
             Environment(participant, calls, name="controller", when=is_due),
             Environment(participant, LeaseExpired(), name="timer", when=is_due),
-            setback,
+            promise.SETBACK,
         ],
-        [promise.retry_succeeds(participant, setback), *promise.retries_can_succeed(participant, setback)],
+        [promise.retry_succeeds(participant), *promise.retries_can_succeed()],
         shares_tables=True,
     )
