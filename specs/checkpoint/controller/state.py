@@ -110,7 +110,7 @@ class Controller:
     published: Checkpoint | None = None
     # Set from outside, and never by a row.
     roster: tuple[tuple[Id, str], ...] = ()  # the name and kind of each participant
-    now: float = 0.0
+    now: float = 0.0  # in Unix seconds
 
 
 Effect: TypeAlias = Callable[[Controller, Any], Controller]

@@ -1,7 +1,6 @@
 """The controller, which takes every participant through a checkpoint or a restore.
 
-It passes each of the trainer's requests on in a *round*: stage by stage, in the order that the row names. Whoever runs
-it keeps `now` true, and fires the `Own` row that matches until none does.
+It passes each of the trainer's requests on in a *round*: stage by stage, in the order that the row names.
 """
 
 # ruff: noqa: I001
@@ -36,6 +35,7 @@ def waits_for_round(c: Controller, event: object) -> bool:
 
 # fmt: off
 CONTROLLER: Table[Controller] = Table("controller", Controller(), [
+    # The participants' answers.
     Row("ignore late answer",   (Reply, Timeout), ANY, unless=is_awaited),
     Row("give up on a call",    Timeout, ANY,       then=(tick_off, fail)),
     Row("hear refusal",         Reply,   ANY,       when=is_refusal,    then=(tick_off, fail)),
@@ -44,6 +44,7 @@ CONTROLLER: Table[Controller] = Table("controller", Controller(), [
     Row("hear restored",        Reply,   RESTORING, then=(tick_off, note_source)),
     Row("hear success",         Reply,   ANY,       then=tick_off),
 
+    # A checkpoint: prepare, commit and publish.
     Row("begin checkpoint",     Prepare, FREE,        PREPARING,   then=(take, start(PREPARE_ORDER)), send=calls),
     Row("prepare again",        Prepare, UNPREPARED,  PREPARING,   when=SAME_ID,
         then=(take, start(PREPARE_ORDER)), send=calls),
@@ -62,6 +63,7 @@ CONTROLLER: Table[Controller] = Table("controller", Controller(), [
     Row("renew",                Renew,   HOLDING,                  when=SAME_ID,
         then=(take, start(AT_ONCE)), send=calls),
 
+    # A restore, and its undo.
     Row("recover",              Recover, FREE,        RESTORING,   when=has_published,
         then=(take_published, start(AT_ONCE)), send=calls),
     Row("restore",              Restore, FREE,        RESTORING,   then=(take, start(AT_ONCE)), send=calls),
@@ -76,6 +78,7 @@ CONTROLLER: Table[Controller] = Table("controller", Controller(), [
     Row("restore is undone",    Own,     UNDOING,     RESUMING,    when=answered, unless=(more_stages, failed),
         then=(resume_all, *RESUME), send=calls),
 
+    # The end of either.
     Row("resume",               Resume,  (PUBLISHED, RESTORED), RESUMING, when=SAME_ID,
         then=(take, *RESUME), send=calls),
     Row("abort",                Resume,  UNPUBLISHED, RESUMING,    when=SAME_ID, then=(take, *RESUME), send=calls),
@@ -86,6 +89,7 @@ CONTROLLER: Table[Controller] = Table("controller", Controller(), [
         then=end_round, send=dispatch),
     Row("training goes on",     Own,     RESUMED,     IDLE,        then=end, hidden=True),
 
+    # Between checkpoints.
     Row("send nothing",         (Retire, Forget), FREE,            when=names_nothing),
     Row("retire or forget",     (Retire, Forget), FREE, TIDYING,   then=(take, start(CALLERS_FIRST)), send=calls),
     Row("release",              Release, FREE,        TIDYING,     then=(take, start(AT_ONCE)), send=calls),

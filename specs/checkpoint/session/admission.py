@@ -42,9 +42,9 @@ ADMISSION: Table[Admission] = Table("admission", Admission(), [
 # fmt: on
 
 
-def governed(target: Instance[Any], admission: Instance[Admission]) -> list[View]:
-    """The views that give a machine its `closed` and `mark`."""
+def governed(target: Instance[Any], by: Instance[Any], closed: tuple[Enum, ...] = (CLOSED, CLEANING)) -> list[View]:
+    """The views that give a machine the `mark` of another, and close it in these phases of that one."""
     return [
-        View(target, "closed", admission, lambda state: state.phase is not OPEN),
-        View(target, "mark", admission, lambda state: state.mark),
+        View(target, "closed", by, lambda state: state.phase in closed),
+        View(target, "mark", by, lambda state: state.mark),
     ]

@@ -73,7 +73,7 @@ class Retire:
 
 @frozen
 class CleanUp:
-    """A commit has saved its scope. If the reply is a Retire, that is stepped next, without setting a mark."""
+    """A commit has saved its scope. The reply is the Retire that frees unclaimed state, or None. It sets no mark."""
 
     in_scope: bool
 

@@ -1,8 +1,4 @@
-"""The model participant, as far as the agent depends on it: one instance for each call.
-
-Its server sets `closed` and `mark` before each step, and steps Reopened when admission opens. If generation cuts are
-on, closing asks the inference worker for each undelivered call's prefix, and steps PrefixSaved.
-"""
+"""The model participant, as far as the agent depends on it: one instance for each call."""
 
 # ruff: noqa: E501
 from enum import Enum, auto
@@ -26,7 +22,7 @@ class Phase(Enum):
 @frozen
 class Generation:
     phase: Phase = Phase.IDLE
-    closed: bool = False
+    closed: bool = False  # this and `mark` are set from outside, and never by a row
     mark: int = -1
     served: bool = False  # this call, or an earlier one in the process, has reached the worker
     attempt: int = 0
@@ -85,6 +81,8 @@ class Delivered: ...
 
 @frozen
 class PrefixSaved:
+    """What the worker had generated for an undelivered call when admission closed."""
+
     prefix: Payload
 
 

@@ -1,8 +1,4 @@
-"""The resources participant, as far as the agent depends on it: one instance for each rollout's cookie session.
-
-It takes the session's Seed, Verify and CloseSession as calls. Its server sets `closed` and `mark` before each step.
-A call that waits for Reopened is stepped with it when admission opens. One that waits for Handled runs its handler.
-"""
+"""The resources participant, as far as the agent depends on it: one instance for each rollout's cookie session."""
 
 # ruff: noqa: E501, I001
 from enum import Enum, auto
@@ -35,7 +31,7 @@ class Mode(Enum):
 @frozen
 class Resources:
     phase: Phase = Phase.UNBOUND
-    closed: bool = False
+    closed: bool = False  # this and `mark` are set from outside, and never by a row
     mark: int = -1
     mode: Mode = Mode.STATELESS
     replay_verify: bool = True

@@ -1,8 +1,4 @@
-"""The tool-simulation agent's session: one instance for each rollout id, whatever the attempt.
-
-Its server sets `closed` and `mark` before each step, and carries out the commands in order. A wake-up is stepped
-straight back in. Any other command runs in the background, and `events.py` has its completion after it.
-"""
+"""The tool-simulation agent's session: one instance for each rollout id, whatever the attempt."""
 
 # ruff: noqa: E501, I001
 from fsm import ANY, Row, Table

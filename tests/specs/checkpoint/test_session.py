@@ -1,4 +1,4 @@
-"""The session's specs hold, and its table keeps the contract that a shell relies on."""
+"""The session's specs hold, and its table does what the agent relies on."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ PAGE = Path(__file__).parents[3] / "docs" / "session.md"
 
 
 def drive(state, *events):
-    """Step as a shell does, feeding wake-ups straight back. Gives the state and the other commands."""
+    """Step as the agent does, feeding wake-ups straight back. Gives the state and the other commands."""
     queue, commands = list(events), []
     while queue:
         move = SESSION.step(state, queue.pop(0))

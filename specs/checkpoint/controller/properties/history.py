@@ -46,7 +46,7 @@ def unanswered(names: frozenset[Id], move: Step) -> frozenset[Id]:
 
 
 @frozen
-class Errand:
+class LastRequest:
     """The last thing that the controller took from the trainer, and what has come of it."""
 
     request: Any = None
@@ -57,17 +57,17 @@ class Errand:
         return {name for name, sent in self.called if sent is kind}
 
 
-@_history("errand", Errand())
-def errand(last: Errand, move: Step) -> Errand:
+@_history("last request", LastRequest())
+def last_request(last: LastRequest, move: Step) -> LastRequest:
     if isinstance(move.event, Reply | Timeout):
         return last if is_success(getattr(move.event, "value", None)) else evolve(last, failed=True)
     if is_from_trainer(move):
-        last = Errand(move.event)
+        last = LastRequest(move.event)
     return evolve(last, called=last.called | {(call.target, type(call.event)) for call in calls(move)})
 
 
 @frozen
-class Closure:
+class OpenCheckpoint:
     """A checkpoint or restore, from its first call until its first resume, or until the controller goes quiet."""
 
     checkpoint_id: str | None = None
@@ -76,11 +76,11 @@ class Closure:
     commit: Commit | None = None  # the last that was sent
 
 
-@_history("closure", Closure())
-def closure(now: Closure, move: Step) -> Closure:
+@_history("open checkpoint", OpenCheckpoint())
+def open_checkpoint(now: OpenCheckpoint, move: Step) -> OpenCheckpoint:
     match move.event, calls(move):
         case (GoQuiet(), _) | (_, [Call(event=Resume()), *_]):
-            return Closure()
+            return OpenCheckpoint()
         case _, [Call(event=Prepare() | Restore() as request), *_]:
             return evolve(now, checkpoint_id=request.checkpoint_id)
         case _, [Call(event=Commit() as commit), *_]:
@@ -100,4 +100,4 @@ def undispatched(owed: bool, move: Step) -> bool:
     return owed or bool(calls(move, Restore))
 
 
-HISTORY = (unanswered, errand, closure, undispatched)
+HISTORY = (unanswered, last_request, open_checkpoint, undispatched)

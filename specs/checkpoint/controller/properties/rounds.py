@@ -9,10 +9,10 @@ from fsm.properties import Property
 from specs.checkpoint.controller.properties.history import (
     Step,
     calls,
-    closure,
     dispatches,
-    errand,
     is_from_trainer,
+    last_request,
+    open_checkpoint,
     unanswered,
     undispatched,
 )
@@ -63,9 +63,9 @@ def promises(controller: Instance[Controller], names: Sequence[Id]) -> list[Prop
         sends nothing.
         """
         for call in calls(move):
-            request = move.event if is_from_trainer(move) else world[errand].request
+            request = move.event if is_from_trainer(move) else world[last_request].request
             kind, sent = _passed_on_as(request), call.event
-            undoes = kind is Restore and isinstance(sent, Retire | Resume) and world[errand].failed
+            undoes = kind is Restore and isinstance(sent, Retire | Resume) and world[last_request].failed
             if _is_empty(request) or sent.checkpoint_id != request.checkpoint_id or not (type(sent) is kind or undoes):
                 return False
         return True
@@ -73,22 +73,27 @@ def promises(controller: Instance[Controller], names: Sequence[Id]) -> list[Prop
     @claims.always_step()
     def never_retries_by_itself(move: Step, world: World) -> bool:
         """No participant gets a request again unless the trainer repeats it."""
-        return is_from_trainer(move) or not any(c.target in world[errand].reached(type(c.event)) for c in calls(move))
+        if is_from_trainer(move):
+            return True
+        return not any(call.target in world[last_request].reached(type(call.event)) for call in calls(move))
 
     @claims.always
     def request_reaches_everyone(world: World) -> bool:
         """A request goes to every participant, except that a prepare, retire or forget stops at a failure."""
-        if not is_over(world) or not hasattr(request := world[errand].request, "checkpoint_id") or _is_empty(request):
+        if not is_over(world):
             return True
-        stopped = world[errand].failed and isinstance(request, Prepare | Retire | Forget)
-        return stopped or world[errand].reached(_passed_on_as(request)) == everyone
+        last = world[last_request]
+        if not hasattr(last.request, "checkpoint_id") or _is_empty(last.request):
+            return True
+        stopped = last.failed and isinstance(last.request, Prepare | Retire | Forget)
+        return stopped or last.reached(_passed_on_as(last.request)) == everyone
 
     @claims.always
     def outcome_is_honest(world: World) -> bool:
         """A prepare, commit, publish or restore is reported as done if no call failed, and as failed if one did."""
-        if not is_over(world) or (outcomes := OUTCOMES.get(type(world[errand].request))) is None:
+        if not is_over(world) or (outcomes := OUTCOMES.get(type(world[last_request].request))) is None:
             return True
-        return world[controller].phase is outcomes[world[errand].failed]
+        return world[controller].phase is outcomes[world[last_request].failed]
 
     @claims.always
     def reports_what_it_heard(world: World) -> bool:
@@ -97,7 +102,7 @@ def promises(controller: Instance[Controller], names: Sequence[Id]) -> list[Prop
         """
         if not is_over(world):
             return True
-        state, heard = world[controller], world[closure]
+        state, heard = world[controller], world[open_checkpoint]
         if state.checkpoint_id != heard.checkpoint_id or (state.phase in FREE) != (heard.checkpoint_id is None):
             return False
         return state.phase in FREE or (state.restarts, state.sources) == (heard.restarts, heard.sources)
@@ -105,7 +110,7 @@ def promises(controller: Instance[Controller], names: Sequence[Id]) -> list[Prop
     @claims.always_step()
     def one_checkpoint_at_a_time(move: Step, world: World) -> bool:
         """Until a checkpoint or restore is resumed, the controller takes only requests that belong to it."""
-        if not is_from_trainer(move) or (open_id := world[closure].checkpoint_id) is None:
+        if not is_from_trainer(move) or (open_id := world[open_checkpoint].checkpoint_id) is None:
             return True
         belongs = isinstance(move.event, Prepare | Commit | Renew | Resume) and move.event.checkpoint_id == open_id
         return belongs or isinstance(move.event, Publish | GoQuiet)
@@ -113,14 +118,14 @@ def promises(controller: Instance[Controller], names: Sequence[Id]) -> list[Prop
     @claims.always_step(on=Commit)
     def commits_what_is_asked(move: Step, world: World) -> bool:
         """A commit goes out with the trainer's directory and scope, less only the restarts reported under its id."""
-        asked = move.event
-        kept = asked.scope and frozenset(each for each in asked.scope if each.key not in world[closure].restarts)
+        asked, restarts = move.event, world[open_checkpoint].restarts
+        kept = asked.scope and frozenset(each for each in asked.scope if each.key not in restarts)
         return all(call.event == evolve(asked, scope=kept) for call in calls(move))
 
     @claims.always_step(on=Publish)
     def publishes_what_was_sent(move: Step, world: World) -> bool:
         """The published checkpoint has the directory and scope that the participants were last told to commit."""
-        if (commit := world[closure].commit) is None:
+        if (commit := world[open_checkpoint].commit) is None:
             return False
         scope = move.event.saved if commit.scope is None else commit.scope
         return move.after.published == Checkpoint(commit.checkpoint_id, commit.directory, scope)
@@ -129,7 +134,7 @@ def promises(controller: Instance[Controller], names: Sequence[Id]) -> list[Prop
     def restore_dispatches_once(move: Step, world: World) -> bool:
         """Each restore ends in one dispatch, after everyone is resumed, and nothing else dispatches."""
         if dispatches(move):
-            return world[undispatched] and world[errand].reached(Resume) == everyone
+            return world[undispatched] and world[last_request].reached(Resume) == everyone
         return move.after.phase is not Phase.IDLE or not world[undispatched]
 
     sentence = "If each call is answered, each request of the trainer returns in the end."

@@ -6,7 +6,7 @@ import fsm
 from fsm import Budget, Channel, Environment, System, World
 from specs.checkpoint.controller.faults import OUT_OF_TURN
 from specs.checkpoint.controller.peers import PLAIN, controller_of
-from specs.checkpoint.controller.properties.history import HISTORY, closure, unanswered
+from specs.checkpoint.controller.properties.history import HISTORY, open_checkpoint, unanswered
 from specs.checkpoint.controller.properties.promises import commits_only_when_prepared, published_is_committed, witness
 from specs.checkpoint.controller.properties.rounds import promises
 from specs.checkpoint.controller.specs.controller import RESTART, SAVED, stand_ins
@@ -36,7 +36,7 @@ def spec(participants: int = 2, timeouts: int = 0) -> System:
     controller, budget = evolve(controller_of(peers), table=FORGIVING), Budget("timeouts", timeouts)
 
     def may_come(world: World, request: object) -> bool:
-        return request not in STRAYS or world[closure].checkpoint_id is not None
+        return request not in STRAYS or world[open_checkpoint].checkpoint_id is not None
 
     return System(
         [

@@ -5,12 +5,13 @@ from typing import Any
 import fsm
 from fsm import Budget, Channel, Crash, Environment, Instance, Link, System, View, World
 from specs.checkpoint.deployment import driver as drivers
-from specs.checkpoint.deployment.couriers import LINE, LOOPBACK, SHELL
+from specs.checkpoint.deployment.agent_server import LOOPBACK, MODEL_LINE, STEP_RUNNER
 from specs.checkpoint.deployment.driver import DRIVER, SETUP, Rollout, Setup
 from specs.checkpoint.deployment.properties import recovery as promises
 from specs.checkpoint.session import events as ev
 from specs.checkpoint.session import model as models
 from specs.checkpoint.session import resources as servers
+from specs.checkpoint.session.admission import governed
 from specs.checkpoint.session.environment import REPLY, Caller
 from specs.checkpoint.session.faults import OF_RECOVERY
 from specs.checkpoint.session.gaps import HIDDEN_OWNER, LATE_DUPLICATE, OTHER_TASK
@@ -24,22 +25,14 @@ driver = Instance("driver", DRIVER)
 session = Instance("session", SESSION)
 model = Instance("model", models.MODEL)
 resources = Instance("resources", servers.RESOURCES)
-shell = Instance("shell", SHELL)
+runner = Instance("shell", STEP_RUNNER)
 loopback = Instance("loopback", LOOPBACK)
-line = Instance("line", LINE)
-
-
-def governed(target: Instance[Any], closed: tuple[drivers.Phase, ...]) -> list[View]:
-    return [
-        View(target, "closed", driver, lambda state: state.phase in closed),
-        View(target, "mark", driver, lambda state: state.mark),
-    ]
-
+line = Instance("line", MODEL_LINE)
 
 VIEWS = [
-    *governed(model, drivers.MODEL_CLOSED),
-    *governed(session, drivers.AGENT_CLOSED),
-    *governed(resources, drivers.RESOURCES_CLOSED),
+    *governed(model, driver, drivers.MODEL_CLOSED),
+    *governed(session, driver, drivers.AGENT_CLOSED),
+    *governed(resources, driver, drivers.RESOURCES_CLOSED),
     View(session, "skip_verification", setup, lambda s: s.phase is Setup.SKIP_VERIFY),
     View(resources, "replay_verify", setup, lambda s: s.phase is not Setup.WAIT_VERIFY),
     View(resources, "mode", setup, lambda s: Mode.RESTART_ONLY if s.phase is Setup.RESTART_ONLY else Mode.EXPORTED),
@@ -63,7 +56,7 @@ def is_due(world: World, event: object) -> bool:
 def may_stray(world: World, event: ev.Invoke | ev.Run) -> bool:
     if isinstance(event, ev.Run):
         return world[session].phase is RESTORED and world[session].attempt == event.attempt
-    return event.attempt <= world[shell].dispatched and world[driver].phase is not drivers.DOWN
+    return event.attempt <= world[runner].dispatched and world[driver].phase is not drivers.DOWN
 
 
 def may_crash(world: World) -> bool:
@@ -81,7 +74,7 @@ def spec(crashes: int = 1, mishaps: int = 1) -> System:
     attempts = range(crashes + 1)
     duplicates = [ev.Invoke(n, Caller(f"duplicate {k + 1}", n)) for k in range(mishaps) for n in attempts]
     strays = [*duplicates, *(ev.Run(n, "another task") for n in attempts[1:])]
-    machines: list[Instance[Any]] = [driver, session, model, resources, shell, loopback, line]
+    machines: list[Instance[Any]] = [driver, session, model, resources, runner, loopback, line]
     awaited = [drivers.Boot(), drivers.Ready(), drivers.CommitAgent(), drivers.CommitResources()]
     return System(
         [
@@ -90,7 +83,7 @@ def spec(crashes: int = 1, mishaps: int = 1) -> System:
             *VIEWS,
             promises.GENERATED,
             *(Link(driver, session), Link(session, driver), Link(driver, resources)),
-            *(Link(session, shell), Link(shell, session), Channel(shell, resources, lose=mishap)),
+            *(Link(session, runner), Link(runner, session), Channel(runner, resources, lose=mishap)),
             *(Channel(session, loopback), Link(loopback, session)),
             *(Channel(session, line), Link(line, model), Link(model, line), Channel(line, session)),
             Environment(driver, [drivers.Checkpoint(), drivers.Abort()], name="trainer"),

@@ -1,4 +1,4 @@
-"""The shell around a session, as three small machines that carry out its commands and bring back the completions."""
+"""The agent's server, as three small machines that carry out a session's commands and bring back the completions."""
 
 from enum import Enum, auto
 
@@ -16,30 +16,30 @@ class Phase(Enum):
 
 
 @frozen
-class Shell:
+class StepRunner:
     phase: Phase = Phase.FREE
     dispatched: int = -1  # the latest attempt whose self-dispatch was sent; a copy of it may outlive a crash
 
 
 @frozen
-class Line:
+class ModelLine:
     phase: Phase = Phase.FREE
     caller: Caller | None = None
 
 
-def same(_: Shell, event: object) -> object:
+def same(_: StepRunner, event: object) -> object:
     return event
 
 
-def note_dispatch(s: Shell, e: ev.Dispatch) -> Shell:
+def note_dispatch(s: StepRunner, e: ev.Dispatch) -> StepRunner:
     return evolve(s, dispatched=e.attempt)
 
 
-def post(_: Shell, request: object) -> Call:
+def post(_: StepRunner, request: object) -> Call:
     return Call("resources", request)
 
 
-def completion(_: Shell, e: Reply | Timeout) -> object:
+def completion(_: StepRunner, e: Reply | Timeout) -> object:
     if isinstance(e.call, ev.CloseSession):
         return ev.SessionClosed()
     if isinstance(e, Timeout) or e.value is None:
@@ -65,22 +65,22 @@ def dispatched(_: object, e: ev.Answer) -> ev.Dispatched | ev.Failed:
     return ev.Failed(e.error) if e.response is None else ev.Dispatched(e.response, RESULT)
 
 
-def note_caller(s: Line, e: ev.CallModel) -> Line:
+def note_caller(s: ModelLine, e: ev.CallModel) -> ModelLine:
     return evolve(s, caller=e.caller)
 
 
-def generate(_: Line, e: ev.CallModel) -> Generate:
+def generate(_: ModelLine, e: ev.CallModel) -> Generate:
     return Generate(e.attempt)
 
 
-def model_ended(s: Line, e: Deliver) -> ev.ModelReplied | ev.ModelFailed:
+def model_ended(s: ModelLine, e: Deliver) -> ev.ModelReplied | ev.ModelFailed:
     return ev.ModelFailed(s.caller, e.error) if e.response is None else ev.ModelReplied(s.caller, e.response)
 
 
 FREE, BUSY = Phase
 
 # fmt: off
-SHELL: Table[Shell] = Table("shell", Shell(), [
+STEP_RUNNER: Table[StepRunner] = Table("shell", StepRunner(), [
     Row("wake",           ev.WAKES,                              send=same,          hidden=True),
     Row("note dispatch",  ev.Dispatch,                           then=note_dispatch, hidden=True),
     Row("call resources", (ev.Seed, ev.Verify, ev.CloseSession), send=post),
@@ -95,7 +95,7 @@ LOOPBACK: Table[State[Phase]] = Table("loopback", State(FREE), [
 ], final=ANY)
 
 # The model takes one call at a time here; a second one waits in its channel.
-LINE: Table[Line] = Table("model line", Line(), [
+MODEL_LINE: Table[ModelLine] = Table("model line", ModelLine(), [
     Row("request", ev.CallModel, FREE, BUSY, then=note_caller, send=generate),
     Row("reply",   Deliver,      BUSY, FREE, send=(Delivered(), model_ended)),
 ], final=FREE)
