@@ -49,24 +49,20 @@ def adopt(
     if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):
         raise FencepostError(f"`properties` must map each name to a function of the model, not {properties!r}")
     runs = attributes is not None
-    members = [member for key, each in machines.items() for member in _members(key, each, options, runs)]
-
-    def about(member: Member, lines: Iterable[str]) -> list[str]:
-        return [f"{member.name}: {line}" if len(members) > 1 else line for line in lines]
-
-    mistakes = [line for member in members for line in about(member, _mistakes(member, runs))]
+    members = [m for key, each in machines.items() for m in _members(key, each, options, runs, len(machines) == 1)]
+    mistakes = [member.qualified(line) for member in members for line in _mistakes(member, runs)]
     firsts = {member.chart: member for member in reversed(members)}
     lookups = {member: CallbackNames(member.chart) for member in members if firsts[member.chart] is member}
-    mistakes += [line for member, lookup in lookups.items() for line in about(member, lookup.mistakes())]
+    mistakes += [member.qualified(line) for member, lookup in lookups.items() for line in lookup.mistakes()]
     fields = Fields(members, tests)
-    mistakes += [line for member in members for line in about(member, fields.mistakes(member))]
-    flaws = [line for m in members if m.is_readable and not runs for line in about(m, m.survey.flaws())]
+    mistakes += [member.qualified(line) for member in members for line in fields.mistakes(member)]
+    flaws = [m.qualified(line) for m in members if m.is_readable and not runs for line in m.survey.flaws()]
     refuse(f"machine {name!r}", mistakes and mistakes + flaws)
     if runs and len({(id(m.model), m.chart.machine.model_attribute) for m in members}) < len(members):
         raise FencepostError("one machine is given twice; make one for each name")
     runner = TriggerRunner(fields) if runs else None
     system = RunSystem(name, runner).system(tests) if runner else read_system(members, tests)
-    doubts = [line for member, lookup in lookups.items() for line in about(member, lookup.doubts(member.triggers))]
+    doubts = [member.qualified(line) for member, lookup in lookups.items() for line in lookup.doubts(member.triggers)]
     summary = "The real conditions and callbacks run." if runs else "Each condition may go either way."
     # A dead end stops the search, so its trace names whatever else is wrong.
     summary += f" In all: {'; '.join(flaws)}." if len(flaws) > 1 else ""
@@ -82,14 +78,15 @@ def _by_name(option: str, value: Any, machines: Mapping[str, object]) -> Mapping
     return value
 
 
-def _members(name: str, machine: Any, options: Mapping[str, Mapping[str, Any]], runs: bool) -> Iterator[Member]:
+def _members(name: str, machine: Any, options: Mapping[str, Any], runs: bool, is_only: bool) -> Iterator[Member]:
     chart, models = Chart(machine), list(machine.models) or [None]
     if not runs and machine.models:  # models that start alike behave alike
         models = list({repr(getattr(model, machine.model_attribute)): model for model in models}.values())
     attributes, ignored, final = (_listed(options[option].get(name)) for option in ("attributes", "ignore", "final"))
     calls = calls_of(options["triggers"].get(name))
     for number, model in enumerate(models, 1):
-        yield Member(f"{name}{number}" if len(models) > 1 else name, chart, model, attributes, ignored, calls, final)
+        called = f"{name}{number}" if len(models) > 1 else name
+        yield Member(called, chart, model, attributes, ignored, calls, final, is_only and len(models) == 1)
 
 
 def _listed(value: Any) -> tuple[Any, ...]:

@@ -26,6 +26,11 @@ class Member:
     ignored: tuple[str, ...]
     triggers: Mapping[str, list[tuple[tuple[Any, ...], dict[str, Any]]]] | None
     final: tuple[Any, ...]
+    is_alone: bool
+
+    def qualified(self, text: str, separator: str = ": ") -> str:
+        """The text, after this member's name if there are others."""
+        return text if self.is_alone else f"{self.name}{separator}{text}"
 
     @property
     def state(self) -> str:

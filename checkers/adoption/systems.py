@@ -26,20 +26,13 @@ def read_system(members: Sequence[Member], tests: Tests) -> System:
     parts: list[Part] = []
     claims: list[Property] = []
     for member in members:
-        survey, table = member.survey, _read_table(member, members)
+        survey, table = member.survey, _read_table(member)
         parts += [Instance(member.name, table), Environment(member.name, [kind() for kind in table.events])]
-
-        def is_in(state: str, world: World, member: Member = member) -> bool:
-            return bool(world[member.name].phase.value == state)
-
-        def is_not_in(state: str, world: World, member: Member = member) -> bool:
-            return not is_in(state, world, member)
-
-        claims += [Sometimes(*_reaches(member, members, state), partial(is_in, state)) for state in survey.goals]
+        claims += [Sometimes(*_reaches(member, s), partial(_has_phase, member, s, True)) for s in survey.goals]
         for state in survey.dead_ends:
-            name = _qualified(member, members, f"no dead end in {state}")
-            claims.append(Always(name, f"State {state!r} needs a way out, or to be final.", partial(is_not_in, state)))
-        claims += _hidden(member, members)
+            name, is_elsewhere = member.qualified(f"no dead end in {state}"), partial(_has_phase, member, state, False)
+            claims.append(Always(name, f"State {state!r} needs a way out, or to be final.", is_elsewhere))
+        claims += _hidden(member)
 
     def judge(test: Callable[..., bool], world: World) -> bool:
         # These stand-ins have no data, so a property that reads some fails rather than pass on a constant.
@@ -49,18 +42,22 @@ def read_system(members: Sequence[Member], tests: Tests) -> System:
     return System(parts, [*_promises(tests, judge), *claims])
 
 
-def _read_table(member: Member, members: Sequence[Member]) -> Table[Any]:
+def _has_phase(member: Member, state: str, wanted: bool, world: World) -> bool:
+    return bool(world[member.name].phase.value == state) is wanted
+
+
+def _read_table(member: Member) -> Table[Any]:
     chart, survey = member.chart, member.survey
     phases: Any = Enum("Phase", list(zip(_member_names(list(chart.states)), chart.states, strict=True)))  # type: ignore[misc]
     kinds = {edge.trigger: _record(edge.trigger) for edge in (*survey.live, *survey.overridden)}
     # These may not come from a wildcard after all, so they get the warning of a row that never fires.
     rows: list[Row[Any]] = [
-        Row(_qualified(member, members, edge.label), kinds[edge.trigger], phases(edge.source), when=lambda *_: False)
+        Row(member.qualified(edge.label), kinds[edge.trigger], phases(edge.source), when=lambda *_: False)
         for edge in survey.overridden
     ]
     rows += [
         Row(
-            _qualified(member, members, edge.label),
+            member.qualified(edge.label),
             kinds[edge.trigger],
             [phases(name) for name in sources],
             phases(chart.entered(edge.dest)) if edge.dest else None,
@@ -87,12 +84,11 @@ class RunSystem:
     """One instance holds the state of all the machines, since a callback of one may read or trigger another."""
 
     def __init__(self, name: str, runner: TriggerRunner) -> None:
-        members = runner.members
-        self._name, self._members, self._runner = name, members, runner
+        self._name, self._members, self._runner = name, runner.members, runner
         self._fields: list[str] = []
         self._state_field: dict[Member, str] = {}
         for field in runner.fields.state_fields:
-            self._fields.append(_identifier(_qualified(field.member, members, field.path, "{}.{}"), self._fields))
+            self._fields.append(_identifier(field.member.qualified(field.path, "."), self._fields))
             if field.path == field.member.chart.machine.model_attribute:
                 self._state_field[field.member] = self._fields[-1]
         self._state = _record("State", ["phase", *self._fields])
@@ -102,7 +98,7 @@ class RunSystem:
         rows = [row for member in self._members for row in self._rows(member)]
         table = Table(self._name, self._state(Running.RUNNING, *self._runner.start), rows)
         parts: list[Part] = [Instance(self._name, table), Environment(self._name, [kind() for kind in self._calls])]
-        goals = [goal for member in self._members for goal in (*self._goals(member), *_hidden(member, self._members))]
+        goals = [goal for member in self._members for goal in (*self._goals(member), *_hidden(member))]
         return System(parts, [*_promises(tests, self._judge), *goals], finished=self._finished)
 
     def _rows(self, member: Member) -> Iterator[Row[Any]]:
@@ -113,19 +109,18 @@ class RunSystem:
             kinds = []
             for args, kwargs in calls:
                 arguments = ", ".join([*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())])
-                kinds.append(_record(f"{_qualified(member, self._members, trigger, '{}.{}')}({arguments})"))
+                kinds.append(_record(f"{member.qualified(trigger, '.')}({arguments})"))
                 self._calls[kinds[-1]] = member, trigger, freeze((args, kwargs))
             edges = [edge for edge in chart.edges if edge.trigger == trigger]
             outcomes: dict[str, Edge | None] = {edge.label: edge for edge in edges}
             if chart.has_bare_callbacks(edges):
                 outcomes[f"{trigger}: no transition, only callbacks"] = None
             for label, edge in outcomes.items():
-                name = _qualified(member, self._members, label)
-                yield Row(name, kinds, when=partial(self._fires, edge), then=self._run)
+                yield Row(member.qualified(label), kinds, when=partial(self._fires, edge), then=self._run)
 
     def _goals(self, member: Member) -> Iterator[Property]:
         for state in member.survey.goals:
-            words = _reaches(member, self._members, state)
+            words = _reaches(member, state)
             if state == member.survey.start:
                 yield Sometimes(*words, partial(self._is_in, member, {state}))
             else:  # a callback may leave a state as soon as it is entered
@@ -164,23 +159,18 @@ def _promises(tests: Tests, judge: Callable[[Callable[..., bool], World], bool])
         )
 
 
-def _reaches(member: Member, members: Sequence[Member], state: str) -> tuple[str, str]:
-    return _qualified(member, members, f"state {state}"), f"Some triggers lead to state {state!r}."
+def _reaches(member: Member, state: str) -> tuple[str, str]:
+    return member.qualified(f"state {state}"), f"Some triggers lead to state {state!r}."
 
 
-def _hidden(member: Member, members: Sequence[Member]) -> Iterator[Property]:
+def _hidden(member: Member) -> Iterator[Property]:
     for edge in member.survey.hidden:
-        name = _qualified(member, members, f"hidden transition {edge.label}")
-        row = _qualified(member, members, edge.label)
+        name, row = member.qualified(f"hidden transition {edge.label}"), member.qualified(edge.label)
         yield SometimesStep(name, "It can fire: no earlier transition always wins.", partial(_is_row, row))
 
 
 def _is_row(row: str, move: Any, _: World) -> bool:
     return bool(move.row == row)
-
-
-def _qualified(member: Member, members: Sequence[Member], text: str, form: str = "{}: {}") -> str:
-    return text if len(members) == 1 else form.format(member.name, text)
 
 
 def _identifier(text: str, taken: Sequence[str]) -> str:
