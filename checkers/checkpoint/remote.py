@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from checkers.conformance import finding, harness
-from checkers.conformance.binding import Binding
+from checkers.conformance.binding import Binding, Scene
 from checkers.conformance.history import ANSWERS, REPLIES, SENTENCES, Violation, show
 from checkers.conformance.play import Player, Unusable
 from checkers.conformance.script import Json, Script
@@ -85,11 +85,8 @@ class RealPlayer(Player):
 
     control = False
 
-    def prefix(self) -> str:
-        return _prefix()
-
     def run(self, script: Script) -> None:
-        self.implementation = self.target.routes
+        self.implementation, self.scene = self.target.routes, Scene(_prefix(), self.scene.directory)
         self.target.run(self, script)
 
     def jump(self, seconds: float) -> None:

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from attrs import evolve
 
@@ -26,11 +25,6 @@ SHRINK_SECONDS = 6.0
 REAL_TRIES = 20
 
 
-class Failure(NamedTuple):
-    player: Player
-    violation: Violation
-
-
 class Harness:
     def __init__(self, kind: type[Player], target: object, binding: Binding, setup: Setup, directory: Path) -> None:
         self.kind, self.target, self.binding, self.setup, self.directory = kind, target, binding, setup, directory
@@ -39,7 +33,7 @@ class Harness:
         self.doubts: list[str] = []
         self.notes: list[str] = []
         self.runs = 0
-        self.failure: Failure | None = None
+        self.failure: Player | None = None  # the run that has a violation
         self._numbers = itertools.count()
         # A loaded machine must not test less than an idle one, so in process it is processor time that counts.
         self._clock = time.process_time if kind.control else time.perf_counter
@@ -70,7 +64,7 @@ class Harness:
                     cut = f"time ran out after {count} of {name}; raise --seconds for more"
                     (self.doubts if name == stages[0][0] or not count else self.notes).append(cut)
                     break
-                if not self.attempt((*script, *binding.epilogue)):
+                if self.attempt((*script, *binding.epilogue)).violation:
                     return self.shrink()
         for operation in sorted(plan.succeeding - self.succeeded):
             self.doubts.append(f"{operation} was refused every time, so what follows it is untested")
@@ -92,45 +86,44 @@ class Harness:
         except (FencepostError, LookupError, TypeError, AttributeError) as error:
             raise FencepostError(f"the trace does not fit: {error}") from None
         for _ in range(1 if self.kind.control else REAL_TRIES):
-            if not self.attempt(script, player := self._player()):
+            if (player := self.attempt(script)).violation:
                 return
             self.doubts += [f"the trace could not be played: {why}" for why in player.unplayed]
 
     def first_run(self) -> bool:
         """Whether it passes. It shows what the implementation offers."""
-        player = self._player()
-        self.failure = self._play(self.binding.prelude, player)
+        player = self._play(self.binding.prelude)
+        self.failure = player if player.violation else None
         self.binding.learn(player.implementation)
         return self.failure is None
 
-    def attempt(self, script: Script, player: Player | None = None) -> bool:
-        """Whether a run passes."""
-        self.failure = self._play(script, player)
+    def attempt(self, script: Script) -> Player:
+        player = self._play(script)
+        self.failure = player if player.violation else None
         self.runs += 1
-        return self.failure is None
+        return player
 
     def shrink(self) -> None:
         """Delete and simplify steps for as long as the same property breaks."""
-        assert self.failure
+        assert self.failure and self.failure.violation
         stop, requests, name = self._clock() + SHRINK_SECONDS, self.binding.requests, self.failure.violation.name
         best, weigh = self.failure, partial(weight, requests=requests)
 
         def replay(script: Sequence[Action]) -> list[Action] | None:
             nonlocal best
-            failure = self._play(tuple(script))
-            if failure and failure.violation.name == name and weigh(failure.player.done) < weigh(best.player.done):
-                self.failure = best = failure
-            return best.player.done
+            player = self._play(tuple(script))
+            if player.violation and player.violation.name == name and weigh(player.done) < weigh(best.done):
+                self.failure = best = player
+            return best.done
 
         def is_spent() -> bool:
-            return best.player.blocked or self._clock() > stop
+            return best.blocked or self._clock() > stop
 
-        shrink(best.player.done, replay, partial(simpler, requests=requests), is_spent, weigh)
+        shrink(best.done, replay, partial(simpler, requests=requests), is_spent, weigh)
 
     def result(self) -> Result:
         trace = None
-        if self.failure:
-            player, violation = self.failure
+        if (player := self.failure) and (violation := player.violation):
             setup = evolve(self.setup, script=tuple(player.done))
             trace = observed(self.binding, player.steps, violation, setup, *self.binding.explain(setup.script))
             if violation.name != ERRORS:
@@ -138,19 +131,16 @@ class Harness:
         doubts = list(dict.fromkeys(self.doubts))
         return result(self.binding, SENTENCES, trace, doubts, self.fired, self.notes, self.runs)
 
-    def _player(self) -> Player:
+    def _play(self, script: Script) -> Player:
         directory = self.directory / f"run{next(self._numbers)}"
-        return self.kind(self.target, self.binding, directory, self.fired, self.succeeded)
-
-    def _play(self, script: Script, player: Player | None = None) -> Failure | None:
-        player = player or self._player()
+        player = self.kind(self.target, self.binding, directory, self.fired, self.succeeded)
         try:
             player.run(script)
         except Violation as violation:
-            return Failure(player, violation)
+            player.violation = violation
         except TooManyPositions as error:
             self.doubts.append(f"a run could not be judged: {error}")
-        return None
+        return player
 
 
 def run(kind: type[Player], target: object, binding: Binding, setup: Setup, work: Callable[[Harness], None]) -> Result:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from attrs import define, field
+from attrs import define, evolve, field
 
 from checkers.conformance.binding import Binding, Call, Scene
 from checkers.conformance.clock import Blocked, VirtualLoop
@@ -48,7 +48,7 @@ class Player:
 
     def __init__(self, target: Any, binding: Binding, directory: Path, fired: set[str], succeeded: set[str]) -> None:
         self.target, self.binding, self.succeeded = target, binding, succeeded
-        self.scene = Scene(self.prefix(), directory)
+        self.scene = Scene("", directory)
         self.history = History(binding, fired)
         self.implementation: Any = None
         self.open: list[Sent] = []
@@ -56,7 +56,8 @@ class Player:
         self.answers = 0
         self.blocked = False
         self.failure: Exception | None = None
-        self._steps: list[tuple[str, str, list[TraceMove]]] = []
+        self.violation: Violation | None = None  # what the run ended with
+        self.steps: list[TraceStep] = []  # what was done, with the replies that came before the next step
         self._held: list[Sent] = []
         self._skipped: list[str] = []
 
@@ -67,15 +68,6 @@ class Player:
             f"{sent.label} was to be held, but never awaited `pause`" for sent in self._held if not sent.was_paused
         ]
         return [*unheld, *(f"there was no call to {kind}" for kind in self._skipped)]
-
-    @property
-    def steps(self) -> tuple[TraceStep, ...]:
-        """What was done, with the replies that came before the next step."""
-        name = self.binding.name
-        return tuple(TraceStep(cause, HARNESS, name, event, tuple(moves)) for cause, event, moves in self._steps)
-
-    def prefix(self) -> str:
-        return ""
 
     def run(self, script: Script) -> None:
         raise NotImplementedError
@@ -138,7 +130,7 @@ class Player:
         haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
             action.ticks, f"{action.ticks} ticks later, "
         )
-        self._steps.append((cause, (haste if self.done else "") + event, []))
+        self.steps.append(TraceStep(cause, HARNESS, self.binding.name, (haste if self.done else "") + event))
         self.done.append(action)
 
     def send(self, action: Action) -> Sent:
@@ -163,11 +155,10 @@ class Player:
                 self.history.undecided(sent.call, time.time())
 
     def note(self, sent: Sent, reply: str, row: str) -> None:
-        if not self._steps:
-            self._steps.append(("start", "at the start", []))
         name, unseen, self.history.inferred = self.binding.name, self.history.inferred, []
-        self._steps[-1][2].extend(TraceMove(name, "", row, "", hidden=True) for row in unseen)
-        self._steps[-1][2].append(TraceMove(name, sent.label, row, sent.label, reply))
+        step = self.steps.pop() if self.steps else TraceStep("start", HARNESS, name, "at the start")
+        moves = [*step.moves, *(TraceMove(name, "", each, "", hidden=True) for each in unseen)]
+        self.steps.append(evolve(step, moves=(*moves, TraceMove(name, sent.label, row, sent.label, reply))))
 
     async def _call(self, sent: Sent, operation: str, body: Json) -> None:
         _current.set(sent)
