@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -43,9 +43,8 @@ def load_all(reference: str) -> list[Spec]:
         reference = reference if _built_in_modules().get(name) in (None, f"specs.{name}") else name
     if ":" in reference or reference.endswith(".py") or Path(reference).is_file():
         return [_users_spec(reference)]
-    if reference in _built_in_modules():
-        return [_built_in(reference)]
-    raise FencepostError(unknown("spec", reference, [*GROUPS, *_built_in_modules()]))
+    require("spec", reference, [*GROUPS, *_built_in_modules()])
+    return [_built_in(reference)]
 
 
 def siblings(spec: Spec) -> list[Spec]:
@@ -93,6 +92,11 @@ def require_writable(path: Path, *inputs: Path) -> None:
         raise FencepostError(f"cannot write {path}: {error.strerror}") from None
 
 
+def require(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        raise FencepostError(unknown(kind, name, known))
+
+
 def configure(
     specs: Sequence[Spec], settings: Iterable[str] = (), faults: Iterable[str] = (), fixes: Iterable[str] = ()
 ) -> list[Spec]:
@@ -101,14 +105,14 @@ def configure(
         name, equals, text = setting.partition("=")
         if not equals:
             raise FencepostError(f"a size is set as NAME=VALUE, not {setting!r}")
-        _require("size", name, [size for spec in specs for size in spec.sizes])
+        require("size", name, [size for spec in specs for size in spec.sizes])
         specs = [s.set(**{name: _parse(name, text, s.sizes[name])}) if name in s.sizes else s for s in specs]
     for name in faults:
-        _require("fault", name, [fault.name for spec in specs for fault in spec.faults])
+        require("fault", name, [fault.name for spec in specs for fault in spec.faults])
         specs = [s.with_fault(name) if any(fault.name == name for fault in s.faults) else s for s in specs]
     for name in fixes:
         gaps = [[*spec.chosen_fixes, *built(spec).system.gap_names] for spec in specs]
-        _require("known gap", name, [gap for each in gaps for gap in each])
+        require("known gap", name, [gap for each in gaps for gap in each])
         specs = [spec.with_fix(name) if name in each else spec for spec, each in zip(specs, gaps, strict=True)]
     return [built(spec) for spec in specs]
 
@@ -249,11 +253,6 @@ def _make_importable(*folders: Path) -> None:
         inside_package = Path(folder, "__init__.py").is_file()
         if folder not in sys.path and not inside_package and not Path(folder).is_relative_to(_ROOT / "specs"):
             sys.path.insert(0, folder)
-
-
-def _require(kind: str, name: str, known: list[str]) -> None:
-    if name not in known:
-        raise FencepostError(unknown(kind, name, known))
 
 
 def _parse(name: str, text: str, default: Size) -> Size:

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
+from checkers.core.loading import require
 from checkers.core.result import WARNING, Outcome, PropertyVerdict, Result
 from fsm import AlwaysStep, FencepostError, LeadsTo, Spec, System, Trace
 from fsm.errors import unknown
@@ -34,12 +35,10 @@ def wanted(spec: Spec, only: Iterable[str] | None) -> list[str]:
 
 def split_only(specs: Sequence[Spec], only: Sequence[str] | None) -> list[tuple[Spec, list[str]]]:
     """The specs of a group that have one of the named properties, each with those that it has."""
-    names = [wanted(spec, None) for spec in specs]
     for name in only or ():
-        if not any(name in each for each in names):
-            raise FencepostError(unknown("property", name, (known for each in names for known in each)))
-    asked = [[name for name in each if not only or name in only] for each in names]
-    return [(spec, each) for spec, each in zip(specs, asked, strict=True) if each]
+        require("property", name, [known for spec in specs for known in spec.system.sentences])
+    jobs = [(spec, [name for name in spec.system.sentences if not only or name in only]) for spec in specs]
+    return [(spec, asked) for spec, asked in jobs if asked]
 
 
 def fatal(system: System) -> set[str]:

@@ -5,7 +5,7 @@ from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 
-from checkers.core.loading import built, siblings
+from checkers.core.loading import built, require, siblings
 from checkers.core.workers import started
 from checkers.mutation.bench import Bench, Fate
 from checkers.mutation.mutants import DELETION, Mutant, mutants_of
@@ -39,9 +39,8 @@ def mutate(
     reasons = _reasons(specs, everything)
     mutants = [each for each in everything if _is_of(each, *named) and (each.change == DELETION or not deletions)]
     for kind, wanted in (("table", several(tables)), ("row", several(rows))):
-        known = {getattr(each, kind) for each in mutants}
-        if missing := [name for name in wanted if name not in known]:
-            raise FencepostError(unknown(kind, missing[0], known))
+        for name in wanted:
+            require(kind, name, {getattr(each, kind) for each in mutants})
         mutants = [each for each in mutants if not wanted or getattr(each, kind) in wanted]
     if not mutants:
         raise FencepostError("there is no row to mutate")

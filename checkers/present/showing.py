@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args
 
+from checkers.core.loading import require
 from checkers.present.page import KEYS, page
 from fsm import FencepostError, Row, Spec, System, Table, Trace
 from fsm.draw import escape, graph, grids, html, lanes, markdown, text
-from fsm.errors import unknown
 from fsm.specification import as_spec, title
 from fsm.values import describe, printable
 
@@ -28,8 +28,7 @@ def show(
 
     `table`, `event` and `phase` narrow the rows to those that would be tried. A "table" wraps at `width`.
     """
-    if format not in get_args(Format):
-        raise FencepostError(unknown("format", format, get_args(Format)))
+    require("format", format, get_args(Format))
     narrowed = (table, event, phase) != (None, None, None)
     if max_states is not None and (format != "html" or isinstance(subject, Trace)):
         raise FencepostError("only the HTML page of a spec runs a search, so no state limit applies here")
@@ -71,10 +70,9 @@ def _choose(specs: Sequence[Spec], name: str | None, event: str | None, phase: s
 
 
 def _having(kind: str, wanted: str | None, names: Mapping[Table[Any], list[str]]) -> list[Table[Any]]:
-    tables = [table for table in names if wanted is None or wanted in names[table]]
-    if wanted is not None and not tables:
-        raise FencepostError(unknown(kind, wanted, (name for each in names.values() for name in each)))
-    return tables
+    if wanted is not None:
+        require(kind, wanted, [name for each in names.values() for name in each])
+    return [table for table in names if wanted is None or wanted in names[table]]
 
 
 def _title(spec: Spec) -> str:

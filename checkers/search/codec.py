@@ -22,7 +22,7 @@ class Codec:
         self.width = 0
         self.codes: list[list[int]] = [[] for _ in slots.places]  # each number, spread over its slot's bits
         self._numbers: list[dict[Hashable, int]] = [{} for _ in slots.places]
-        self.encode(initial)  # whose key is therefore 0
+        self.rewrite(0, enumerate(slots.split(initial)))  # whose key is therefore 0
 
     @property
     def words(self) -> int:
@@ -43,9 +43,6 @@ class Codec:
             self._numbers[slot][key] = number
         return number
 
-    def encode(self, state: Sequence[Any]) -> int:
-        return self.rewrite(0, enumerate(self.slots.split(state)))
-
     def rewrite(self, key: int, writes: Iterable[tuple[int, Any]]) -> int:
         """A key with some of its slots set to plain values."""
         for slot, value in writes:
@@ -55,10 +52,7 @@ class Codec:
 
     def decode(self, key: int) -> tuple[Any, ...]:
         numbers = [sum((key >> bit & 1) << n for n, bit in enumerate(bits)) for bits in self.bits]
-        return self.slots.join(self.lookup(numbers))
-
-    def lookup(self, numbers: Sequence[int]) -> list[Any]:
-        return [values[number] for values, number in zip(self.values, numbers, strict=True)]
+        return self.slots.join([values[number] for values, number in zip(self.values, numbers, strict=True)])
 
     def columns(self, keys: Keys) -> Ints:
         """The numbers in these keys, one row for each slot."""
