@@ -165,7 +165,7 @@ class Runner(Generic[S]):
         if self._must_lock(event, call):
             call.locked = await self._lock.acquire()
         try:
-            if hasattr(event, "overdue"):
+            if self.table.timeouts and hasattr(event, "overdue"):
                 event = evolve(event, overdue=call.deadline <= time.time())
             if self._moving.locked():  # A move that only looks need not wait for the commands of another.
                 move, _ = self._plan(event, call)

@@ -21,7 +21,7 @@ class Table(Generic[S]):
     """Rows over a frozen attrs state with an enum `phase`. The first row that matches wins.
 
     A machine may rest for good in a `final` phase. `durable` fields survive a crash. `commands` are the types
-    of output that a shell carries out, which a system therefore need not deliver to anyone.
+    of output that the running program carries out, which a system therefore need not deliver to anyone.
 
     In a `total` table it is an error if no row takes a request, except while its `lock` is held or it is
     `busy(state, event)`. `total` is True, or the classes of event that count as requests. In an `exclusive` table it

@@ -9,7 +9,7 @@ README = ROOT / "README.md"
 PYTHON = re.compile(r"^```python\n(.*?)^```$", re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [README, DOCS / "toolkit.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [README, DOCS / "toolkit.md", DOCS / "running.md"], ids=lambda page: page.name)
 def test_the_python_runs(page, tmp_path):
     code = "\n\n".join(PYTHON.findall(page.read_text("utf-8")))
     (tmp_path / "page.py").write_text(code)
