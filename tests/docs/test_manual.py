@@ -5,7 +5,7 @@ from tests.docs.manual import DOCS, follow, shell
 
 @pytest.mark.slow
 def test_the_tutorial_works_as_written_and_passes_mypy(tmp_path):
-    assert follow(DOCS / "tutorial.md", tmp_path) == 7
+    assert follow(DOCS / "tutorial.md", tmp_path) == 10
     assert "no-lost-update" in (tmp_path / "lock.html").read_text("utf-8")
     typed = shell("mypy --strict lock.py test_lock.py", tmp_path)
     assert typed.returncode == 0, typed.stdout
