@@ -23,11 +23,15 @@ def jobs_of(waits: Iterable[object]) -> Iterator[Job]:
             yield from jobs_of((each.job, *each.onward))
         elif isinstance(each, Job):
             yield each
-            yield from jobs_of((*each.fails.wait, *(each.times_out.wait if each.times_out else ())))
+            yield from jobs_of((*_waits_after(each.fails), *_waits_after(each.times_out)))
 
 
 def waits_of(row: AnyRow) -> tuple[Any, ...]:
-    return (*row.wait, *(row.fails.wait if isinstance(row.fails, Failure) else ()))
+    return (*row.wait, *_waits_after(row.fails))
+
+
+def _waits_after(failure: object) -> tuple[Any, ...]:
+    return failure.wait if isinstance(failure, Failure) else ()
 
 
 def failure_name(job: Job) -> str:

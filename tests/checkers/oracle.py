@@ -206,7 +206,7 @@ class Oracle:
 
             def values(makers, after=after):
                 made = [maker(after, event) if callable(maker) else maker for maker in makers]
-                return tuple(each for one in made for each in (one if isinstance(one, list) else [one]))
+                return tuple(each for one in made for each in (one if isinstance(one, list | tuple) else [one]))
 
             move = self.move(name, row.name, event, item.event if item else event, state[name], after)
             move.reply, move.waits, move.sent = values([row.reply])[0], values(row.wait), values(row.send)

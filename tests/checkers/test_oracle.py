@@ -11,6 +11,7 @@ from fsm.semantics.interpreter import Interpreter
 from fsm.specification import as_spec
 from fsm.values import exact
 from tests.checkers.oracle import Oracle, Refused, TooLarge
+from tests.checkers.random_declarations import declared_system
 from tests.checkers.random_systems import widened_system
 
 
@@ -57,12 +58,12 @@ def compare(system, limit):
     return seen
 
 
-def compare_all(seeds, limit, monkeypatch):
+def compare_all(seeds, limit, monkeypatch, make=widened_system):
     seen = Counter()
     for seed in seeds:
         monkeypatch.setattr(engine, "NARROW", [0, 48, 400][seed % 3])
         try:
-            seen.update(compare(widened_system(seed), limit))
+            seen.update(compare(make(seed), limit))
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise
@@ -71,6 +72,13 @@ def compare_all(seeds, limit, monkeypatch):
 
 def test_they_agree(monkeypatch):
     assert compare_all(range(30), 150, monkeypatch)["compared"] >= 10
+
+
+@pytest.mark.parametrize("count", [4, pytest.param(60, marks=pytest.mark.slow)])
+def test_they_agree_on_tables_with_a_lock_and_jobs(count, monkeypatch):
+    seen = compare_all(range(count), 600, monkeypatch, declared_system)
+    assert seen["compared"] == count
+    assert seen["freed found"] and seen["freed not found"]
 
 
 @pytest.mark.slow
