@@ -29,9 +29,9 @@ SURVIVORS = [
         "refuse other id", "commit finds blockers", "refuse restart in scope", "forget is overdue",
     ),
     *_each(
-        SWAP,
-        "It only adds a failure before the wait for the cleanup, which leaves admission closed and can be retried.",
-        "resume awaits the cleanup", "expiry awaits the cleanup",
+        "drop guard cleanup_is_running",
+        "It only adds a step: with no cleanup running, the wait goes straight on to open admission.",
+        "resume awaits the cleanup",
     ),
     *_each(SWAP, "It only removes a failure, and only for a commit without a scope.", "write fails"),
     *_each(SWAP, "It only removes a failure, and only while an older install runs.", "restore finds bad files"),

@@ -215,7 +215,7 @@ OF_MODEL = [
     Fault(
         "prefix-ignores-digest",
         "A restored generation prefix is attached to whichever call comes first.",
-        change(MODEL, "admit", then=take_any_prefix),
+        change(MODEL, "admit", then=(take_any_prefix, model.serve)),
         breaks="prefix-fits-request",
     ),
 ]
