@@ -9,15 +9,9 @@ from attrs import evolve, frozen
 
 import fsm
 from fsm import ANY, Always, Budget, Channel, Crash, Environment, Fault, Id, Instance, LeadsTo, Own, Row, Sometimes
+from specs.classic.two_phase import Abort, Commit, Manager, Phase
 
-Phase = Enum("Phase", "WORKING PREPARED COMMITTED ABORTED")
 Round = Enum("Round", "IDLE VOTING COMMITTED ABORTED")
-
-
-@frozen
-class Manager:
-    name: Id = Id("manager")
-    phase: Phase = Phase.WORKING
 
 
 @frozen
@@ -38,14 +32,6 @@ class Prepare: ...
 @frozen
 class Vote:
     manager: Id
-
-
-@frozen
-class Commit: ...
-
-
-@frozen
-class Abort: ...
 
 
 def vote(manager: Manager, _: Prepare) -> Vote:
