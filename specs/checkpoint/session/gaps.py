@@ -6,6 +6,7 @@ from attrs import asdict, evolve, frozen
 
 from fsm import AlwaysStep, Gap, Move, Row, World, change, insert
 from specs.checkpoint.deployment.properties.recovery import never_generates_again
+from specs.checkpoint.participant.properties.claims import Claims
 from specs.checkpoint.session import events as ev
 from specs.checkpoint.session import rules as r
 from specs.checkpoint.session.environment import TASK
@@ -65,18 +66,14 @@ def is_other_task(session: Session, event: ev.Run) -> bool:
     return bool(event.body != session.body)
 
 
+@Claims("session").always_step(on=ev.Run)
 def continues_own_task(move: Move[Session], _: World) -> bool:
+    """Only a /run with the body that was saved continues a restored session."""
     return move.event.body == TASK or move.before.phase is not RESTORED or move.after.phase is RESTORED
 
 
 OTHER_TASK = Gap(
-    AlwaysStep(
-        "continues-own-task",
-        "Only a /run with the body that was saved continues a restored session.",
-        continues_own_task,
-        of="session",
-        on=ev.Run,
-    ),
+    continues_own_task,
     "an agent's record does not say which input it belongs to. In the model, a replacement that is sent with "
     "another body takes over the saved boundary, and with it any reply or result that was made for the old body.",
     "Save a digest of the run body, as environment records do, and refuse a replacement whose digest differs.",
@@ -92,7 +89,9 @@ OTHER_TASK = Gap(
 )
 
 
-def names_owner(move: Move[Session], _: World) -> bool:
+@Claims("session").always_step(on=ev.Export)
+def record_names_owner(move: Move[Session], _: World) -> bool:
+    """The record of an episode that the agent's own /run drives has an `episode`, so run_episode_ids lists it."""
     return move.reply is None or move.reply.episode is not None or move.before.phase not in RUN
 
 
@@ -101,13 +100,7 @@ def to_first_stage(session: Session, _: object) -> Session:
 
 
 HIDDEN_OWNER = Gap(
-    AlwaysStep(
-        "record-names-owner",
-        "The record of an episode that the agent's own /run drives has an `episode`, so run_episode_ids lists it.",
-        names_owner,
-        of="session",
-        on=ev.Export,
-    ),
+    record_names_owner,
     "a null `episode` means both 'begin again from the input' and 'an environment server drives this'. In the "
     "model, a /run whose replay step fails during a checkpoint is saved with it, so a controller that dispatches "
     "replacements from run_episode_ids would miss that rollout.",
@@ -116,17 +109,14 @@ HIDDEN_OWNER = Gap(
 )
 
 
-def spares_live_run(move: Move[Any], world: World) -> bool:
+@Claims("admission").always_step()
+def cleanup_spares_live_run(move: Move[Any], world: World) -> bool:
+    """A commit's cleanup of unclaimed state never cancels a /run."""
     return move.row != "clean up" or world["session"].phase not in RUN
 
 
 EARLY_REPLACEMENT = Gap(
-    AlwaysStep(
-        "cleanup-spares-live-run",
-        "A commit's cleanup of unclaimed state never cancels a /run.",
-        spares_live_run,
-        of="admission",
-    ),
+    cleanup_spares_live_run,
     "/run may claim restored state while admission is closed. In the model, a commit lists a session as unclaimed "
     "and out of scope, its replacement arrives and is accepted, and the cleanup then cancels it. This needs a "
     "controller that dispatches during a checkpoint.",

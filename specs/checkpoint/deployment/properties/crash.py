@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fsm import Always, AlwaysStep, Crashed, Instance, Monitor, Move, Own, SometimesStep, World
+from fsm import Crashed, Instance, Monitor, Move, Own, World
+from fsm.properties import Property
 from specs.checkpoint.controller.peers import Peer, manifest
 from specs.checkpoint.controller.properties.history import Step
 from specs.checkpoint.controller.state import Controller, Phase, Publish, Recover, RestoredFrom
 from specs.checkpoint.controller.table import FREE
+from specs.checkpoint.participant.properties.claims import Claims
 
 Peers = Sequence[Instance[Peer]]
 
@@ -38,27 +40,25 @@ def sources(world: World, peers: Peers) -> set[str | None]:
     return {world[f"{peer.name} read"] for peer in peers}
 
 
-def published_is_on_disk(controller: Instance[Controller], peers: Peers) -> Always:
-    def test(world: World) -> bool:
+def promises(controller: Instance[Controller], peers: Peers, crashes: int) -> list[Property]:
+    claims = Claims(controller)
+
+    @claims.always
+    def published_is_on_disk(world: World) -> bool:
+        """Every participant has the manifest of the published checkpoint in that checkpoint's directory."""
         saved = world[controller].published
         return saved is None or all(manifest(world[peer], saved.directory) == saved.checkpoint_id for peer in peers)
 
-    sentence = "Every participant has the manifest of the published checkpoint in that checkpoint's directory."
-    return Always("published-is-on-disk", sentence, test)
-
-
-def recovers_last_published(controller: Instance[Controller], peers: Peers) -> AlwaysStep:
-    def test(move: Step, world: World) -> bool:
+    @claims.always_step(on=Own)
+    def recovers_last_published(move: Step, world: World) -> bool:
+        """When a recovery succeeds, every participant has read the checkpoint that was published last."""
         if move.before.phase is not Phase.RESTORING or not world[RECOVERING]:
             return True
         return move.after.phase is not Phase.RESTORED or sources(world, peers) == {world[LAST_PUBLISHED]}
 
-    sentence = "When a recovery succeeds, every participant has read the checkpoint that was published last."
-    return AlwaysStep("recovers-last-published", sentence, test, of=controller, on=Own)
-
-
-def can_recover(controller: Instance[Controller], crashes: int) -> SometimesStep:
-    def test(move: Step, world: World) -> bool:
+    @claims.sometimes_step(on=Own)
+    def can_recover(move: Step, world: World) -> bool:
+        """A recovery succeeds after a crash."""
         return move.after.phase is Phase.RESTORED and world[RECOVERING] and world["crashes"] < crashes
 
-    return SometimesStep("can-recover", "A recovery succeeds after a crash.", test, of=controller, on=Own)
+    return claims.properties

@@ -42,11 +42,7 @@ def spec(participants: int = 2, ids: int = 3, crashes: int = 1, mishaps: int = 0
             trainer.tells(Publish(), [COMMITTED]),
             Crash([controller, *peers], budget=Budget("crashes", crashes), flush=True),
         ],
-        [
-            crash.published_is_on_disk(controller, peers),
-            crash.recovers_last_published(controller, peers),
-            crash.can_recover(controller, crashes),
-        ],
+        crash.promises(controller, peers, crashes),
         gaps=[unchecked_source(controller, peers)],
         shares_tables=True,
     )
