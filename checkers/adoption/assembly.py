@@ -10,7 +10,6 @@ from checkers.adoption.fields import Fields, Tests
 from checkers.adoption.members import Member, Triggers, calls_of
 from checkers.adoption.names import CallbackNames
 from checkers.adoption.running import TriggerRunner
-from checkers.adoption.survey import custom_routing
 from checkers.adoption.systems import RunSystem, read_system
 from fsm import FencepostError, Spec
 from fsm.errors import refuse, unknown
@@ -50,7 +49,7 @@ def adopt(
         raise FencepostError(f"`properties` must map each name to a function of the model, not {properties!r}")
     runs = attributes is not None
     members = [m for key, each in machines.items() for m in _members(key, each, options, runs, len(machines) == 1)]
-    mistakes = [member.qualified(line) for member in members for line in _mistakes(member, runs)]
+    mistakes = [member.qualified(line) for member in members for line in member.mistakes(runs)]
     firsts = {member.chart: member for member in reversed(members)}
     lookups = {member: CallbackNames(member.chart) for member in members if firsts[member.chart] is member}
     mistakes += [member.qualified(line) for member, lookup in lookups.items() for line in lookup.mistakes()]
@@ -91,11 +90,3 @@ def _members(name: str, machine: Any, options: Mapping[str, Any], runs: bool, is
 
 def _listed(value: Any) -> tuple[Any, ...]:
     return several(value if isinstance(value, str) or not isinstance(value, Iterable) else iter(value))
-
-
-def _mistakes(member: Member, runs: bool) -> Iterator[str]:
-    yield from member.mistakes()
-    if not runs:
-        yield from custom_routing(member.chart)
-    elif member.model is None:
-        yield "it has no model, so there are no attributes to read; add one with add_model"

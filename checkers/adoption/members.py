@@ -8,7 +8,7 @@ from typing import Any
 from attrs import frozen
 
 from checkers.adoption.chart import Chart
-from checkers.adoption.survey import Survey
+from checkers.adoption.survey import Survey, custom_routing
 from fsm import SpecError
 from fsm.errors import unknown
 
@@ -52,7 +52,7 @@ class Member:
     def is_readable(self) -> bool:
         return self.chart.name(self._held) is not None
 
-    def mistakes(self) -> Iterator[str]:
+    def mistakes(self, runs: bool) -> Iterator[str]:
         chart = self.chart
         yield from chart.mistakes
         if isinstance(self._held, list | tuple):
@@ -65,6 +65,10 @@ class Member:
         for state in self.final:
             if chart.name(state) is None:
                 yield unknown("final state", state.name if isinstance(state, Enum) else str(state), chart.states)
+        if not runs:
+            yield from custom_routing(chart)
+        elif self.model is None:
+            yield "it has no model, so there are no attributes to read; add one with add_model"
 
     def has(self, path: str) -> bool:
         """Whether this path leads from the model to an attribute."""
