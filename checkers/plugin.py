@@ -94,15 +94,12 @@ class _Searches:
 
     def __init__(self, spec: "Spec", limits: Mapping[str, Any], strict: bool) -> None:
         self._spec, self._limits, self._strict = spec, limits, strict
-        self.group = [self]
+        self.group, self._names = [self], list(spec.system.sentences)
         self._results: dict[str, Result] = {}
         self._error: Exception | None = None
 
     def cases(self) -> Iterator[tuple[str, Case]]:
-        from checkers.core.verdicts import wanted
-
         gaps = self._spec.system.gap_names
-        self._names = wanted(self._spec, None)
         yield from ((f"property:{name}", partial(self._property, name)) for name in self._names if name not in gaps)
         yield from ((f"fault:{fault.name}", partial(self._fault, fault.name)) for fault in self._spec.faults)
         yield from ((f"gap:{name}", partial(self._gap, name)) for name in gaps)

@@ -75,10 +75,8 @@ class Checkpoint(Binding):
             if (folder := body.get("checkpoint_dir")) is not None:
                 if not (folder.isalnum() and name.replace("-", "").isalnum()):
                     raise NotUnderstood("an action names its id and its directory by letters and digits")
-                shared = folder == "saved"
-                body["checkpoint_dir"] = str(
-                    scene.directory.parent / folder if shared else scene.directory / name / folder
-                )
+                parent = scene.directory.parent if folder == "saved" else scene.directory / name
+                body["checkpoint_dir"] = str(parent / folder)
         return body
 
     def ignored(self, event: object, body: Json) -> Iterable[str]:

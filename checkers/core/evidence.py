@@ -47,19 +47,14 @@ FAILURES = (Exception, SystemExit)  # of a spec's own code, which may not end th
 
 def blame(error: BaseException) -> str:
     """An exception, with the last line of the user's own code that it passed through."""
-    ours: tuple[str, ...] = (
-        str(Path(fsm.__file__).parent),
-        str(Path(__file__).parents[1]),
-        sysconfig.get_path("stdlib"),
-        "<",
-    )
-    ours += (str(Path(attrs.__file__).parent.with_name("attr")),)
+    folders = Path(fsm.__file__).parent, Path(__file__).parents[1], Path(attrs.__file__).parent.with_name("attr")
+    ours = (*map(str, folders), sysconfig.get_path("stdlib"), "<")
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [f for f in frames if not f.filename.startswith(ours) or "/specs/" in f.filename]
     message = str(error) if isinstance(error, FencepostError) else f"{type(error).__name__}: {error}"
     if isinstance(error, SystemExit):
         message = f"SystemExit: it called sys.exit({'' if error.code is None else repr(error.code)})"
-    if not theirs or (isinstance(error, FencepostError) and theirs[-1] is frames[0] and len(frames) < 2):
+    if not theirs or (isinstance(error, FencepostError) and len(frames) == 1):
         return message
     return f"{message}\n  at {theirs[-1].filename}:{theirs[-1].lineno}, in {theirs[-1].name}\n    {theirs[-1].line}"
 

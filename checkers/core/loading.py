@@ -61,9 +61,10 @@ def load_object(reference: str) -> tuple[ModuleType, str | None]:
     if not colon or not name.isidentifier():
         place, name = reference, ""
     try:
+        _make_importable(Path.cwd())
         with redirect_stdout(sys.stderr):  # what the file prints must not spoil a JSON document or a diagram
             is_file = place.endswith(".py") or Path(place).is_file()
-            module = _import_file(Path(place)) if is_file else _import_module(place)
+            module = _import_file(Path(place)) if is_file else importlib.import_module(place)
     except SyntaxError as error:
         line = f":{error.lineno}" if error.lineno else ""
         raise FencepostError(f"{error.filename or place}{line}: syntax error: {error.msg}") from None
@@ -221,7 +222,7 @@ def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise FencepostError("there is no such file")
     path = path.resolve()
-    _make_importable(Path.cwd(), path.parent)
+    _make_importable(path.parent)
     # A file inside a package is imported by its real name, so that its relative imports work.
     packages = next(n for n, parent in enumerate(path.parents) if not (parent / "__init__.py").is_file())
     if packages and path.suffix == ".py":
@@ -243,16 +244,10 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _import_module(name: str) -> ModuleType:
-    _make_importable(Path.cwd())
-    return importlib.import_module(name)
-
-
-def _make_importable(*folders: Path) -> None:
-    for folder in map(str, folders):
-        inside_package = Path(folder, "__init__.py").is_file()
-        if folder not in sys.path and not inside_package and not Path(folder).is_relative_to(_ROOT / "specs"):
-            sys.path.insert(0, folder)
+def _make_importable(folder: Path) -> None:
+    inside_package = (folder / "__init__.py").is_file()
+    if str(folder) not in sys.path and not inside_package and not folder.is_relative_to(_ROOT / "specs"):
+        sys.path.insert(0, str(folder))
 
 
 def _parse(name: str, text: str, default: Size) -> Size:
