@@ -99,7 +99,8 @@ class RunSystem:
         table = Table(self._name, self._state(Running.RUNNING, *self._runner.start), rows)
         parts: list[Part] = [Instance(self._name, table), Environment(self._name, [kind() for kind in self._calls])]
         goals = [goal for member in self._members for goal in (*self._goals(member), *_hidden(member))]
-        return System(parts, [*_promises(tests, self._judge), *goals], finished=self._finished)
+        promises = _promises(tests, lambda test, world: self._runner.judge(self._values(world[self._name]), test))
+        return System(parts, [*promises, *goals], finished=self._finished)
 
     def _rows(self, member: Member) -> Iterator[Row[Any]]:
         chart, triggers = member.chart, member.triggers
@@ -147,9 +148,6 @@ class RunSystem:
 
     def _finished(self, world: World) -> bool:
         return all(self._is_in(member, member.survey.final, world) for member in self._members)
-
-    def _judge(self, test: Callable[..., bool], world: World) -> bool:
-        return self._runner.judge(self._values(world[self._name]), test)
 
 
 def _promises(tests: Tests, judge: Callable[[Callable[..., bool], World], bool]) -> Iterator[Property]:

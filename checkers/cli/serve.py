@@ -12,7 +12,6 @@ import typer
 from checkers.cli.common import Faults, Json
 
 if TYPE_CHECKING:
-    from specs.checkpoint.reference.scoring import Comparison
     from specs.checkpoint.reference.serve import Served
 
 API_KEY = "FENCEPOST_MODEL_API_KEY"
@@ -60,6 +59,7 @@ def command(
 
         from specs.checkpoint.reference.deployment import deploy
         from specs.checkpoint.reference.model import Backend
+        from specs.checkpoint.reference.scoring import Comparison
         from specs.checkpoint.reference.scripted import scripted_reply
         from specs.checkpoint.reference.serve import serve
         from specs.checkpoint.reference.serve_faults import fault_named
@@ -70,10 +70,14 @@ def command(
             if model_url is not None:
                 backend = api = ResponsesApi(model_url, model=model_name, api_key=os.environ.get(API_KEY))
                 stack.push_async_callback(api.aclose)
+            try:
+                comparison = Comparison.from_json(json.loads(scoring))
+            except (ValueError, RecursionError) as error:
+                raise FencepostError(f"--scoring takes a JSON object of settings: {error}") from None
             names = list(dict.fromkeys(faults or ()))
             deployment = deploy(
                 backend=backend,
-                comparison=_comparison(scoring),
+                comparison=comparison,
                 skip_verification=skip_verification,
                 replay_verify=replay_verify,
                 checkpointing=checkpointing,
@@ -90,16 +94,6 @@ def command(
 
     with built_in_specs():
         asyncio.run(run())
-
-
-def _comparison(settings: str) -> "Comparison":
-    from fsm import FencepostError
-    from specs.checkpoint.reference.scoring import Comparison
-
-    try:
-        return Comparison.from_json(json.loads(settings))
-    except (ValueError, RecursionError) as error:
-        raise FencepostError(f"--scoring takes a JSON object of settings: {error}") from None
 
 
 def _announce(served: "Served", faults: list[str], as_json: bool) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
+from functools import partial
 from typing import Any, TypeVar
 from unittest.mock import patch
 
@@ -92,13 +93,11 @@ class VirtualLoop(asyncio.BaseEventLoop):
         # As in a thread, the job runs even if its caller has given up.
         def work() -> None:
             try:
-                value = func(*args)
+                settle = partial(future.set_result, func(*args))
             except Exception as error:
-                if not future.done():
-                    future.set_exception(error)
-            else:
-                if not future.done():
-                    future.set_result(value)
+                settle = partial(future.set_exception, error)
+            if not future.done():
+                settle()
 
         self.call_soon(work)
         return future

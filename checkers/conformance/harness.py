@@ -116,10 +116,8 @@ class Harness:
                 self.failure = best = player
             return best.done
 
-        def is_spent() -> bool:
-            return best.blocked or self._clock() > stop
-
-        shrink(best.done, replay, partial(simpler, requests=requests), is_spent, weigh)
+        variants = partial(simpler, requests=requests)
+        shrink(best.done, replay, variants, lambda: best.blocked or self._clock() > stop, weigh)
 
     def result(self) -> Result:
         trace = None

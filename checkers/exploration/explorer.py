@@ -126,7 +126,8 @@ class Explorer:
 
     def _try(self, option: Option) -> Step:
         """Take a step in the plain interpreter and on `transitions`, and judge it."""
-        steps = in_every_order(partial(self._interpreter.take, option.offer, self._place.state), _ends)
+        take = partial(self._interpreter.take, option.offer, self._place.state)
+        steps = in_every_order(take, lambda steps: {exact(step.after) for step in steps})
         if option.outcome >= len(steps):
             raise Impure(f"a row of {option.offer.instance}")
         step, option.tried = steps[option.outcome], True
@@ -157,7 +158,3 @@ class Explorer:
         decided = asked if finished and self.runs and not self.failure else ()
         scope, fired = Scope.of(self.spec, is_sample=True), fired_rows(system, self._fired)
         return conclude(scope, found, asked, decided, fired, notes, {"steps": self.steps}, runs=self.runs)
-
-
-def _ends(steps: list[Step]) -> object:
-    return {exact(step.after) for step in steps}

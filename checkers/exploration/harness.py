@@ -3,7 +3,7 @@
 import re
 import sys
 from random import Random
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
@@ -78,9 +78,8 @@ def state_machine(subject: Spec | System, *, seed: int | None = None, examples: 
         raise FencepostError(f"`examples` must be at least 1, not {examples}")
     spec = built(as_spec(subject))
     name = re.sub(r"\W", "_", "_".join(["Explore", spec.name, *spec.chosen_faults]))
-    machine: Any = type(name, (Harness,), {"explorer": Explorer(spec), "examples": examples})
-    harness: type[Harness] = machine if seed is None else hypothesis.seed(seed)(machine)
-    return harness
+    machine: type[Harness] = type(name, (Harness,), {"explorer": Explorer(spec), "examples": examples})
+    return machine if seed is None else hypothesis.seed(seed)(machine)
 
 
 def explore(subject: Spec | System, *, seed: int = 0, examples: int = EXAMPLES) -> Result:

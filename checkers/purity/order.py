@@ -204,7 +204,7 @@ class _Hooker(ast.NodeTransformer):
             case ast.Assign(targets=[ast.Tuple() | ast.List() | ast.Subscript(slice=ast.Slice())]):
                 node.value = _through("members", node.value)
             case ast.FunctionDef(args=ast.arguments(args=[owner])) if any(
-                map(_is_cached_property, node.decorator_list)
+                ast.unparse(each).endswith("cached_property") for each in node.decorator_list
             ):
                 note = _through("keeping", ast.copy_location(ast.Name(owner.arg, ast.Load()), node))
                 note.args.append(ast.copy_location(ast.Constant(node.name), node))
@@ -225,10 +225,6 @@ class _Hooker(ast.NodeTransformer):
 def _through(method: str, node: ast.expr) -> ast.Call:
     call = ast.Call(ast.Attribute(ast.Constant(_PLACEHOLDER), method, ast.Load()), [node], [])
     return ast.fix_missing_locations(ast.copy_location(call, node))
-
-
-def _is_cached_property(decorator: ast.expr) -> bool:
-    return ast.unparse(decorator).endswith("cached_property")
 
 
 def _can_be_hooked(code: CodeType) -> bool:

@@ -81,7 +81,8 @@ class Snapshot:
 
     def _touched(self) -> Iterator["_Copy"]:
         calm = list(map(len, self._sized)) == self._lengths and all(map(is_, self._flattened(), self._flat))
-        return (copy for copy in (self._busy if calm else self._copies.values()) if copy.is_touched())
+        copies = self._busy if calm else self._copies.values()
+        return (copy for copy in copies if copy.rebound() or copy.has_other_items())
 
     def _same(self, old: Any, new: Any) -> bool:
         """A value may be replaced by an equal one."""
@@ -113,16 +114,13 @@ class _Copy:
         # Importing a module adds it to its package.
         return [name for name in names if not is_special(name) and type(new.get(name)) is not ModuleType]
 
-    def is_touched(self) -> bool:
-        return bool(self.rebound()) or self._has_other_items()
-
     def restore(self) -> None:
         for name in self.rebound():
             _put(self.node.value, name, self.attributes.get(name, _ABSENT))
-        if self._has_other_items():
+        if self.has_other_items():
             _refill(self.node.value, self.items)
 
-    def _has_other_items(self) -> bool:
+    def has_other_items(self) -> bool:
         old, new = self.items, _items(self.node.value)
         return len(old) != len(new) or not all(map(is_, old, new)) if type(old) is list else old != new
 

@@ -42,7 +42,7 @@ def row_cells(row: Row[Any]) -> tuple[str, ...]:
     marks = ["maybe"] * row.maybe + ["hidden"] * row.hidden
     return (
         row.name + (f" ({', '.join(marks)})" if marks else ""),
-        words.events(row),
+        ", ".join(map(words.label, row.event)),
         words.phases(row.source),
         "" if row.to is None else describe(row.to),
         words.condition(row),

@@ -87,10 +87,6 @@ def phases(members: tuple[Enum, ...]) -> str:
     return ", ".join(describe(phase) for phase in type(members[0]) if any(phase is member for member in members))
 
 
-def events(row: Row[Any]) -> str:
-    return ", ".join(kind.__name__ for kind in row.event)
-
-
 def condition(row: Row[Any]) -> str:
     def operand(guard: object) -> str:
         text = label(guard)

@@ -69,7 +69,8 @@ class Walk:
             and cause in (None, step.offer.cause)
         }
         if len(matches) != 1:
-            options = "".join(f"\n  {self._label(step)}" for step in matches.values() or enabled)
+            shown = matches.values() or enabled
+            options = "".join(f"\n  {headline(record_step(self.interpreter, s))}  {list(s.rows)}" for s in shown)
             problem = "several steps fit" if matches else "no step fits; these are enabled"
             raise Misfit(f"step {len(self.steps) + 1}: {problem}:{options}")
         self.steps += matches.values()
@@ -97,6 +98,3 @@ class Walk:
 
     def trace(self) -> Trace:
         return record(self.spec, self.steps)
-
-    def _label(self, step: Step) -> str:
-        return f"{headline(record_step(self.interpreter, step))}  {list(step.rows)}"

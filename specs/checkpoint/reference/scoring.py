@@ -90,14 +90,10 @@ def score(expected_action: object, response: object, settings: Comparison) -> Sc
     actual = [_call(item, "a function_call of the response") for item in output if item.get("type") == "function_call"]
     if not actual and not any(map(_is_assistant_text, output)):
         return Score(0.0, Category.NO_ACTION_FOUND)
-    if not expected:
-        return (
-            Score(0.0, Category.NO_EXPECTED_CHAT_MESSAGE)
-            if actual
-            else Score(1.0, Category.EXPECTED_CHAT_MESSAGE_FOUND)
-        )
-    if not actual:
-        return Score(0.0, Category.NO_EXPECTED_TOOL_CALL)
+    if not expected and not actual:
+        return Score(1.0, Category.EXPECTED_CHAT_MESSAGE_FOUND)
+    if not expected or not actual:
+        return Score(0.0, Category.NO_EXPECTED_CHAT_MESSAGE if actual else Category.NO_EXPECTED_TOOL_CALL)
     if len(expected) == len(actual) == 1:
         failure = _call_failure(expected[0], actual[0], settings)
         return Score(0.0, failure) if failure else Score(1.0, Category.EXPECTED_TOOL_CALL)

@@ -183,9 +183,7 @@ def names_right_attempts(controller: Instance[Controller], saved: Episode) -> Al
             case Continue(episodes=episodes):
                 return episodes == {replacement}
             case StartOver(episodes=episodes):
-                return len(episodes) == 1 and all(
-                    e.rollout_id == saved.rollout_id and e > replacement for e in episodes
-                )
+                return [e.rollout_id for e in episodes] == [saved.rollout_id] and min(episodes) > replacement
             case Call(event=Retire(episodes=episodes)) if move.after.phase is Phase.UNDOING:
                 return episodes == {replacement}
         return True
