@@ -16,6 +16,7 @@ class CheckpointProtocol(Protocol):
     """`remote` is imported late, since it needs the `http` extra."""
 
     usual_spec = "checkpoint.participant"
+    header_keys = frozenset(["lease_grace_seconds"])
 
     def fits(self) -> bool:
         # By module, since a user's own `specs` package can make the loader import ours a second time.

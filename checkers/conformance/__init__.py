@@ -50,7 +50,7 @@ def validate(
     spec: Spec | System | str, log: str | PathLike[str], *, machine: str | None = None, waive: Iterable[str] = ()
 ) -> Result:
     """Judge a log: JSON Lines of calls and replies, as `fencepost serve --log` writes them."""
-    return Reader(protocol_of(spec, Setup((), machine=machine, waive=_names(waive))).logged).read(log)
+    return Reader(protocol_of(spec, Setup((), machine=machine, waive=_names(waive)))).read(log)
 
 
 def _run(target: object, protocol: Protocol, work: Callable[[Any], None]) -> Result:

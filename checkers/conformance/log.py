@@ -2,24 +2,25 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from os import PathLike
 from typing import Any, NamedTuple
 
 from attrs import define, field
 
-from checkers.conformance.binding import Binding, Call, NotUnderstood
+from checkers.conformance.binding import Call, NotUnderstood
 from checkers.conformance.finding import observed, result
 from checkers.conformance.history import MAX_OPEN_CALLS, REPLIES, History, TooManyPositions, Violation, show
 from checkers.conformance.lines import Lines
 from checkers.conformance.play import label
+from checkers.conformance.protocol import Protocol
 from checkers.conformance.script import Json
 from checkers.core.result import Result
 from fsm import FencepostError
 from fsm.traces.trace import LOG, TraceStep
 
 FORMAT = 1
-HEADER_KEYS = frozenset(["format", "lease_grace_seconds", "clock_skew_seconds", "ordered"])
+HEADER_KEYS = frozenset(["format", "clock_skew_seconds", "ordered"])
 CALL_KEYS = frozenset(["time", "participant", "call", "operation", "body", "reply", "cancelled"])
 MAX_PARTICIPANTS = 10_000
 MEMORY = 200  # lines for which even a call that is long overdue is still waited for
@@ -46,10 +47,10 @@ class Participant:
 
 
 class Reader:
-    """`bind` gives the binding for a first line; a log that has none gets that of an empty one."""
+    """The protocol gives the binding for a first line; a log that has none gets that of an empty one."""
 
-    def __init__(self, bind: Callable[[Json], Binding]) -> None:
-        self.bind, self.binding = bind, bind({})
+    def __init__(self, protocol: Protocol) -> None:
+        self.protocol, self.binding = protocol, protocol.logged({})
         self.participants: dict[str, Participant] = {}
         self.name = ""
         self.fired: set[str] = set()
@@ -149,13 +150,14 @@ class Reader:
             raise FencepostError(f"it has {found}, but a call's line needs `operation`, `reply` or `cancelled`")
         if entry["format"] != FORMAT:
             raise FencepostError(f"the log has format {show(entry['format'])}; this version reads format {FORMAT}")
+        extras = entry.keys() - HEADER_KEYS - self.protocol.header_keys
         if self.participants:
             self.counts["restarts"] += 1
-            self._suspect(line, entry.keys() - HEADER_KEYS)
+            self._suspect(line, extras)
         else:
-            self.remarks |= entry.keys() - HEADER_KEYS
+            self.remarks |= extras
         self._restart()
-        self.binding = self.bind(entry)
+        self.binding = self.protocol.logged(entry)
 
     def _start(self, participant: Participant, line: int, number: object, entry: Json, time: float) -> None:
         binding, history, now = self.binding, participant.history, participant.now

@@ -23,6 +23,7 @@ class Protocol:
     spec: Spec
     setup: Setup
     usual_spec: ClassVar[str]  # the one that its group's name stands for
+    header_keys: ClassVar[frozenset[str]] = frozenset()  # what it adds to the first line of a log
 
     def fits(self) -> bool:
         return True

@@ -144,3 +144,11 @@ def test_a_body_is_read_as_it_was_written(tmp_path):
     for body in ({"loud": "false"}, {"times": 1.5}):
         with pytest.raises(FencepostError, match=f"line 1 was not understood .*{min(body)}"):
             judge(body, ["", True, 1])
+
+
+def test_only_the_checkpoint_protocol_knows_the_lease_grace(tmp_path):
+    def ignores_it(spec, lines):
+        return 'ignored keys: "lease_grace_seconds"' in validate(spec, write(tmp_path / "log", [HEADER], lines)).notes
+
+    assert ignores_it(empty_desk, [{"operation": "echo", "body": {}, "reply": ["", False, 1]}])
+    assert not ignores_it("checkpoint.participant", call("prepare", "a", {"phase": "prepared"}))
