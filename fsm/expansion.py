@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from attrs import evolve, frozen
 
 from fsm.declarations import Job, Lock, Progress, Timer, WaitOut, named
-from fsm.errors import SpecError, unknown
+from fsm.errors import SpecError, misfits, unknown
 from fsm.events import Own
 from fsm.rows import Failure, Row
 from fsm.values import describe, field_names, is_frozen
@@ -39,8 +39,11 @@ def failure_name(job: Job) -> str:
 
 
 def declaration_mistakes(
-    initial: object, lock: Lock | None, timer: Timer | None, jobs: Sequence[Job], timeouts: Sequence[type]
+    initial: object, lock: Lock | None, timer: Timer | None, jobs: Sequence[Job], ends: Sequence[Sequence[type]]
 ) -> Iterator[str]:
+    if wrong := [kind for kinds in ends for kind in kinds if not isinstance(kind, type)]:
+        yield f"`timeouts` and `cancellations` are classes of event, not {wrong[0]!r}"
+        return
     fields = field_names(type(initial)) or ()
     for part, kind in ((lock, Lock), (timer, Timer), *((job, Job) for job in jobs)):
         if part is not None and not isinstance(part, kind):
@@ -48,6 +51,8 @@ def declaration_mistakes(
             return
         if part is not None and part.attribute is not None and part.attribute not in fields:
             yield f"the {kind.__name__.lower()}: {unknown('field', part.attribute, fields)}"
+    if timer and any(misfits("", timer.event, "now")):
+        yield f"the timer's event is made with the time, so it needs one field for that, and {timer.event!r} has not"
     if lock and getattr(initial, lock.attribute, None) is not None:
         yield f"the lock's field {lock.attribute!r} must be None at first"
     for job in jobs:
@@ -63,7 +68,11 @@ def declaration_mistakes(
             yield f"{subject}: the field {job.attribute!r} must hold a Progress"
         if not job.attribute and (job.fails_for_good or job.times_out or job.reused or job.ends_late or job.fails_late):
             yield f"{subject} has options for a job that outlives its call, so it needs an attribute"
-        for kind in (job.end, *timeouts[:1]):
+        if job.reused and job.times_out:
+            yield f"{subject} is left behind when it `times_out`, so it cannot be `reused`"
+        if job.reused and job.ends_late and not job.fails_late:
+            yield f"{subject} needs `fails_late`, or a late failure would be `reused` as a success"
+        for kind in (job.end, *ends[0][:1]):
             yield from [f"{subject}: the event {kind.__name__} must have no fields"] * bool(field_names(kind))
 
 
@@ -85,10 +94,14 @@ class Expansion:
         ends = [row for row in rows if job.end in row.event]
         calls = tuple(dict.fromkeys(call for row in ends for call in row.step_of))
         source = tuple(dict.fromkeys(phase for row in ends for phase in row.source))
+        orphaned, failed = [ORPHANED] * bool(job.times_out), [FAILED] * job.fails_for_good
 
         def outcome(name: str, event: type, failure: Failure, stage: Progress) -> AnyRow:
             row = _failing(Row(name, event, source, maybe=event is job.end, step_of=calls), failure)
-            return evolve(row, when=job.is_(RUNNING), then=(*row.then, job.becomes(stage))) if job.attribute else row
+            if not job.attribute:
+                return row
+            row = evolve(row, then=(*row.then, job.becomes(stage)))
+            return evolve(row, unless=job.is_(*orphaned, DONE)) if row.maybe else evolve(row, when=job.is_(RUNNING))
 
         for row in rows:
             if ends and row is ends[0]:
@@ -99,8 +112,8 @@ class Expansion:
             if job.end in row.event:
                 _require(row.step_of, row, "it takes the end of a job, so put it in the `steps` of a call")
                 if job.attribute:
-                    orphaned = [job.is_(ORPHANED)] * bool(job.times_out)
-                    row = evolve(row, unless=(*row.unless, *orphaned), then=(job.becomes(DONE), *row.then))
+                    lost = [job.is_(*orphaned, *failed)] if orphaned or failed else []
+                    row = evolve(row, unless=(*row.unless, *lost), then=(job.becomes(DONE), *row.then))
             yield row
 
     def _with_jobs(self, row: AnyRow, rows: Sequence[AnyRow]) -> Iterator[AnyRow]:
@@ -112,7 +125,10 @@ class Expansion:
         _require(self.lock and row.step_of, row, "it waits for a job, which takes a `lock` and the `steps` of a call")
         (wait,) = row.wait
         job = wait.job if isinstance(wait, WaitOut) else wait
-        goes_on = any(job.end in each.event and {*row.step_of} <= {*each.step_of} for each in rows)
+        taken = {kind for each in rows if {*row.step_of, object} & {*each.step_of} for kind in each.event}
+        goes_on = job.end in taken
+        for kind in self.timeouts[:1]:
+            _require(kind in taken, row, f"its wait may time out, but no row in its steps takes {kind.__name__}")
         if isinstance(wait, WaitOut):
             _require(job.times_out or not goes_on, row, "to wait out a job and run it too, give the job `times_out`")
             yield from (each for part in self._waiting_out(row, wait) for each in self._with_jobs(part, rows))
@@ -128,7 +144,7 @@ class Expansion:
             yield evolve(waiting, name=job.reused)
 
     def _waiting_out(self, row: AnyRow, wait: WaitOut) -> Iterator[AnyRow]:
-        job, left = wait.job, _is_left_running(wait.job)
+        job, left = wait.job, left_running(wait.job)
         first, onward = self._until(self._end_of(job)), wait.onward
         if wait.waiting or any(jobs_of(onward)):
             yield evolve(row, name=wait.waiting or f"{row.name} later", when=(*row.when, left), wait=first)
@@ -142,7 +158,7 @@ class Expansion:
             name = f"{first.__name__} if {left.__name__}, else {second.__name__}"
             yield evolve(row, wait=named(name, "A job that an earlier call left running has to end first.", either))
         # How it ended is not looked at, so it counts as done only if a late failure makes no difference.
-        outcome = job.becomes(NONE if job.fails_late else DONE)
+        outcome = job.becomes(NONE if job.fails_late or job.reused else DONE)
         source = row.source if row.to is None else row.to
         yield Row(wait.ended, job.end, source, when=left, then=outcome, wait=onward, step_of=row.step_of)
 
@@ -177,7 +193,7 @@ class Expansion:
     def _locked(self, row: AnyRow) -> AnyRow:
         lock, calls = self.lock, row.step_of
         row = evolve(row, step_of=()) if calls else row
-        if lock is None or (self.again and not calls) or any(hasattr(guard, "holders") for guard in row.when):
+        if lock is None or (not calls and (self.again or any(hasattr(guard, "holders") for guard in row.when))):
             return row
         exempt, enters = ({kind in kinds for kind in row.event} for kinds in (lock.exempt, calls))
         _require(len(exempt) < 2 and len(enters) < 2, row, "its events treat the lock differently; split the row")
@@ -200,10 +216,12 @@ def _take(lock: Lock) -> Any:
 
 
 def _with_twin(row: AnyRow) -> Iterator[AnyRow]:
-    """A row whose commands may fail comes after a `maybe` twin, which it then names."""
+    """A row whose last command may fail comes after a `maybe` twin, which it then names."""
     if isinstance(row.fails, Failure):
-        name = row.fails.name or f"{row.name} fails"
-        yield evolve(_failing(row, row.fails), name=name, maybe=True, to=None, fails=None)
+        _require(row.send, row, "it has `fails`, but sends no command that could raise")
+        name, done = row.fails.name or f"{row.name} fails", row.send[:-1]
+        _require(not any(map(callable, done)), row, "it has `fails`, so only its last command may be a function")
+        yield evolve(_failing(row, row.fails), name=name, send=done + row.fails.send, maybe=True, to=None, fails=None)
         row = evolve(row, fails=name)
     yield row
 
@@ -216,11 +234,11 @@ def _late_rows(job: Job) -> Iterator[AnyRow]:
     """With no call waiting, a job ends by itself: in a model as an Own step, and in a Runner by its event."""
     for name, stage in ((job.fails_late, FAILED if job.fails_for_good else NONE), (job.ends_late, DONE)):
         if name:
-            left, ended = _is_left_running(job), job.becomes(stage)
+            left, ended = left_running(job), job.becomes(stage)
             yield Row(name, (job.end, Own), when=left, then=ended, maybe=stage is not DONE, hidden=True)
 
 
-def _is_left_running(job: Job) -> Any:
+def left_running(job: Job) -> Any:
     return job.is_(ORPHANED if job.times_out else RUNNING)
 
 

@@ -56,7 +56,7 @@ class Row(Generic[S]):
     Guards and effects take `(state, event)`. `reply`, `wait` and `send` are each a value, or a function of the
     *new* state and the event. `wait` leaves the call open until one of the events that it gives is taken.
     A `maybe` row is one possible outcome: the rows after it are tried as well. A `hidden` row is internal.
-    `fails` says what happens if a command raises. A table makes a `maybe` row of it, and leaves that row's name here.
+    `fails` says what happens if the last command raises. A table makes a `maybe` row of it, and leaves its name here.
     """
 
     name: str
@@ -124,6 +124,8 @@ class Row(Generic[S]):
         if self.wait and not waits:
             raise SpecError(f"row {self.name!r} waits, but for no event")
         sent = _produce(self.send, after, event) if self.send else ()
+        if self.fails and len(sent) > len(self.send):
+            raise SpecError(f"row {self.name!r} has `fails`, so its function must give one command, and not several")
         call = event if call is None else call
         return Move(self.name, event, state, after, reply, waits, sent, self.hidden, instance, call)
 

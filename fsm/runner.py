@@ -12,7 +12,7 @@ from attrs import astuple, define, evolve, field, frozen
 
 from fsm.declarations import Job, Progress
 from fsm.errors import FencepostError, NoRow
-from fsm.expansion import failure_name
+from fsm.expansion import failure_name, left_running
 from fsm.machine import Machine
 from fsm.rows import Move, S
 from fsm.table import Table
@@ -71,6 +71,8 @@ class Runner(Generic[S]):
         self._tasks: set[asyncio.Future[Any]] = set()
         self._due: float | None = None
         self._timer: asyncio.TimerHandle | None = None
+        self._closed = False
+        self._follow_timer()
 
     async def call(self, event: Any, deadline: float | None = None) -> Answer[S]:
         """Take a call through its rows. `deadline` is in Unix seconds, and by default that field of the event.
@@ -102,8 +104,9 @@ class Runner(Generic[S]):
         self._change.clear()
 
     async def aclose(self) -> None:
-        """Stop the timer and the jobs, as the end of the process would."""
-        tasks = list(self._tasks)
+        """Stop the timer, the jobs and the open calls, as the end of the process would."""
+        self._closed, tasks = True, list(self._tasks)
+        self.changed()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -113,17 +116,17 @@ class Runner(Generic[S]):
 
     async def _wait(self, waits: tuple[Any, ...], call: _Call) -> Move[S]:
         call.job = next((self._ends[type(event)] for event in waits if type(event) in self._ends), None)
-        try:
-            move = await self._first_of(waits, call)
-        except (Exception, asyncio.CancelledError) as error:
-            first = isinstance(error, asyncio.CancelledError) and not isinstance(call.error, asyncio.CancelledError)
-            call.note(error)
-            if (way_out := await self._try_each(_of(waits, self.table.cancellations), call)) is None:
-                if not (call.locked and first):
+        move = None
+        while move is None:
+            try:
+                move = await self._first_of(waits, call)
+            except (Exception, asyncio.CancelledError) as error:
+                call.note(error)
+                if move := await self._try_each(_of(waits, self.table.cancellations), call):
+                    call.broken = True
+                # The holder of the lock waits on: to stop half way would leave a state that no checker has seen.
+                elif not (call.locked and isinstance(error, asyncio.CancelledError)):
                     raise
-                # To stop half way would leave a state that no checker has seen.
-                return await self._wait(waits, call)
-            move, call.broken = way_out, True
         if move.waits != waits:
             self._leave_job(call)
         return move
@@ -165,6 +168,8 @@ class Runner(Generic[S]):
         if self._must_lock(event, call):
             call.locked = await self._lock.acquire()
         try:
+            if self._closed:
+                raise FencepostError(f"the runner of table {self.table.name!r} is closed")
             if self.table.timeouts and hasattr(event, "overdue"):
                 event = evolve(event, overdue=call.deadline <= time.time())
             if self._moving.locked():  # A move that only looks need not wait for the commands of another.
@@ -192,26 +197,41 @@ class Runner(Generic[S]):
             return None, {}
         moves = {move.row: move for move in self.table.moves(self._observe(self.machine.state, event), event)}
         if job and run and (error := _failure(run)):
-            for name in {failure_name(job), job.fails_late} & moves.keys():
+            for name in filter(moves.__contains__, (failure_name(job), job.fails_late, job.ends_late)):
                 call.note(error)
                 return moves[name], moves
+            if moves and call.job and not (job.attribute and left_running(job)(self.machine.state, event)):
+                raise error  # Only a row that waits the job out may take its end however that went.
         return next((move for move in moves.values() if move.row not in self.table.uncertain), None), moves
 
-    async def _carry_out(self, move: Move[S], others: dict[str, Move[S]], call: _Call) -> Move[S]:
-        """The move, once its commands are done; or its twin, if one of them raises."""
-        for command in move.sent:
+    async def _carry_out(self, move: Move[S], others: dict[str, Move[S]], call: _Call, done: int = 0) -> Move[S]:
+        """The move, once its commands are done; or its twin, if the last of them raises."""
+        for at, command in enumerate(move.sent[done:], done):
+            last = all(type(each) in self._starts for each in move.sent[at + 1 :])
+            twin = others.get(str(self.table.row(move.row).fails)) if last else None
             try:
                 if job := self._starts.get(type(command)):
                     self._start(job, command)
                 elif (work := self._perform(command)) is not None:
-                    await work
+                    await (work if twin or move.row in self.table.uncertain else self._finish(work, call))
             except (Exception, asyncio.CancelledError) as error:
                 call.note(error)
-                if twin := others.get(str(self.table.row(move.row).fails)):
-                    return await self._carry_out(twin, others, call)
+                if twin:
+                    return await self._carry_out(twin, others, call, at)
                 if move.row not in self.table.uncertain:  # A failure goes on, even if its own commands fail too.
                     raise
         return move
+
+    async def _finish(self, work: Awaitable[object], call: _Call) -> None:
+        """No row says what half of this command does, so a cancellation has to wait for it."""
+        task = self._spawn(work)
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                call.note(error)
+        if failure := _failure(task):
+            raise failure
 
     def _commit(self, move: Move[S]) -> Move[S]:
         """Only after the commands, so that nobody sees a state that a failure takes back."""
@@ -221,12 +241,10 @@ class Runner(Generic[S]):
         except Exception:
             logger.exception("a callback of table %r raised at row %r", self.table.name, move.row)
         self.machine.state = move.after
-        self._moved(move)
-        if (timer := self.table.timer) and (due := getattr(move.after, timer.attribute)) != self._due:
-            self._due = due
-            self._set_timer(due)
+        self._follow_timer()
         if move.after != move.before:
             self.changed()
+        self._moved(move)
         return move
 
     # What goes on with no caller.
@@ -267,10 +285,15 @@ class Runner(Generic[S]):
         if error:
             logger.warning("table %r failed at %r: %r", self.table.name, event, error)
 
+    def _follow_timer(self) -> None:
+        if (timer := self.table.timer) and (due := getattr(self.machine.state, timer.attribute)) != self._due:
+            self._due = due
+            self._set_timer(due)
+
     def _set_timer(self, due: float | None) -> None:
         if self._timer:
             self._timer.cancel()
-        if due is not None:
+        if due is not None and not self._closed:
             self._timer = asyncio.get_running_loop().call_later(_until(due), lambda: self._spawn(self._ring()))
 
     async def _ring(self) -> None:
@@ -297,7 +320,7 @@ def _until(moment: float) -> float:
 
 
 def _failure(run: asyncio.Future[Any]) -> BaseException | None:
-    return RuntimeError("the job was cancelled") if run.cancelled() else run.exception()
+    return RuntimeError("the work was cancelled") if run.cancelled() else run.exception()
 
 
 def _cannot_perform(command: object) -> None:

@@ -76,7 +76,7 @@ class Table(Generic[S]):
         refuse(f"table {name!r}", (f"{row!r} is not a Row" for row in rows if not isinstance(row, Row)))
         known = several(jobs) if expanded else ()
         new = dict.fromkeys((*several(jobs), *jobs_of(wait for row in rows for wait in waits_of(row))))
-        refuse(f"table {name!r}", declaration_mistakes(initial, lock, timer, [*new], ends[0]))
+        refuse(f"table {name!r}", declaration_mistakes(initial, lock, timer, [*new], ends))
         plain = Expansion(lock, ends[0], expanded).rows(rows, [job for job in new if job not in known])
         commands = tuple(dict.fromkeys((*several(commands), *(job.start for job in new))))
         lists = tuple(plain), several(final), several(durable), commands

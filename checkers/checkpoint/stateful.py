@@ -32,7 +32,8 @@ class CheckpointMachine(RuleBasedStateMachine):
         self._waiting: list[tuple[str, Move[Participant]]] = []  # the unanswered prepares, with their ids
         self._in_flight: list[object] = []  # the replies on their way to the rollout
         # What an onlooker has seen.
-        self._open = ""  # the id whose prepare was let in, until a resume or the lease ends it
+        self._open = ""  # the id whose prepare came first, until a resume or the lease ends it
+        self._used: set[str] = set()
         self._reports: list[tuple[str, Phase, str]] = []  # a prepare's id, its answer, and the id then open
         self._escaped: list[object] = []  # what the rollout sent while a checkpoint was open
 
@@ -40,8 +41,9 @@ class CheckpointMachine(RuleBasedStateMachine):
     def prepare(self, checkpoint_id: str, then_wake: bool) -> None:
         """The controller sends an id that may be new, open or ended. Then the waiting prepares may get their turn."""
         move = self.participant.send(Prepare(checkpoint_id))
-        if move.waits and not self._open:
+        if not self._open and checkpoint_id not in self._used:
             self._open = checkpoint_id
+            self._used.add(checkpoint_id)
         self._obey(move)
         self._hear(checkpoint_id, move)
         if then_wake:

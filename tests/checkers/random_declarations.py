@@ -69,7 +69,8 @@ class Swept: ...
 
 
 @frozen
-class Note: ...
+class Note:
+    last: bool = True
 
 
 @frozen
@@ -100,18 +101,21 @@ def declared_table(seed):
     }
     outlives = chance(0.8)
     options = {name: value for name, value in options.items() if outlives and chance()}
+    if "reused" in options:
+        options = {**options, "times_out": None, "fails_late": "work fails late"}
     work = Job(Work, Worked, "work" if outlives else None, fails=Failure("work fails", reply="failed"), **options)
     sweep = Job(Sweep, Swept, fails=Failure("sweep fails", then=[flip] * chance(), reply="failed"))
     shared = [Row("{it} is refused", ANY, when=lambda s, _: s.flag)]
     waits_out = work.before(sweep, "clear sees work end", "clear awaits work") if outlives and chance() else sweep
     rows = [
         Row("peek", Peek, reply=lambda s, _: s.phase),
-        Row("flip", Flip, ANY, to(), then=flip, send=Note(), reply="flipped", fails=Failure(reply="failed")),
+        Row("flip", Flip, ANY, to(), then=flip, send=[Note(last=False)] * chance() + [Note()], reply="flipped",
+            fails=Failure(reply="failed")),
         *steps(Save, shared, random.choice(PHASES), it="save", reply="refused"),
         *steps(Clear, shared, random.choice(PHASES), it="clear", reply="refused"),
         *steps(Save, [Row("save starts", Save, wait=work), Row("save succeeds", Worked, ANY, to(), reply="saved")]),
         *steps(Clear, [
-            Row("clear starts", Clear, send=[Note()] * chance(), wait=waits_out,
+            Row("clear starts", Clear, send=Note(), wait=waits_out,
                 fails=Failure("clear cannot start", reply="failed")),
             Row("clear succeeds", Swept, ANY, to(), then=[work.becomes(Progress.NONE)] if outlives else [], reply="ok"),
         ]),

@@ -54,16 +54,41 @@ def test_a_failure_is_a_twin_that_keeps_the_phase():
     assert Machine(flipping).may(Flip(), "flip fails")
 
 
+def test_a_failure_shows_the_commands_that_were_done_before_it():
+    fails = Failure(reply="failed", send=Sweep())
+    flipping = table([Row("flip", Flip, send=(Work(1), Note()), fails=fails)])
+    assert flipping.step(Desk(), Flip(), "flip fails").sent == (Work(1), Sweep())
+    hiding = table([Row("flip", Flip, send=lambda s, _: [Work(1), Note()], fails=fails)])
+    with pytest.raises(SpecError, match="must give one command"):
+        hiding.moves(Desk(), Flip())
+
+
+def test_a_needless_guard_on_the_lock_changes_nothing():
+    start, end = Row("start", Save, when=LOCK.is_free(), wait=Flip()), Row("end", Flip, when=LOCK.held_by(Save))
+    machine = Machine(table(steps(Save, [start, end])))
+    assert [machine.send(event).after.holder for event in (Save(1), Flip())] == [Save(1), None]
+
+
+def test_a_job_that_failed_is_never_reused_as_a_success():
+    work = Job(Work, Worked, "work", fails=FAILS, reused="reuse", fails_for_good=True)
+    clearing = [Row("clear", Clear, wait=work.before(Flip(), "see")), Row("cleared", Flip, reply="ok")]
+    desk = table([*saving(work), *steps(Clear, clearing)])
+    assert rows_for(desk, Desk(holder=Save(1), work=Progress.FAILED), Worked()) == ["work fails"]
+    assert desk.step(Desk(holder=Clear(), work=Progress.RUNNING), Worked()).after.work is Progress.NONE
+
+
 def test_each_option_of_a_job_adds_its_row():
     late = Failure("leave", reply="late")
-    job = Job(Work, Worked, "work", fails=FAILS, times_out=late, reused="reuse", ends_late="end", fails_late="fail")
+    job = Job(Work, Worked, "work", fails=FAILS, times_out=late, ends_late="end", fails_late="fail")
     desk = table(saving(job))
     running, orphaned = Desk(holder=Save(1), work=Progress.RUNNING), Desk(work=Progress.ORPHANED)
     assert desk.step(Desk(), Save(1)).after == running
     assert rows_for(desk, running, Worked()) == ["work fails", "succeed"]
     assert desk.step(running, TimedOut()).after == orphaned
     assert rows_for(desk, orphaned, Worked()) == ["fail", "end"]
-    reuse = desk.step(Desk(work=Progress.DONE), Save(1))
+    reuse = table(saving(Job(Work, Worked, "work", fails=FAILS, reused="reuse"))).step(
+        Desk(work=Progress.DONE), Save(1)
+    )
     assert (reuse.row, reuse.sent) == ("reuse", ())
 
 
@@ -125,6 +150,13 @@ PLAIN = Job(Work, Worked, fails=FAILS)
         (lambda: table(saving(evolve(PLAIN, attribute="work", times_out="no"))), "take a Failure"),
         (lambda: table(saving(evolve(PLAIN, end=Save))), "must have no fields"),
         (lambda: table(steps(Clear, [Row("a", Clear, wait=PLAIN), Row("b", Worked)])), "takes its fields from Clear"),
+        (lambda: table([], timer=Timer("flag", Flip)), "needs one field"),
+        (lambda: table([], timeouts=TimedOut()), "are classes of event"),
+        (lambda: Table("desk", Desk(), saving(PLAIN), lock=LOCK, timeouts=TimedOut), "no row in its steps takes Timed"),
+        (lambda: table(saving(evolve(PLAIN, attribute="work", reused="a", times_out=FAILS))), "cannot be `reused`"),
+        (lambda: table(saving(evolve(PLAIN, attribute="work", reused="a", ends_late="b"))), "needs `fails_late`"),
+        (lambda: table([Row("flip", Flip, fails=FAILS)]), "sends no command"),
+        (lambda: table([Row("flip", Flip, send=(lambda s, e: Note(), Note()), fails=FAILS)]), "only its last"),
         (lambda: table([Row("both", (Peek, Flip))]), "split the row"),
         (lambda: table(steps(Save, [Row("a", Peek)])), "exempt from the lock"),
         (lambda: steps(Save, [Row("{who}", Save)], it="save"), "fill in only it"),

@@ -155,13 +155,76 @@ def test_a_cancelled_call_takes_its_row_or_else_runs_to_its_end(cancellations, p
         runner = Runner(desk(cancellations=cancellations), Worker())
         task = asyncio.create_task(runner.call(Save(5)))
         await asyncio.sleep(1)
-        task.cancel()
-        await asyncio.wait([task])
+        while task.cancel():
+            await asyncio.sleep(1)
         assert task.cancelled()
         assert runner.machine.state == Desk(phase)
         assert (await runner.call(Clear())).reply == "ok"
 
     run(main())
+
+
+def test_a_cancellation_waits_for_a_command_that_has_no_failure():
+    async def main():
+        runner = Runner(desk(), lambda command: asyncio.sleep(5), state=Desk(B))
+        task = asyncio.create_task(runner.call(Clear()))
+        await asyncio.sleep(1)
+        while task.cancel():
+            await asyncio.sleep(1)
+        assert task.cancelled() and runner.machine.state == Desk(A)
+
+    run(main())
+
+
+@pytest.mark.parametrize("bad", [Work(1), Note()])
+def test_only_the_last_command_takes_the_twin_and_none_is_done_twice(bad):
+    row, done = Row("flip", Flip, send=(Work(1), Note()), fails=Failure(send=Work(2))), []
+
+    def perform(command):
+        done.append(command)
+        if command == bad:
+            raise OSError("disk")
+
+    call = Runner(Table("desk", Desk(), [row]), perform).call(Flip())
+    if bad == Note():
+        assert (run(call).sent, done) == ((Work(1), Work(2)), [Work(1), Note(), Work(2)])
+    else:
+        with pytest.raises(OSError, match="disk"):
+            run(call)
+        assert done == [Work(1)]
+
+
+@pytest.mark.parametrize(("stage", "outcome"), [(Progress.NONE, "failed"), (Progress.DONE, "disk")])
+def test_a_job_that_failed_never_takes_the_row_of_its_success(stage, outcome):
+    async def main():
+        runner = Runner(desk("work"), Worker())
+        saving = asyncio.gather(runner.call(Save(-5)), return_exceptions=True)
+        await asyncio.sleep(1)
+        runner.machine.state = evolve(runner.machine.state, work=stage)
+        (answer,) = await saving
+        return getattr(answer, "reply", str(answer))
+
+    assert run(main()) == outcome
+
+
+def test_a_late_failure_with_no_row_of_its_own_is_logged(caplog):
+    async def main():
+        await Runner(desk("work", ends_late="ends"), Worker()).call(Save(-5), time.time() + 1)
+        await asyncio.sleep(10)
+
+    run(main())
+    assert "OSError('disk')" in caplog.text
+
+
+def test_closing_ends_the_open_calls_and_starts_nothing_more():
+    async def main():
+        runner = Runner(desk(), worker := Worker())
+        calls = asyncio.gather(runner.call(Save(5)), runner.call(Save(1)), return_exceptions=True)
+        await asyncio.sleep(1)
+        await runner.aclose()
+        return list(map(str, await calls)), worker.log
+
+    assert run(main()) == (["the runner of table 'desk' is closed"] * 2, ["start 5"])
 
 
 def test_the_callbacks_of_transitions_run_and_one_that_raises_stops_nothing(caplog):
@@ -222,6 +285,17 @@ def test_the_timer_follows_the_state_and_rings_again_after_a_failure():
     run(main())
 
 
+def test_the_timer_is_set_by_the_first_state_and_whatever_a_listener_does():
+    async def main():
+        restored, deaf = Runner(lease(), state=Lease(B, time.time() + 5)), Runner(lease(), moved=lambda move: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            await deaf.call(Save(5))
+        await asyncio.sleep(6)
+        return restored.machine.state, deaf.machine.state
+
+    assert run(main()) == (Lease(), Lease())
+
+
 def test_what_the_runner_cannot_do_is_an_error():
     async def main():
         with pytest.raises(NoRow):
@@ -240,13 +314,13 @@ def test_under_failures_deadlines_and_cancellations_it_stays_in_the_states_that_
     async def main(table, random):
         async def perform(command):
             await asyncio.sleep(random.choice([0, 0, 1, 5]))
-            if random.random() < 0.25:
+            if random.random() < 0.25 and command != Note(last=False):
                 raise OSError
 
         async def call():
             await asyncio.sleep(random.randrange(40))
             task = asyncio.create_task(runner.call(random.choice(CALLS), time.time() + random.choice([0, 2, 9])))
-            if random.random() < 0.2:
+            while random.random() < 0.3:
                 await asyncio.sleep(random.choice([0, 1]))
                 task.cancel()
             await asyncio.wait([task])

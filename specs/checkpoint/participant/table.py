@@ -58,7 +58,7 @@ DISCARD = Job(do.StartDiscard, Discarded, fails=Failure("discard fails", reply=R
 RETIRE = Job(do.StartRetire, Retired, fails=Failure("retire fails", reply=RAISED))
 RELEASE = Job(do.StartRelease, Released, fails=Failure("release fails", reply=RAISED))
 
-# A commit or a restore that has succeeded is sent again.
+# A commit or a restore that has succeeded is sent again. `steps` fills in the call, its phase and its reply.
 _REPEAT: Rows = [
     Row("replay {it}",                  ANY, when=is_active, unless=other_arguments),
     Row("refuse changed {it}",          ANY, when=is_active, reply=CONFLICT),
@@ -78,7 +78,7 @@ _ROWS: Rows = [
     Row("status",                       Status,   reply=out.status),
     Row("readiness changes",            SetReady, then=set_ready),
 
-    # What prepare, renew, commit and restore check first.
+    # What prepare, renew, commit and restore check first. The rest of each has a block of its own below.
     Row("replay prepare",               Prepare, (PREPARED, COMMITTED), when=is_active,
         reply=PrepareReply(PREPARED, ready=True, recorded=True)),
     *steps(Commit,  _REPEAT, COMMITTED, it="commit",  reply=CommitReply(recorded=True)),

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from attrs import frozen
 
 from fsm import Crashed, Instance, Monitor, Move
-from specs.checkpoint.participant.commands import StartExport, StartWrite, StopCommit
+from specs.checkpoint.participant.commands import OpenAdmission, StartExport, StartWrite, StopCommit
 from specs.checkpoint.participant.events import Episode, LeaseExpired
 from specs.checkpoint.participant.replies import Phase, ResumeReply
 from specs.checkpoint.participant.state import Participant
@@ -88,7 +88,7 @@ class Saved:
 
 def follow_save(now: Saved, move: Step) -> Saved:
     for command in move.sent:
-        if isinstance(command, StopCommit):
+        if isinstance(command, StopCommit) and sends(move, OpenAdmission):  # Until it opens, a manifest still counts.
             now = Saved()
         elif isinstance(command, StartExport):
             now = Saved(command.scope)

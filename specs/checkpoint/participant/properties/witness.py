@@ -138,7 +138,7 @@ class Jobs:
         running, done = self.running, self.done
         if (ended := job_that_ends(move)) in running:
             running, done = running - {ended}, done if fails(move) else done | {ended}
-        if sends(move, StopCommit) or fails_to_reopen(move):
+        if sends(move, StopCommit):
             running, done = running - SAVE, done if WRITE in done else done - SAVE
         started = jobs_started(move)
         running, done = running | started, frozenset() if opens(move) else done - started - {INSTALL}
