@@ -6,9 +6,10 @@ import pytest
 
 from checkers import check, load, load_all
 from fsm import Machine, Walk
-from specs import checkpoint
 from specs.checkpoint import PARTICIPANT, Commit, Error, Phase, Prepare, Refused, Renew, Restore, Resume
+from specs.checkpoint.participant import events
 from specs.checkpoint.participant.events import Request
+from specs.checkpoint.reference.bodies import OPERATIONS
 from tests.docs.manual import DOCS
 from tests.specs.results import checked
 
@@ -69,9 +70,15 @@ def cell(request, phase):
 def test_the_grid_of_phases_is_what_the_table_does():
     (_, *phases), *lines = grid("Request")
     assert phases == [phase.value for phase in Phase]
-    shown = {getattr(checkpoint, name.title()): cells for names, *cells in lines for name in names.split(", ")}
-    assert set(shown) == {kind for kind in PARTICIPANT.events if issubclass(kind, Request)}
+    shown = {getattr(events, name.title()): cells for names, *cells in lines for name in names.split(", ")}
+    requests = {kind for kind in PARTICIPANT.events if issubclass(kind, Request)}
+    assert set(shown) == requests, "the grid in docs/checkpoint.md needs a line for each request"
     assert shown == {request: [cell(request, phase) for phase in Phase] for request in shown}
+
+
+def test_the_page_of_the_control_plane_has_each_route():
+    page = (DOCS / "control-plane.md").read_text("utf-8")
+    assert re.findall(r"^\| `(?:GET|POST) /(\w+)`", page, re.M) == list(OPERATIONS)
 
 
 @pytest.mark.parametrize("phase", [phase for phase in Phase if phase is not Phase.IDLE])

@@ -1,10 +1,12 @@
 """The participant's table, run as a user or a shell would run it."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import attrs
 import pytest
 from attrs import evolve
 
@@ -38,7 +40,9 @@ from specs.checkpoint import (
 )
 from specs.checkpoint.participant import commands as do
 from specs.checkpoint.participant import events as on
+from specs.checkpoint.participant.events import Request
 from specs.checkpoint.participant.marks import MARK, Admit, RolloutMark
+from specs.checkpoint.participant.properties import operations
 from specs.checkpoint.participant.specs import (
     answers,
     commit,
@@ -220,4 +224,12 @@ def test_the_page_names_every_spec_property_and_fault():
     page = PAGE.read_text(encoding="utf-8")
     names = {spec.name for spec in SPECS} | {fault.name for spec in SPECS for fault in spec.faults}
     names |= {c.name for s in SPECS for c in s.system.claims if not isinstance(c, fsm.Sometimes | fsm.SometimesStep)}
-    assert {name for name in names if f"`{name}`" not in page} == set()
+    assert {name for name in names if f"`{name}`" not in page} == set(), f"{PAGE.name} must name these"
+
+
+def test_a_request_that_the_properties_do_not_know_is_refused(monkeypatch):
+    flush = attrs.make_class("Flush", [], bases=(Request,), frozen=True)
+    rows = [*PARTICIPANT.rows, fsm.Row("flush", flush, reply="nonsense")]
+    monkeypatch.setattr("specs.checkpoint.participant.table.PARTICIPANT", attrs.evolve(PARTICIPANT, rows=rows))
+    with pytest.raises(fsm.SpecError, match="Flush needs a line in OPERATIONS"):
+        runpy.run_path(operations.__file__)

@@ -1,27 +1,21 @@
 """What a caller may conclude from a participant's answers."""
 
-from types import NoneType
-
 from fsm import Monitor, Own, World
 from specs.checkpoint.participant.events import (
     Cancelled,
     Commit,
     DeadlinePassed,
-    Forget,
     LeaseExpired,
     LockRegained,
     Prepare,
-    Release,
-    Renew,
     Restore,
     Resume,
-    Retire,
     SetReady,
     Status,
 )
 from specs.checkpoint.participant.properties.claims import Claims
 from specs.checkpoint.participant.properties.history import ENDED_IDS, SUBJECT, Step, flag
-from specs.checkpoint.participant.properties.refusals import REQUESTS
+from specs.checkpoint.participant.properties.operations import OPERATIONS, REQUESTS
 from specs.checkpoint.participant.properties.witness import (
     CALL_UNDER_WAY,
     EPISODES_HELD,
@@ -32,31 +26,10 @@ from specs.checkpoint.participant.properties.witness import (
     fails_to_reopen,
     opens,
 )
-from specs.checkpoint.participant.replies import (
-    CommitReply,
-    Done,
-    Phase,
-    PrepareReply,
-    Refused,
-    RenewReply,
-    RestoreReply,
-    ResumeReply,
-    StatusReply,
-)
+from specs.checkpoint.participant.replies import Phase, PrepareReply, Refused, ResumeReply, StatusReply
 
 CLAIMS = Claims(SUBJECT)
 
-SUCCESS_OF: dict[type, type] = {
-    Prepare: PrepareReply,
-    Renew: RenewReply,
-    Commit: CommitReply,
-    Restore: RestoreReply,
-    Resume: ResumeReply,
-    Retire: Done,
-    Forget: Done,
-    Release: Done,
-    LeaseExpired: NoneType,
-}
 _REACHED_BY = {
     Prepare: (Phase.PREPARED, Phase.COMMITTED),
     Commit: (Phase.COMMITTED,),
@@ -67,8 +40,8 @@ _REACHED_BY = {
 @CLAIMS.always_step()
 def reply_fits_request(move: Step, _: World) -> bool:
     """A request gets the reply of its own operation, or an error."""
-    success = SUCCESS_OF.get(type(move.call))
-    return success is None or bool(move.waits) or isinstance(move.reply, (success, Refused))
+    operation = OPERATIONS.get(type(move.call))
+    return operation is None or bool(move.waits) or isinstance(move.reply, (operation.success, Refused))
 
 
 @CLAIMS.always_step(on=Status)

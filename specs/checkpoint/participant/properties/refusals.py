@@ -10,16 +10,15 @@ from specs.checkpoint.participant.events import (
     Forget,
     LeaseExpired,
     Prepare,
-    Release,
     Renew,
     Restore,
     Resume,
-    Retire,
     TimedOut,
     Written,
 )
 from specs.checkpoint.participant.properties.claims import Claims
 from specs.checkpoint.participant.properties.history import ENDED_IDS, SUBJECT, Step, flag, sends
+from specs.checkpoint.participant.properties.operations import OPERATIONS, REQUESTS
 from specs.checkpoint.participant.properties.witness import (
     EXPORT,
     INSTALL,
@@ -33,25 +32,9 @@ from specs.checkpoint.participant.properties.witness import (
     jobs_started,
     opens,
 )
-from specs.checkpoint.participant.replies import Done, Error, Phase, Refused
+from specs.checkpoint.participant.replies import Done, Error, Refused
 
 CLAIMS = Claims(SUBJECT)
-
-IDLE, PREPARING, PREPARED, COMMITTED, RESTORED = Phase
-
-# The phases in which a request makes sense, as a first try or as a repeat.
-PHASES_OF: dict[type, tuple[Phase, ...]] = {
-    Prepare: (IDLE, PREPARING, PREPARED, COMMITTED),
-    Renew: (PREPARING, PREPARED, COMMITTED, RESTORED),
-    Commit: (PREPARED, COMMITTED),
-    Restore: (IDLE, RESTORED),
-    Resume: tuple(Phase),
-    Retire: (IDLE, RESTORED),
-    Forget: (IDLE, RESTORED),
-    Release: (IDLE,),
-}
-REQUESTS = tuple(PHASES_OF)
-
 
 # The open checkpoint has had its one chance to export.
 EXPORT_SPENT = flag(
@@ -70,7 +53,7 @@ def has_cause(error: Error, move: Step, world: World) -> bool:
         case Error.CHECKPOINT_CONFLICT:
             return _conflicts(move, world[TOLD])
         case Error.INVALID_PHASE:
-            return world[TOLD].phase not in PHASES_OF[type(call)]
+            return world[TOLD].phase not in OPERATIONS[type(call)].phases
         case Error.DEADLINE_EXCEEDED:
             return isinstance(event, TimedOut) or call.overdue is True
         case Error.EXPORT_FAILED if isinstance(event, Commit):
@@ -101,7 +84,7 @@ def _conflicts(move: Step, now: Told) -> bool:
     call = move.call
     if now.checkpoint_id not in (None, call.checkpoint_id):
         return True
-    is_retry = isinstance(call, Commit | Restore) and now.phase in PHASES_OF[type(call)]
+    is_retry = isinstance(call, Commit | Restore) and now.phase in OPERATIONS[type(call)].phases
     return is_retry and now.arguments not in (None, (call.directory, call.scope))
 
 
@@ -116,7 +99,7 @@ def misplaced_request_is_refused(move: Step, world: World) -> bool:
     """A request in the wrong phase, or at odds with the open checkpoint's id or arguments, is refused outright."""
     if isinstance(move.reply, Refused) and not move.sent:
         return True
-    return world[TOLD].phase in PHASES_OF[type(move.event)] and not _conflicts(move, world[TOLD])
+    return world[TOLD].phase in OPERATIONS[type(move.event)].phases and not _conflicts(move, world[TOLD])
 
 
 @CLAIMS.always_step()
@@ -127,7 +110,7 @@ def failure_is_reported(move: Step, world: World) -> bool:
     return not (fails(move) or isinstance(move.event, TimedOut | Cancelled) or world[RESTORE_FAILURE])
 
 
-@CLAIMS.always_step(on=(Restore, Retire, Forget, Release))
+@CLAIMS.always_step(on=[kind for kind in REQUESTS if kind not in (Prepare, Renew, Commit, Resume)])
 def overdue_request_does_no_work(move: Step, _: World) -> bool:
     """An overdue restore, retire, forget or release starts no job and does not succeed."""
     return not move.call.overdue or not (move.reply == Done() or jobs_started(move))

@@ -3,33 +3,10 @@
 from attrs import frozen
 
 from fsm import LeadsTo, Monitor, SometimesStep, Strong, World
-from specs.checkpoint.participant.events import (
-    Commit,
-    DeadlinePassed,
-    Forget,
-    LeaseExpired,
-    Prepare,
-    Release,
-    Request,
-    Restore,
-    Resume,
-    Retire,
-    TimedOut,
-)
+from specs.checkpoint.participant.events import DeadlinePassed, LeaseExpired, Request, TimedOut
 from specs.checkpoint.participant.properties.history import SUBJECT, Member, Step
+from specs.checkpoint.participant.properties.operations import OPERATIONS
 from specs.checkpoint.participant.replies import Error, Refused
-
-# What each request can be told that is worth another try.
-PASSING: dict[type, tuple[Error, ...]] = {
-    Prepare: (Error.RAISED,),
-    Commit: (Error.DEADLINE_EXCEEDED, Error.INVALID_CHECKPOINT_STATE, Error.RAISED),
-    Restore: (Error.DEADLINE_EXCEEDED, Error.INVALID_CHECKPOINT_STATE, Error.CHECKPOINT_ERROR, Error.RAISED),
-    Resume: (Error.RAISED,),
-    Retire: (Error.DEADLINE_EXCEEDED, Error.RAISED),
-    Forget: (Error.RETIRE_INCOMPLETE,),
-    Release: (Error.DEADLINE_EXCEEDED, Error.RAISED),
-    LeaseExpired: (Error.RAISED,),
-}
 
 
 @frozen
@@ -43,7 +20,7 @@ def _succeeds(move: Step, setback: Setback | None) -> bool:
 
 
 def follow_setback(now: Setback | None, move: Step) -> Setback | None:
-    if now is None and isinstance(move.reply, Refused) and move.reply.error in PASSING.get(type(move.call), ()):
+    if now is None and isinstance(move.reply, Refused) and move.reply.error in OPERATIONS[type(move.call)].passing:
         return Setback(move.call, move.reply.error)
     return None if _succeeds(move, now) or move.reply == Refused(Error.EXPORT_FAILED) else now
 
@@ -79,4 +56,4 @@ def retries_can_succeed() -> list[SometimesStep]:
         sentence = f"A repeated {caller} succeeds where the first one ended in {error.value}."
         return SometimesStep(name, sentence, test, of=SUBJECT)
 
-    return [goal(kind, error) for kind, errors in PASSING.items() for error in errors]
+    return [goal(kind, error) for kind, operation in OPERATIONS.items() for error in operation.passing]

@@ -9,9 +9,7 @@ from specs.checkpoint.participant.events import (
     LeaseExpired,
     Prepare,
     Release,
-    Renew,
     Restore,
-    Resume,
     Retire,
     Status,
 )
@@ -19,12 +17,12 @@ from specs.checkpoint.participant.properties import answers, liveness, refusals,
 from specs.checkpoint.participant.properties import jobs as work
 from specs.checkpoint.participant.properties import promises as general
 from specs.checkpoint.participant.properties.history import ENDED_IDS
+from specs.checkpoint.participant.properties.operations import REQUESTS
 from specs.checkpoint.participant.properties.outcomes import outcomes
 from specs.checkpoint.participant.state import Participant
 from specs.checkpoint.participant.surroundings import ROLLOUT, checkpoint_ids, controller, episodes
 from specs.checkpoint.participant.table import PARTICIPANT
 
-KINDS = (Renew, Commit, Restore, Resume, Retire, Forget, Release)
 LATER = 60.0
 
 
@@ -33,7 +31,7 @@ def spec(ids: int = 2) -> System:
     """A participant that may be sent any request, and whose answers are held against what has happened."""
     names, restart = checkpoint_ids(ids), Episode(Id("restart"))
     participant = Instance("participant", PARTICIPANT, Participant(restarts=frozenset({restart.key})))
-    requests: list[object] = [Status(), *(kind(name) for kind in KINDS for name in names)]
+    requests: list[object] = [Status(), *(kind(name) for kind in REQUESTS if kind is not Prepare for name in names)]
     # One id is enough for the requests that differ in their arguments, or whose deadline is later or has passed.
     first = names[0]
     requests += [Restore(first, "there"), Commit(first, deadline=LATER)]

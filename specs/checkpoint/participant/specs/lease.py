@@ -9,14 +9,7 @@ from specs.checkpoint.participant.events import Commit, Prepare, Renew, Restore,
 from specs.checkpoint.participant.properties import liveness as promise
 from specs.checkpoint.participant.properties import witness
 from specs.checkpoint.participant.properties.answers import cancelled_prepare_lets_go, prepare_reports_progress
-from specs.checkpoint.participant.surroundings import (
-    PRESENCE,
-    Presence,
-    checkpoint_ids,
-    controller,
-    episodes,
-    timer,
-)
+from specs.checkpoint.participant.surroundings import PRESENCE, Presence, checkpoint_ids, controller, episodes, timer
 from specs.checkpoint.participant.table import PARTICIPANT
 
 FAULTS = [faults.LEASE_NEVER_EXPIRES, faults.EXPIRY_GIVES_UP, faults.PREPARE_IGNORES_DEADLINE]

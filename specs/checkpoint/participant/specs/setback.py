@@ -2,17 +2,9 @@
 
 import fsm
 from fsm import Environment, Instance, System, World
-from specs.checkpoint.participant.events import (
-    Commit,
-    Forget,
-    LeaseExpired,
-    Prepare,
-    Release,
-    Restore,
-    Resume,
-    Retire,
-)
+from specs.checkpoint.participant.events import Commit, LeaseExpired
 from specs.checkpoint.participant.properties import retries as promise
+from specs.checkpoint.participant.properties.operations import OPERATIONS, REQUESTS
 from specs.checkpoint.participant.surroundings import checkpoint_ids
 from specs.checkpoint.participant.table import CANCELLATIONS, without
 
@@ -27,7 +19,8 @@ def spec(ids: int = 1) -> System:
         now = world[promise.SETBACK]
         return now is None or now.call == call
 
-    calls: list[object] = [kind(name) for kind in (Prepare, Restore, Resume, Retire, Forget, Release) for name in names]
+    kinds = [kind for kind in REQUESTS if OPERATIONS[kind].passing and kind is not Commit]
+    calls: list[object] = [kind(name) for kind in kinds for name in names]
     calls += [Commit(name, scope=frozenset()) for name in names]
     return System(
         [
