@@ -2,11 +2,13 @@
 
 import hypothesis
 import pytest
+from attrs import evolve
 from hypothesis.stateful import run_state_machine_as_test
 
 from checkers import load
 from checkers.checkpoint.stateful import CheckpointMachine
-from fsm import Machine
+from fsm import Machine, Row
+from specs.checkpoint import PARTICIPANT, Error, Prepare, Refused
 from tests.benchmarks.exploration import PLAIN_FAULTS, RULE_CALL, falsify
 from tests.docs.manual import shell
 
@@ -59,6 +61,16 @@ def test_a_fault_is_found_and_shrunk(fault):
 def test_the_race_is_found_and_shrunk_on_18_of_20_seeds():
     found = filter(None, (falsify(RACE, seed) for seed in range(20)))
     assert sum(MESSAGES[RACE] in message and len(calls) <= 6 for message, calls in found) >= 18
+
+
+def test_a_participant_that_refuses_every_prepare_is_caught():
+    class Deaf(CheckpointMachine):
+        participant = Machine(evolve(PARTICIPANT, rows=[Row("refuse", Prepare, reply=Refused(Error.INVALID_PHASE))]))
+
+    state = Deaf()
+    state.prepare("A", then_wake=False)
+    with pytest.raises(AssertionError, match="admission is open during checkpoint A"):
+        state.admission_follows_checkpoint()
 
 
 def test_a_prepare_that_leaves_admission_open_is_caught():
