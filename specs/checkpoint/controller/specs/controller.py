@@ -9,20 +9,10 @@ from specs.checkpoint.controller.state import GoQuiet, Publish
 from specs.checkpoint.controller.survivors import SURVIVORS
 from specs.checkpoint.controller.table import COMMITTED, HOLDING, OPEN, PREPARED, QUIET, UNCOMMITTED, UNPREPARED
 from specs.checkpoint.controller.trainer import Trainer
-from specs.checkpoint.participant.events import (
-    Commit,
-    Episode,
-    Forget,
-    Prepare,
-    Release,
-    Renew,
-    Restore,
-    Resume,
-    Retire,
-)  # fmt: skip
+from specs.checkpoint.participant import events as on
 from specs.checkpoint.participant.surroundings import checkpoint_ids
 
-SAVED, RESTART = Episode("saved"), Episode("restart")
+SAVED, RESTART = on.Episode("saved"), on.Episode("restart")
 
 
 def stand_ins(table: Table[Peer], participants: int) -> list[Instance[Peer]]:
@@ -41,8 +31,8 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1) -> System:
     controller = controller_of(peers)
     trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
 
-    def commit(checkpoint_id: str) -> Commit:
-        return Commit(checkpoint_id, scope=frozenset({SAVED, RESTART}))
+    def commit(checkpoint_id: str) -> on.Commit:
+        return on.Commit(checkpoint_id, scope=frozenset({SAVED, RESTART}))
 
     return System(
         [
@@ -52,20 +42,20 @@ def spec(participants: int = 2, ids: int = 2, mishaps: int = 1) -> System:
             *(witness(controller, peer) for peer in peers),
             trainer.used,
             trainer.begins(
-                Prepare,
-                lambda each: Restore(each, scope=frozenset({SAVED})),
-                lambda each: Retire(each, frozenset({SAVED})),
-                lambda each: Forget(each, frozenset({SAVED.rollout_id})),
-                Retire,
-                Release,
+                on.Prepare,
+                lambda each: on.Restore(each, scope=frozenset({SAVED})),
+                lambda each: on.Retire(each, frozenset({SAVED})),
+                lambda each: on.Forget(each, frozenset({SAVED.rollout_id})),
+                on.Retire,
+                on.Release,
             ),
             trainer.asks(commit, [PREPARED]),
-            trainer.asks(Resume, HOLDING),
+            trainer.asks(on.Resume, HOLDING),
             trainer.tells(Publish(), [COMMITTED]),
-            trainer.asks(Prepare, [UNPREPARED], budget),
+            trainer.asks(on.Prepare, [UNPREPARED], budget),
             trainer.asks(commit, [UNCOMMITTED], budget),
-            trainer.asks(Renew, HOLDING, budget),
-            trainer.asks(Resume, [QUIET]),
+            trainer.asks(on.Renew, HOLDING, budget),
+            trainer.asks(on.Resume, [QUIET]),
             trainer.tells(GoQuiet(), OPEN, budget),
         ],
         [*promises(controller, peers), names_right_attempts(controller, SAVED), *goals(controller, peers)],

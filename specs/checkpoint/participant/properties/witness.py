@@ -3,15 +3,7 @@
 from attrs import evolve, frozen
 
 from fsm import Monitor, Own
-from specs.checkpoint.participant.commands import (
-    CloseAdmission,
-    OpenAdmission,
-    StartCleanup,
-    StartExport,
-    StartInstall,
-    StartWrite,
-    StopCommit,
-)
+from specs.checkpoint.participant import commands as do
 from specs.checkpoint.participant.events import (
     Cancelled,
     Close,
@@ -35,7 +27,7 @@ def fails(move: Step) -> bool:
 
 
 def opens(move: Step) -> bool:
-    return sends(move, OpenAdmission)
+    return sends(move, do.OpenAdmission)
 
 
 def fails_to_reopen(move: Step) -> bool:
@@ -53,7 +45,7 @@ CALL_UNDER_WAY = Monitor("under way", False, lambda _, move: bool(move.waits), o
 
 
 def may_have_closed(move: Step) -> bool:
-    return sends(move, CloseAdmission) or (isinstance(move.event, Prepare | Close) and fails(move))
+    return sends(move, do.CloseAdmission) or (isinstance(move.event, Prepare | Close) and fails(move))
 
 
 # Whether the server has been left with admission closed. A close that raises may have got half way.
@@ -93,7 +85,7 @@ def tells_callers(move: Step) -> bool:
         accepted = isinstance(move.event, Prepare) and bool(move.waits)
         return accepted or isinstance(move.reply, PrepareReply) or opens(move)
     succeeded = isinstance(move.call, Commit | Restore) and isinstance(move.reply, CommitReply | RestoreReply)
-    return succeeded or opens(move) or sends(move, StartExport)
+    return succeeded or opens(move) or sends(move, do.StartExport)
 
 
 def follow_told(now: Told, move: Step) -> Told:
@@ -111,7 +103,9 @@ TOLD = Monitor("told", Told(), follow_told, of=SUBJECT, when=tells_callers)
 
 
 JOB = {job.start: job.end.__name__ for job in PARTICIPANT.jobs}  # Jobs go by the name of the event that ends them.
-EXPORT, WRITE, CLEANUP, INSTALL = (JOB[kind] for kind in (StartExport, StartWrite, StartCleanup, StartInstall))
+EXPORT, WRITE, CLEANUP, INSTALL = (
+    JOB[kind] for kind in (do.StartExport, do.StartWrite, do.StartCleanup, do.StartInstall)
+)
 JOB_NAMES = frozenset(JOB.values())
 SAVE = frozenset({EXPORT, WRITE})
 _LASTING = SAVE | {CLEANUP, INSTALL}  # nobody comes back to the others once their request is answered
@@ -138,7 +132,7 @@ class Jobs:
         running, done = self.running, self.done
         if (ended := job_that_ends(move)) in running:
             running, done = running - {ended}, done if fails(move) else done | {ended}
-        if sends(move, StopCommit):
+        if sends(move, do.StopCommit):
             running, done = running - SAVE, done if WRITE in done else done - SAVE
         started = jobs_started(move)
         running, done = running | started, frozenset() if opens(move) else done - started - {INSTALL}

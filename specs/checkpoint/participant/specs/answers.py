@@ -2,17 +2,7 @@
 
 import fsm
 from fsm import Environment, Id, Instance, System
-from specs.checkpoint.participant.events import (
-    Commit,
-    Episode,
-    Forget,
-    LeaseExpired,
-    Prepare,
-    Release,
-    Restore,
-    Retire,
-    Status,
-)
+from specs.checkpoint.participant import events as on
 from specs.checkpoint.participant.properties import answers, liveness, refusals, witness
 from specs.checkpoint.participant.properties import jobs as work
 from specs.checkpoint.participant.properties import promises as general
@@ -29,17 +19,20 @@ LATER = 60.0
 @fsm.spec("checkpoint.answers")
 def spec(ids: int = 2) -> System:
     """A participant that may be sent any request, and whose answers are held against what has happened."""
-    names, restart = checkpoint_ids(ids), Episode(Id("restart"))
+    names, restart = checkpoint_ids(ids), on.Episode(Id("restart"))
     participant = Instance("participant", PARTICIPANT, Participant(restarts=frozenset({restart.key})))
-    requests: list[object] = [Status(), *(kind(name) for kind in REQUESTS if kind is not Prepare for name in names)]
+    requests: list[object] = [
+        on.Status(),
+        *(kind(name) for kind in REQUESTS if kind is not on.Prepare for name in names),
+    ]
     # One id is enough for the requests that differ in their arguments, or whose deadline is later or has passed.
     first = names[0]
-    requests += [Restore(first, "there"), Commit(first, deadline=LATER)]
-    requests += [Commit(first, scope=frozenset(scope), deadline=LATER) for scope in ((), (restart,))]
-    requests += [kind(first, deadline=LATER, overdue=late) for kind in (Retire, Forget) for late in (False, True)]
-    requests += [kind(first, overdue=True) for kind in (Restore, Release)]
-    prepares = controller(participant, [*map(Prepare, names), Prepare(first, frozenset({ROLLOUT}))])
-    expiry = Environment(participant, [LeaseExpired(), LeaseExpired(now=0.0)], name="timer")
+    requests += [on.Restore(first, "there"), on.Commit(first, deadline=LATER)]
+    requests += [on.Commit(first, scope=frozenset(scope), deadline=LATER) for scope in ((), (restart,))]
+    requests += [kind(first, deadline=LATER, overdue=late) for kind in (on.Retire, on.Forget) for late in (False, True)]
+    requests += [kind(first, overdue=True) for kind in (on.Restore, on.Release)]
+    prepares = controller(participant, [*map(on.Prepare, names), on.Prepare(first, frozenset({ROLLOUT}))])
+    expiry = Environment(participant, [on.LeaseExpired(), on.LeaseExpired(now=0.0)], name="timer")
     others = controller(participant, requests, waiting=2)  # room for one that ignores the lock
     return System(
         [
