@@ -21,7 +21,7 @@ SURVIVORS = [
     *_each(
         "drop output StopCommit",
         "There is nothing to stop: a cleanup begins only once the export and the write have ended.",
-        "resume reopens at last", "lease expires at last",
+        "resume reopens at last", "lease expires at last", "resume cannot open at last", "expiry cannot open at last",
     ),
     *_each(
         SWAP,
