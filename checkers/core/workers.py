@@ -6,7 +6,8 @@ import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from fsm import FencepostError
@@ -26,7 +27,8 @@ def started(job: Callable[[int], T], numbers: Iterable[int], workers: int) -> It
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _begin, (job,))
     futures: dict[int, Future[T]] = {}
     try:
-        futures |= {number: pool.submit(_work, number) for number in numbers}
+        with suppress(BrokenProcessPool):  # a worker may die before the last job is handed out
+            futures |= {number: pool.submit(_work, number) for number in numbers}
         yield futures
     finally:
         idle = futures and all(future.done() for future in futures.values())

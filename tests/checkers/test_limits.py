@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
 
 import pytest
@@ -176,7 +177,7 @@ def test_an_input_is_never_overwritten(tmp_path):
     assert before == {path: path.read_bytes() for path in before}
 
 
-@pytest.mark.parametrize("workers_fail", [False, True])
+@pytest.mark.parametrize("workers_fail", [None, "soon", "before all jobs are handed out"])
 def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypatch):
     def results(cores):
         monkeypatch.setattr("checkers.search.limits.cores", lambda: cores)
@@ -184,6 +185,9 @@ def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypat
 
     if workers_fail:
         monkeypatch.setattr("checkers.core.workers._begin", lambda job: os._exit(1))
+    if workers_fail == "before all jobs are handed out":
+        submit = ProcessPoolExecutor.submit
+        monkeypatch.setattr(ProcessPoolExecutor, "submit", lambda *job: wait([submit(*job)]).done.pop())
     alone = results(1)
     assert alone[0] == 1 and results(3)[:2] == alone[:2]
 
