@@ -54,7 +54,8 @@ class Machine(Generic[S]):
     @state.setter
     def state(self, state: S) -> None:
         self._state = state
-        self._engine.set_state(state.phase)
+        if state.phase is not self._model.state:
+            self._engine.set_state(state.phase)
 
     def send(self, event: object, row: str | None = None) -> Move[S]:
         """Take one event. A `maybe` row fires only if `row` names it."""
