@@ -21,7 +21,7 @@ FIRST_PAGE = (DOCS / "checkpoint.md").read_text("utf-8")
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: spec.name)
 def test_the_sizes_and_the_count_of_states_stand_once(spec):
-    (row,) = re.findall(rf"^\| `{spec.name}` \|.*", PAGES, re.MULTILINE)
+    (row,) = re.findall(rf"^\| `{spec.name}` \|.*\| [\d,]+ \|$", PAGES, re.MULTILINE)
     assert dict(re.findall(r"`(\w+)=(\w+)`", row)) == {name: str(size) for name, size in spec.sizes.items()}
     states = f" {checked(spec.name).states:,} "
     assert row.endswith(f"|{states}|") and PAGES.count(states) == 1
