@@ -93,6 +93,7 @@ def test_check_prints_every_flaw_although_a_dead_end_stops_the_search(tmp_path):
         assert flaw in run.output
 
 
+@pytest.mark.slow
 def test_any_text_can_name_a_state_or_a_trigger():
     names = ["a", "b", "_x_", "__y__", "mro", "name", "two words", "A"]
     machine = ring(*(["next!", s, t] for s, t in zip(names, [*names[1:], "a"], strict=True)), states=names)
@@ -182,7 +183,7 @@ def adopted(account, take, **options):
 
 
 @pytest.mark.parametrize("kind", [Machine, LockedMachine, HierarchicalMachine, AsyncMachine])
-@pytest.mark.parametrize("queued", [False, True])
+@pytest.mark.parametrize("queued", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_real_callbacks_run_and_the_model_is_put_back(kind, queued):
     account = Account(kind, queued=queued)
     result = check(adopted(account, take=1))

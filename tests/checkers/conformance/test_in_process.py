@@ -39,7 +39,7 @@ def test_a_correct_participant_passes_and_the_report_says_what_was_not_reached()
     assert not [row for row in result.unfired if re.search("restore|retire|forget|release|recovery|late install", row)]
 
 
-@pytest.mark.parametrize("pauses", [True, False])
+@pytest.mark.parametrize("pauses", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_the_race_is_found_saved_and_replayed(pauses, tmp_path):
     result = quick(maker("race", pauses))
     assert result["replies-fit-the-spec"].verdict == "violated"
@@ -69,6 +69,7 @@ def test_code_that_blocks_the_loop_is_a_finding(monkeypatch):
     assert "in renew" in str(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [None, [], {}, {"error": "no"}, {"lease_expires_at": "soon"}])
 def test_a_reply_of_the_wrong_shape_is_a_finding(reply):
     async def renew(self, name, body):
@@ -164,6 +165,7 @@ def test_a_call_that_has_no_job_may_not_take_its_time(tmp_path):
     assert result["calls-are-answered"].verdict == "violated"
 
 
+@pytest.mark.slow
 def test_what_a_checkpoint_leaves_behind_is_found_without_random_runs():
     assert quick(maker("export-failure-leaks"), examples=0).verdict == "violated"
 

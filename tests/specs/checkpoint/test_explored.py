@@ -19,6 +19,7 @@ test_deployment = exploration_tests(
     examples=80,
     reach=["lease expires", "resume reopens", "prepare-wakes-under-another", "late-reply-parked", "can-publish"],
 )
+test_deployment = pytest.mark.slow(test_deployment)
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))])
@@ -27,6 +28,7 @@ def test_the_race_is_found_on_the_participant(seed):
     assert outcome.verdict == "violated" and len(outcome.trace.steps) <= 7
 
 
+@pytest.mark.slow
 def test_the_race_is_found_on_the_deployment():
     assert explore(load("checkpoint.deployment").with_fault(RACE))[OWN_PHASE].verdict == "violated"
 
