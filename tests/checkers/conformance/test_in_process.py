@@ -21,7 +21,8 @@ CORRECT = {
     "plain": maker(),
     "polling": maker(pauses=False, notifies=False, late_codes=True),
 }
-quick = partial(conform, operations=CORE, examples=5)
+unhurried = partial(conform, seconds=600)  # so that a slow machine makes the same runs as a fast one
+quick = partial(unhurried, operations=CORE, examples=5)
 
 
 def altered(**methods):
@@ -192,15 +193,15 @@ def test_it_can_be_called_from_a_running_loop():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS)
-def test_each_bug_is_found_at_the_defaults(bug):
-    assert conform(maker(bug)).verdict == "violated"
+def test_each_bug_is_found_by_the_default_runs(bug):
+    assert unhurried(maker(bug)).verdict == "violated"
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", CORRECT)
-def test_correct_participants_pass_at_the_defaults(name):
+def test_correct_participants_pass_the_default_runs(name):
     """tests/benchmarks/conformance.py does this on 20 seeds."""
-    result = conform(CORRECT[name], seed=1)
+    result = unhurried(CORRECT[name], seed=1)
     assert result.holds, result
     assert "participant: restore succeeds" in result.fired
 
@@ -209,7 +210,7 @@ def test_correct_participants_pass_at_the_defaults(name):
 @pytest.mark.parametrize("pauses", [True, False])
 def test_the_race_is_found_on_twenty_seeds(pauses):
     for seed in range(20):
-        assert len(conform(maker("race", pauses), seed=seed).trace.steps) <= 6
+        assert len(unhurried(maker("race", pauses), seed=seed).trace.steps) <= 6
 
 
 @pytest.mark.slow
@@ -235,7 +236,7 @@ def test_the_waivers_for_an_earlier_revision_hide_its_differences_and_nothing_el
     early = type("Early", (Plane,), {"commit": commit})
     rows = ["commit finds blockers", "commit reuses the export", "refuse changed retry", "refuse changed commit"]
     assert quick(early).verdict == "violated"
-    result = conform(early, operations=CORE, waive=rows)
+    result = unhurried(early, operations=CORE, waive=rows)
     assert result.holds and "waived: participant: commit finds blockers" in str(result), result
     assert quick(partial(early, bug="race"), waive=rows).verdict == "violated"
 
