@@ -95,7 +95,7 @@ class Runner(Generic[S]):
                 self._unlock(call)
         if call.error and (call.broken or isinstance(call.error, asyncio.CancelledError)):
             raise call.error
-        return Answer(*astuple(move, recurse=False)[:-1], event, call.error)  # type: ignore[call-arg]
+        return Answer(*astuple(evolve(move, call=event), recurse=False), call.error)  # type: ignore[call-arg]
 
     def changed(self) -> None:
         """Something that `observe` reads has changed, so the waiting calls look again."""

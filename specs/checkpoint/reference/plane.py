@@ -86,10 +86,7 @@ class ControlPlane:
         """The state, with what the data plane reports at this moment."""
         restarts = self.participant.report().restarts if isinstance(event, Commit) else ()
         retiring = filter(self.participant.retiring, event.rollout_ids if isinstance(event, Forget) else ())
-        seen = self.participant.ready(), frozenset(restarts), frozenset(retiring)
-        if seen == (state.ready, state.restarts, state.retiring):
-            return state
-        return evolve(state, ready=seen[0], restarts=seen[1], retiring=seen[2])
+        return evolve(state, ready=self.participant.ready(), restarts=frozenset(restarts), retiring=frozenset(retiring))
 
     def _moved(self, move: Move[Any]) -> None:
         if move.after.noted is not move.before.noted:
