@@ -33,6 +33,7 @@ RECOVERY_GUARDS = ("is_recovering", "install_is_")  # these pass only after a re
 class Checkpoint(Binding):
     """What holds wherever the participant runs."""
 
+    general = False
     patience = 5.0
     timed = True
     cancelled = says.Refused(says.Error.RAISED)

@@ -19,6 +19,10 @@ def command(
     machine: Machine = None,
     operations: Annotated[str | None, typer.Option(metavar="A,B,C", help="Send only these operations.")] = None,
     waive: Waive = None,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Also cancel calls, at every await.")] = False,
+    patience: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="How slow a correct call may be. 60 by default.")
+    ] = None,
     seed: Seed = 0,
     examples: Annotated[int, typer.Option(metavar="N", min=0, help="Random runs, after the tour.")] = 200,
     seconds: Annotated[float, typer.Option(metavar="S", help="Start no more runs after this long.")] = 12.0,
@@ -50,5 +54,7 @@ def command(
             waive=waive or (),
             examples=examples,
             seconds=seconds,
+            cancel=cancel,
+            patience=patience,
         )
     finish_one(result, as_json, trace_file)

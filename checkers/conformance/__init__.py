@@ -25,16 +25,20 @@ def conform(
     waive: Iterable[str] = (),
     examples: int = 200,
     seconds: float = 12.0,
+    cancel: bool = False,
+    patience: float | None = None,
 ) -> Result:
     """Drive an implementation through runs made from a spec, by default that of the built-in protocol.
 
     `target` is a `make` function, an ASGI app, `file.py:name` of either, or a URL. After a tour of the spec come
-    `examples` random runs, as far as `seconds` allow. Do not aim it at a server that is in use.
+    `examples` random runs, as far as `seconds` allow. With `cancel`, calls are cancelled at every await. A call that
+    can go on has `patience` virtual seconds to do so. Do not aim it at a server that is in use.
     """
     if examples < 0 or not seconds > 0:
         raise FencepostError("`examples` must not be negative, and `seconds` must be positive")
     chosen = None if operations is None else _names(operations, ",")
-    setup = Setup((), target if isinstance(target, str) and not _is_url(target) else "", machine, chosen, _names(waive))
+    named = target if isinstance(target, str) and not _is_url(target) else ""
+    setup = Setup((), named, machine, chosen, _names(waive), cancel, patience)
     return _run(target, protocol_of(spec, setup), lambda harness: harness.search(seed, examples, seconds))
 
 
@@ -64,6 +68,8 @@ def _run(target: object, protocol: Protocol, work: Callable[[Any], None]) -> Res
         if not callable(target):
             raise FencepostError(f"{name or 'make'} is a {type(target).__name__}, not a function or an ASGI app")
     if isinstance(target, str) or is_asgi(target):
+        if protocol.setup.cancel or protocol.setup.patience is not None:
+            raise FencepostError("--cancel and --patience need a `make` function: a running server keeps its own loop")
         return protocol.run_live(target, work)
     if not callable(target):
         raise FencepostError(f"the target is a {type(target).__name__}, not a `make` function, an ASGI app or a URL")

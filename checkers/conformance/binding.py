@@ -1,5 +1,6 @@
 """How the calls of an implementation correspond to the events of one machine of a spec."""
 
+import inspect
 import json
 import math
 import re
@@ -14,7 +15,7 @@ import cattrs
 from attrs import define, evolve, frozen
 
 from checkers.conformance.script import Action, Json, Script, jump
-from fsm import Environment, FencepostError, Move, Own, Row, Spec, Table, View
+from fsm import Environment, FencepostError, LeadsTo, Move, Own, Row, Spec, Table, View
 from fsm.declarations import holders
 from fsm.errors import unknown
 from fsm.semantics.interpreter import Interpreter
@@ -31,6 +32,7 @@ class Call:
     event: Any
     start: float
     cancelling: bool = False
+    waited: bool = False  # the spec has made it wait
 
 
 @frozen
@@ -52,6 +54,9 @@ class Binding:
     JSON. The machine's own steps may happen at any time, unseen.
     """
 
+    general = True  # whether the table alone says which requests may be sent, and what a cancellation does
+    fair: Sequence[Set[str]] = ()  # of each set of Own rows, one fires in the end
+    cancels = False  # whether any call may be cancelled at any await
     patience = 60.0  # seconds in which an implementation must do what it can do
     timed = False  # whether the rows depend on when a call is made
     skew = 0.0  # how far the implementation's clock may be from the one that times the calls
@@ -92,7 +97,19 @@ class Binding:
         return action.body
 
     async def perform(self, implementation: Any, operation: str, body: Json) -> object:
-        return await implementation.call(operation, body)
+        if _has_call(implementation):
+            return await implementation.call(operation, body)
+        reply = getattr(implementation, operation)(**body)
+        return to_json(await reply if inspect.isawaitable(reply) else reply)
+
+    def lacking(self, implementation: object) -> str:
+        """What keeps an object from being called, if anything."""
+        if _has_call(implementation):
+            return ""
+        if not self.general:
+            return "no method `call(operation, body)`"
+        missing = {r.operation for r in self.requests if not callable(getattr(implementation, r.operation, None))}
+        return f"no method `call(operation, body)`, nor {', '.join(sorted(missing))}" if missing else ""
 
     def event(self, operation: str, body: Json) -> object:
         if operation not in self.kinds:
@@ -165,6 +182,12 @@ class Binding:
         events = [*self.own_steps(state), *self._ringing(state, now + self.skew if self.timed else math.inf)]
         return [move for event in events for move in self.table.moves(state, event)]
 
+    def must_move(self, state: Any) -> bool:
+        """Whether an Own row that the spec assumes to be fair has yet to fire here."""
+        enabled = {move.row: move.after for event in self.own for move in self.table.moves(state, event)}
+        choices = ([after for row, after in enabled.items() if row in rows] for rows in self.fair)
+        return any(afters and state not in afters for afters in choices)
+
     def own_steps(self, state: Any) -> Sequence[object]:
         """The Own rows that are worth trying."""
         return self.own
@@ -183,7 +206,11 @@ class Binding:
 
     def droppable(self, waits: tuple[Any, ...]) -> bool:
         """Whether a cancelled call may leave this wait with no effect."""
-        return self.pauses_at(waits)
+        return not self.cancellations(waits) if self.cancels else self.pauses_at(waits)
+
+    def cancellations(self, waits: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The events by which the table itself takes a cancelled call out of this wait."""
+        return tuple(event for event in waits if type(event) in self.table.cancellations)
 
     def abandoned(self, call: Call, now: float) -> bool:
         """Whether a call without a reply is so old that it can have no further effect."""
@@ -197,6 +224,8 @@ class Binding:
 
     def likely(self, state: Any, waits: tuple[Any, ...], call: Call, now: float) -> Move[Any] | None:
         """How a healthy implementation goes on with a call. None if it has to wait."""
+        if self.cancels and call.cancelling:
+            waits = self.cancellations(waits) or waits
         event, late = waits[0], self.deadline(call) <= now
         move = self.certain(state, evolve(event, overdue=True) if late and hasattr(event, "overdue") else event)
         if move is None and late:
@@ -223,16 +252,15 @@ class Binding:
         return {*exempt, *(kind for row in self.planned.rows if holders(row) for kind in row.event)}
 
     def cancellable(self, call: Call) -> bool:
-        """Only a spec that says what a cancellation does can judge one."""
-        return False
+        return self.cancels
 
     def certain(self, state: Any, event: object) -> Move[Any] | None:
         """The outcome of an event when no `maybe` row is taken."""
         moves = self.planned.moves(state, event)
-        return moves[-1] if moves and moves[-1].row not in self._maybe else None
+        return moves[-1] if moves and moves[-1].row not in self.maybe else None
 
     @cached_property
-    def _maybe(self) -> set[str]:
+    def maybe(self) -> set[str]:
         return {row.name for row in self.planned.rows if row.maybe}
 
     @cached_property
@@ -276,7 +304,11 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     instance = system.instances[machine]
     if (timer := instance.table.timer) and any(row.wait and timer.event in row.event for row in instance.table.rows):
         raise FencepostError(f"the timer of {machine} waits, and a history of calls does not show how far it has got")
-    return Binding(spec, instance.table, instance.initial, waive)
+    binding = Binding(spec, instance.table, instance.initial, waive)
+    own = {row.name for row in instance.table.rows if Own in row.event} - binding.waived
+    assumed = [each for claim in system.claims if isinstance(claim, LeadsTo) for each in claim.fair]
+    binding.fair = [rows for each in assumed if each.instance == machine and (rows := set(each.rows or own)) <= own]
+    return binding
 
 
 def snake(name: str) -> str:
@@ -296,6 +328,10 @@ def to_json(value: object) -> object:
     if isinstance(value, tuple | list):
         return list(map(to_json, value))
     return str(value) if isinstance(value, str) else value
+
+
+def _has_call(implementation: object) -> bool:
+    return callable(getattr(implementation, "call", None))
 
 
 def _fields(record: object) -> Json:

@@ -24,6 +24,8 @@ class Setup:
     machine: str | None = None
     operations: tuple[str, ...] | None = None
     waive: tuple[str, ...] = ()
+    cancel: bool = False
+    patience: float | None = None
 
 
 @frozen

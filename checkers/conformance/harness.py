@@ -3,7 +3,7 @@
 import itertools
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,16 +11,19 @@ from attrs import evolve
 
 from checkers.conformance.binding import Binding, Scene
 from checkers.conformance.finding import Setup, observed, result
-from checkers.conformance.history import ERRORS, SENTENCES, TooManyPositions, Violation
+from checkers.conformance.history import ERRORS, SENTENCES, Undecidable, Violation
 from checkers.conformance.plan import Model, tour, walks
 from checkers.conformance.play import Player
 from checkers.conformance.script import Action, Script, simpler, weight
+from checkers.conformance.small import GAPS, small_runs
 from checkers.core.result import Result
 from checkers.core.shrinking import shrink
 from fsm import FencepostError
 
 BATCH = 50  # random runs that are generated at a time
 PAIRS_SHARE = 0.6  # of the time; the rest is kept for the random runs
+SMALL_SHARE = 0.8  # the small runs come after the pairs, and end by then
+MAX_SMALL_RUNS = 4000
 SHRINK_SECONDS = 6.0
 REAL_TRIES = 20
 
@@ -46,6 +49,8 @@ class Harness:
             if binding.probe:
                 why = f"{binding.probe.operation} only looks on, so name another operation with it"
             raise FencepostError(f"there is no call to make: {why}")
+        if binding.general and not binding.cancels:
+            self.notes.append("cancellation was not tried; add --cancel")
         if not self.first_run():
             return self.shrink()
         model = Model(binding, self.kind.control)
@@ -56,6 +61,7 @@ class Harness:
         stages = [
             ("the tour of rows", [*plan.rows, *binding.long_runs], seconds * 4),
             ("the tour of pairs", plan.pairs, seconds * PAIRS_SHARE),
+            ("the small runs", self._small_runs(model, seconds * SMALL_SHARE), seconds * 4),
             ("the random runs", itertools.chain.from_iterable(batches), seconds),
         ]
         for name, scripts, limit in stages:
@@ -71,6 +77,25 @@ class Harness:
         if binding.left_out:
             for operation in sorted({each.operation for each in binding.requests} - plan.succeeding - self.succeeded):
                 self.doubts.append(f"{operation} cannot succeed without an operation that is left out")
+
+    def _small_runs(self, model: Model, limit: float) -> Iterator[Script]:
+        """As many depths as there is time for. It notes the last that was played in full."""
+        if not self.binding.general:
+            return
+        bound = None
+        for count, (depth, script) in enumerate(small_runs(model)):
+            if script is None:
+                bound = depth
+            elif count > MAX_SMALL_RUNS or self._clock() - self._began > limit:
+                break
+            else:
+                yield script
+        pairs = f"every pair of actions, 0 to {GAPS[-1]} ticks apart,"
+        self.notes.append(
+            f"not {pairs} was played, even from the start"
+            if bound is None
+            else f"{pairs} was played from each state within {bound} steps of the start"
+        )
 
     def repeat(self, script: Script) -> None:
         """Play a saved script. In real time a race may take many tries."""
@@ -136,7 +161,7 @@ class Harness:
             player.run(script)
         except Violation as violation:
             player.violation = violation
-        except TooManyPositions as error:
+        except Undecidable as error:
             self.doubts.append(f"a run could not be judged: {error}")
         return player
 

@@ -8,6 +8,7 @@ each open call, the *set* of stages that the call may have reached.
 import json
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, Final, NamedTuple
 
 from attrs import define, field
@@ -36,7 +37,11 @@ class Violation(Exception):
         self.name, self.lines = name, lines
 
 
-class TooManyPositions(Exception):
+class Undecidable(Exception):
+    """The history can be neither explained nor faulted."""
+
+
+class TooManyPositions(Undecidable):
     """So much is concurrent or unseen that the history cannot be decided."""
 
 
@@ -48,6 +53,7 @@ class Stage:
     reply: Any = None
     row: str = ""
     sources: set["Stage"] = field(factory=set)  # the stages that have led here
+    changed: str = ""  # a row that changed the state on the way here
 
 
 OVERTAKEN: Final = Stage((), UNTOLD)
@@ -78,6 +84,21 @@ class History:
         fresh = frozenset([Stage((call.event,))])
         self.positions = [Position(state, (*stages, fresh), unseen) for state, stages, unseen in self.positions]
 
+    def offers(self, call: Call, now: float) -> bool:
+        """Whether a row would take this call, and each call that has yet to be taken, in any order of events."""
+        before, table = self.positions, self.binding.table
+        self.start(call)
+        try:
+            return all(
+                table.moves(state, each.event)
+                for state, stages, _ in self._closure(now)
+                for each, reached in zip(self.calls, stages, strict=True)
+                if any(not stage.row for stage in reached)
+            )
+        finally:
+            del self.calls[-1], self._stages[call]
+            self.positions = before
+
     def end(self, call: Call, observed: object, now: float, label: object) -> str:
         """The call was answered. Gives the row that did it, if only one can have."""
         agrees, turned_away = self.binding.agrees, self.binding.never_arrived(observed)
@@ -90,12 +111,25 @@ class History:
         return self._finish(call, fits, now, lambda: f"{label} was answered {show(observed)}")
 
     def cancelled(self, call: Call, now: float, label: object, anywhere: bool = False) -> str:
-        """The call ended with no reply. With `anywhere`, it may have left any wait with no effect."""
+        """The call ended with no reply. With `anywhere`, it may have left any wait with no effect.
+
+        Under the general rule, a call that had to wait has had no effect, and any other all of its effect or none.
+        """
+        binding, cancellations = self.binding, self.binding.table.cancellations
+        void = binding.cancels and call.waited
 
         def fits(stage: Stage) -> bool:
-            return anywhere or not stage.waits or not stage.row or self.binding.droppable(stage.waits)
+            if not stage.waits:
+                return not void or any(kind in cancellations for kind in binding.table.row(stage.row).event)
+            if binding.cancels and stage.changed and binding.droppable(stage.waits):
+                raise Undecidable(
+                    f'row "{stage.changed}" changes the state before its call waits, and the table has no row that '
+                    "says what a cancellation undoes"
+                )
+            return anywhere or not stage.row or binding.droppable(stage.waits)
 
-        return self._finish(call, fits, now, lambda: f"{label} was cancelled")
+        why = ", so it must have no effect; but the other replies show that it had one" * void
+        return self._finish(call, fits, now, lambda: f"{label} was cancelled{' after it had waited' * void}{why}")
 
     def undecided(self, call: Call, now: float) -> None:
         """The call has stood still until now, so it has no reply yet, unless its effect has shown already."""
@@ -104,6 +138,37 @@ class History:
             if waiting := frozenset(stage for stage in stages[at] if stage.waits):
                 kept.append(Position(state, (*stages[:at], waiting, *stages[at + 1 :]), unseen))
         self._keep(kept or self.positions)
+
+    def not_timed_out(self, calls: Collection[Call], now: float) -> None:
+        """These calls are still open, so a `maybe` row that ends their wait must fit from now on to explain a reply."""
+
+        def current(stages: frozenset[Stage]) -> frozenset[Stage]:
+            waiting = any(stage.waits and stage.row for stage in stages)
+            return frozenset(s for s in stages if s.waits or not waiting or s.row not in self.binding.maybe)
+
+        self.positions = [
+            p._replace(stages=tuple(current(s) if c in calls else s for c, s in zip(self.calls, p.stages, strict=True)))
+            for p in self._closure(now)
+        ]
+
+    def owed(self, calls: Collection[Call], now: float) -> bool:
+        """Whether one of these calls can go on once the fair rows have fired, however the machine gets there."""
+        binding, positions = self.binding, self._closure(now)
+        onward = {p.state: {move.after for move in binding.background(p.state, now)} - {p.state} for p in positions}
+        try:
+            TopologicalSorter(onward).prepare()
+        except CycleError:
+            return False  # a machine that never comes to rest may pass a call by for ever
+
+        def stays(state: object, call: Call, stages: frozenset[Stage]) -> bool:
+            moves = (binding.likely(state, stage.waits, call, now) for stage in stages if stage.waits)
+            return any(move is None or move.row in binding.waived for move in moves)
+
+        return not any(
+            all(stays(state, c, each) for c, each in zip(self.calls, stages, strict=True) if c in calls)
+            for state, stages, _ in positions
+            if not binding.must_move(state)
+        )
 
     def restless(self, now: float) -> bool:
         """Whether the machine may have something to do by itself."""
@@ -136,7 +201,8 @@ class History:
         for call, label in labels.items():
             at = self.calls.index(call)
             if kept:
-                self._credit(call, {stage for position in kept for stage in position.stages[at]})
+                self._credit(call, ends := {stage for position in kept for stage in position.stages[at]})
+                call.waited = call.waited or all(stage.row for stage in ends)
             elif not any(staying(position.state, call, position.stages[at]) for position in positions):
                 lines += [f"{label} has no answer", *self._allowed(positions, at)]
         if not kept:
@@ -238,6 +304,8 @@ class History:
             for after, waits, reply in outcomes:
                 stage = known.setdefault((waits, self.binding.identity(reply), move.row), Stage(waits, reply, move.row))
                 stage.sources.add(source)
+                if self.binding.cancels:
+                    stage.changed = stage.changed or source.changed or (move.row if after != state else "")
                 yield after, stage
 
 

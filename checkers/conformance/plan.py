@@ -109,6 +109,8 @@ class Model:
         for which, waiter in enumerate(each for each in waiters if self.binding.cancellable(each.call)):
             call = evolve(waiter.call, cancelling=True)
             cancel = self.binding.likely(state, waiter.waits, call, now)
+            if self.binding.cancels and self.binding.droppable(waiter.waits):
+                cancel = None
             after = Place(cancel.after if cancel else state, now, tuple(w for w in waiters if w is not waiter))
             yield self._settle(place, Action("cancel", which=which), after, [cancel] if cancel else [])
 

@@ -21,6 +21,8 @@ from fsm.traces.trace import HARNESS, TraceMove, TraceStep
 
 Pause = Callable[..., Awaitable[None]]
 REAL_SECONDS = 5.0  # code that keeps the loop to itself for longer has hung
+SHORTLY = 1.0  # seconds from a timeout to the reply that tells of it
+IN_THE_END = 60  # times the patience: how long a call may wait for a fair row
 INSTANT = 1e-4  # a timer on the virtual clock fires only once nothing else can run
 
 _current: ContextVar["Sent | None"] = ContextVar("call", default=None)
@@ -60,6 +62,7 @@ class Player:
         self.steps: list[TraceStep] = []  # what was done, with the replies that came before the next step
         self._held: list[Sent] = []
         self._skipped: list[str] = []
+        self._gap: int | None = 0  # the ticks since the last action that was not skipped
 
     @property
     def unplayed(self) -> list[str]:
@@ -67,7 +70,7 @@ class Player:
         unheld = [
             f"{sent.label} was to be held, but never awaited `pause`" for sent in self._held if not sent.was_paused
         ]
-        return [*unheld, *(f"there was no call to {kind}" for kind in self._skipped)]
+        return [*unheld, *self._skipped]
 
     def run(self, script: Script) -> None:
         raise NotImplementedError
@@ -108,21 +111,27 @@ class Player:
             raise self.failure
 
     def act(self, action: Action) -> None:
+        gap = None if action.ticks is None or self._gap is None else self._gap + action.ticks
+        self._gap, action = gap, evolve(action, ticks=gap)
         if action.kind == "send":
+            if self.binding.general and not self._offered(action):
+                return self._skipped.append(f"the spec does not offer {label(action.operation, action.body)} there")
             cause, event = "request", self.send(action).label + ", to be held at its pause" * action.hold
         elif action.kind == "jump":
             cause, event = "jump", f"the clock jumps {action.seconds:g} s"
             self.jump(action.seconds)
         elif action.kind == "release":
             if not (sent := _pick([each for each in self.open if each.hold], action)):
-                return self._skipped.append(action.kind)
+                return self._skipped.append("there was no call to release")
             cause, event = "release", f"release {sent.label}"
             sent.hold = sent.paused = False
             sent.gate.set()
         else:
-            waiting = [each for each in self.open if each.settled and not each.call.cancelling]
+            waiting = [
+                each for each in self.open if (each.settled or self.binding.cancels) and not each.call.cancelling
+            ]
             if not (sent := _pick([each for each in waiting if self.binding.cancellable(each.call)], action)):
-                return self._skipped.append(action.kind)
+                return self._skipped.append("there was no call to cancel")
             cause, event = "cancel", f"cancel {sent.label}"
             sent.call.cancelling, sent.cancelled_in_flight = True, any(each.paused for each in self.open)
             sent.hold = sent.paused = False
@@ -132,6 +141,11 @@ class Player:
         )
         self.steps.append(TraceStep(cause, HARNESS, self.binding.name, (haste if self.done else "") + event))
         self.done.append(action)
+        self._gap = 0
+
+    def _offered(self, action: Action) -> bool:
+        now = time.time()
+        return self.history.offers(Call(self.binding.event(action.operation, action.body), now), now)
 
     def send(self, action: Action) -> Sent:
         now = time.time()
@@ -212,22 +226,36 @@ class VirtualPlayer(Player):
         await self._idle()
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
+            if self.binding.general and self.binding.maybe:
+                await asyncio.sleep(min(SHORTLY, self.binding.patience))
+                self.history.not_timed_out(self._free(), time.time())
             await asyncio.sleep(self.binding.patience)
             await self._idle()
             if answers != self.answers:
                 continue
-            # A call that is held may hold up others, for instance duplicates that share its result.
-            free = {} if any(sent.paused for sent in self.open) else {sent.call: sent.label for sent in self.open}
             try:
-                return self.history.quiet(since, time.time(), free)
+                self.history.quiet(since, time.time(), self._free())
             except Violation:
                 if self.loop.wait_for_threads(1.0):
                     continue
                 if (until := self.history.busy_until(time.time())) <= since:
                     raise
-            tasks = [sent.task for sent in self.open]
-            await asyncio.wait(tasks, timeout=max(until - time.time(), 0), return_when=asyncio.FIRST_COMPLETED)
-            await self._idle()
+                await self._next_answer(max(until - time.time(), 0))
+                continue
+            if not (self.binding.fair and (free := self._free()) and self.history.owed(free, time.time())):
+                return
+            await self._next_answer(seconds := IN_THE_END * self.binding.patience)
+            if answers == self.answers and self._free():
+                who = ", ".join(free.values())
+                raise Violation(ANSWERS, f"{who} waited {seconds:g} s for rows that the spec assumes to be fair")
+
+    def _free(self) -> dict[Call, str]:
+        """A call that is held may hold up others, for instance duplicates that share its result."""
+        return {} if any(sent.paused for sent in self.open) else {sent.call: sent.label for sent in self.open}
+
+    async def _next_answer(self, seconds: float) -> None:
+        await asyncio.wait([sent.task for sent in self.open], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        await self._idle()
 
     async def _idle(self) -> None:
         self.loop.be_punctual()
@@ -262,8 +290,8 @@ async def build(make: Callable[..., Any], binding: Binding, connect: Callable[[A
         raise Unusable(f"cannot make the implementation: {blame(error)}") from error
     if is_asgi(made):
         return await connect(made)
-    if not callable(getattr(made, "call", None)):
-        raise Unusable(f"`make` gave a {type(made).__name__}, which has no method `call(operation, body)`")
+    if lacking := binding.lacking(made):
+        raise Unusable(f"`make` gave a {type(made).__name__}, which has {lacking}")
     return made
 
 

@@ -15,6 +15,8 @@ from checkers.core.result import Result
 from fsm import FencepostError, Spec, System
 from fsm.specification import as_spec
 
+MAX_PATIENCE = 86_400  # the clock must stay small enough for a float to tell one instant from the next
+
 
 @frozen
 class Protocol:
@@ -45,6 +47,16 @@ class Protocol:
     def limited(self, binding: Binding) -> Binding:
         if self.setup.operations is not None:
             binding.limit_to(self.setup.operations)
+        if (patience := self.setup.patience) is not None:
+            if not 0 < patience <= MAX_PATIENCE:
+                raise FencepostError(f"--patience must be more than 0 and at most {MAX_PATIENCE:,} seconds")
+            binding.patience = patience
+        if self.setup.patience is not None or self.setup.cancel:
+            if not binding.general:
+                raise FencepostError(
+                    f"{self.spec.name} has its own cancellations and clock, so it takes no --cancel or --patience"
+                )
+            binding.cancels = self.setup.cancel
         return binding
 
 
