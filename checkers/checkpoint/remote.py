@@ -204,9 +204,9 @@ def run(
         try:
             binding = bind(server.measure_grace())
         except Violation as violation:
-            return finding.result(binding, SENTENCES, finding.observed(binding, (), violation, None), runs=1)
+            return finding.result(binding, SENTENCES, [finding.observed(binding, (), violation, None)], runs=1)
         except KeyboardInterrupt:
-            return finding.result(binding, SENTENCES, None, ["interrupted"], runs=0)
+            return finding.result(binding, SENTENCES, [], ["interrupted"], runs=0)
         return harness.run(RealPlayer, server, binding, setup, work)
 
 

@@ -23,6 +23,7 @@ def command(
     patience: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="How slow a correct call may be. 60 by default.")
     ] = None,
+    keep_going: Annotated[bool, typer.Option("--keep-going", help="Report each distinct finding.")] = False,
     seed: Seed = 0,
     examples: Annotated[int, typer.Option(metavar="N", min=0, help="Random runs, after the tour.")] = 200,
     seconds: Annotated[float, typer.Option(metavar="S", help="Start no more runs after this long.")] = 12.0,
@@ -55,6 +56,7 @@ def command(
             examples=examples,
             seconds=seconds,
             cancel=cancel,
+            keep_going=keep_going,
             patience=patience,
         )
     finish_one(result, as_json, trace_file)

@@ -27,19 +27,21 @@ def conform(
     seconds: float = 12.0,
     cancel: bool = False,
     patience: float | None = None,
+    keep_going: bool = False,
 ) -> Result:
     """Drive an implementation through runs made from a spec, by default that of the built-in protocol.
 
     `target` is a `make` function, an ASGI app, `file.py:name` of either, or a URL. After a tour of the spec come
     `examples` random runs, as far as `seconds` allow. With `cancel`, calls are cancelled at every await. A call that
-    can go on has `patience` virtual seconds to do so. Do not aim it at a server that is in use.
+    can go on has `patience` virtual seconds to do so. With `keep_going`, each distinct finding is in `findings`.
+    Do not aim it at a server that is in use.
     """
     if examples < 0 or not seconds > 0:
         raise FencepostError("`examples` must not be negative, and `seconds` must be positive")
     chosen = None if operations is None else _names(operations, ",")
     named = target if isinstance(target, str) and not _is_url(target) else ""
     setup = Setup((), named, machine, chosen, _names(waive), cancel, patience)
-    return _run(target, protocol_of(spec, setup), lambda harness: harness.search(seed, examples, seconds))
+    return _run(target, protocol_of(spec, setup), lambda harness: harness.search(seed, examples, seconds, keep_going))
 
 
 def rerun(trace: str | PathLike[str], target: object = None) -> Result:

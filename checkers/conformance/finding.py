@@ -60,7 +60,7 @@ def load(path: str | PathLike[str]) -> tuple[Trace, Setup]:
 def result(
     binding: Binding,
     names: Collection[str],
-    trace: Observed | None,
+    traces: Sequence[Observed],
     doubts: Sequence[str] = (),
     fired: Collection[str] = (),
     notes: Iterable[str] = (),
@@ -73,9 +73,10 @@ def result(
     left_out = {row.name for row in binding.table.rows if binding.is_left_out(row) and row.name not in fired}
     if binding.left_out:
         notes = [*notes, f"left out: {', '.join(sorted(binding.left_out))}, and their {len(left_out)} rows"]
-    notes = dict.fromkeys([*([] if trace else doubts), *notes, *binding.notes, *(f"waived: {row}" for row in waived)])
+    notes = dict.fromkeys([*([] if traces else doubts), *notes, *binding.notes, *(f"waived: {row}" for row in waived)])
     rows = [title for name, title in titles.items() if name not in left_out]
     scope = Scope(binding.spec, {name: SENTENCES[name] for name in names}, rows)
-    found = {trace.finding.property: trace} if trace and trace.finding else {}
-    decided, fired = () if trace or doubts else names, {f"{binding.name}: {name}" for name in fired}
+    longest_first = sorted(traces, key=lambda trace: -len(trace.steps))
+    found = {trace.finding.property: trace for trace in longest_first if trace.finding}
+    decided, fired = () if traces or doubts else names, {f"{binding.name}: {name}" for name in fired}
     return conclude(scope, found, names, decided, fired, notes, {"waived_rows": waived, **details}, runs=runs)

@@ -1,6 +1,7 @@
 """Running a target until something is found, and making the finding short."""
 
 import itertools
+import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,8 @@ MAX_SMALL_RUNS = 4000
 SHRINK_SECONDS = 6.0
 REAL_TRIES = 20
 
+Gist = tuple[str, str, frozenset[str]]
+
 
 class Harness:
     def __init__(self, kind: type[Player], target: object, binding: Binding, setup: Setup, directory: Path) -> None:
@@ -37,13 +40,16 @@ class Harness:
         self.notes: list[str] = []
         self.runs = 0
         self.failure: Player | None = None  # the run that has a violation
+        self.keep_going = False
+        self.findings: dict[Gist, Player] = {}  # the earlier failures, shrunk
+        self._shrunk: set[Gist] = set()
         self._numbers = itertools.count()
         # A loaded machine must not test less than an idle one, so in process it is processor time that counts.
         self._clock = time.process_time if kind.control else time.perf_counter
         self._began = self._clock()
 
-    def search(self, seed: int, examples: int, seconds: float) -> None:
-        binding = self.binding
+    def search(self, seed: int, examples: int, seconds: float, keep_going: bool) -> None:
+        binding, self.keep_going = self.binding, keep_going
         if not binding.requests:
             why = f"{binding.spec.name} has none, or all are left out"
             if binding.probe:
@@ -70,8 +76,8 @@ class Harness:
                     cut = f"time ran out after {count} of {name}; raise --seconds for more"
                     (self.doubts if name == stages[0][0] or not count else self.notes).append(cut)
                     break
-                if self.attempt((*script, *binding.epilogue)).violation:
-                    return self.shrink()
+                if self.attempt((*script, *binding.epilogue)).violation and not self.goes_on():
+                    return
         for operation in sorted(plan.succeeding - self.succeeded):
             self.doubts.append(f"{operation} was refused every time, so what follows it is untested")
         if binding.left_out:
@@ -130,29 +136,46 @@ class Harness:
 
     def shrink(self) -> None:
         """Delete and simplify steps for as long as the same property breaks."""
-        assert self.failure and self.failure.violation
-        stop, requests, name = self._clock() + SHRINK_SECONDS, self.binding.requests, self.failure.violation.name
+        assert self.failure
+        stop, requests = self._clock() + SHRINK_SECONDS, self.binding.requests
         best, weigh = self.failure, partial(weight, requests=requests)
+        alike = 2 if self.keep_going else 1  # when each finding counts, one must not shrink into another
+        sought = _gist(best)[:alike]
 
         def replay(script: Sequence[Action]) -> list[Action] | None:
             nonlocal best
             player = self._play(tuple(script))
-            if player.violation and player.violation.name == name and weigh(player.done) < weigh(best.done):
+            if player.violation and _gist(player)[:alike] == sought and weigh(player.done) < weigh(best.done):
                 self.failure = best = player
             return best.done
 
         variants = partial(simpler, requests=requests)
         shrink(best.done, replay, variants, lambda: best.blocked or self._clock() > stop, weigh)
 
+    def goes_on(self) -> bool:
+        """Deal with the run that has failed. Says whether to look for more."""
+        assert self.failure
+        if (gist := _gist(self.failure)) not in self._shrunk:
+            self._shrunk.add(gist)
+            self.shrink()
+            self.findings.setdefault(_gist(self.failure), self.failure)
+        blocked, self.failure = self.failure.blocked, None
+        if blocked and self.keep_going:
+            self.notes.append("the search ended at code that blocks the loop")
+        return self.keep_going and not blocked
+
     def result(self) -> Result:
-        trace = None
-        if (player := self.failure) and (violation := player.violation):
+        traces = []
+        for player in [*self.findings.values(), *filter(None, [self.failure])]:
+            assert player.violation
             setup = evolve(self.setup, script=tuple(player.done))
-            trace = observed(self.binding, player.steps, violation, setup, *self.binding.explain(setup.script))
-            if violation.name != ERRORS:
+            about = self.binding.explain(setup.script)
+            traces.append(observed(self.binding, player.steps, player.violation, setup, *about))
+            if player.violation.name != ERRORS:
                 self.notes.append("if the implementation differs from a row on purpose, say so with --waive ROW")
         doubts = list(dict.fromkeys(self.doubts))
-        return result(self.binding, SENTENCES, trace, doubts, self.fired, self.notes, self.runs)
+        found = result(self.binding, SENTENCES, traces, doubts, self.fired, self.notes, self.runs)
+        return evolve(found, findings=tuple(traces)) if self.keep_going else found
 
     def _play(self, script: Script) -> Player:
         directory = self.directory / f"run{next(self._numbers)}"
@@ -164,6 +187,13 @@ class Harness:
         except Undecidable as error:
             self.doubts.append(f"a run could not be judged: {error}")
         return player
+
+
+def _gist(player: Player) -> Gist:
+    """What tells findings apart: the property, the symptom less its arguments and numbers, and the kinds of step."""
+    assert player.violation
+    symptom = re.sub(r"\(.*?\)|0x\w+|\d+", "", player.violation.lines[0])
+    return player.violation.name, symptom, frozenset(action.operation or action.kind for action in player.done)
 
 
 def run(kind: type[Player], target: object, binding: Binding, setup: Setup, work: Callable[[Harness], None]) -> Result:

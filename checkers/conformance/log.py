@@ -93,7 +93,8 @@ class Reader:
         details = {"lines": lines.number, **self.counts, "cut_off": lines.cut_off}
         details |= {"line": lines.number} if trace else {}
         notes = [*self._account(lines), *self.notes]
-        return result(self.binding, [REPLIES], trace, self.doubts + unread, self.fired, notes, None, **details)
+        traces = [trace] if trace else []
+        return result(self.binding, [REPLIES], traces, self.doubts + unread, self.fired, notes, None, **details)
 
     def _account(self, lines: Lines) -> Iterator[str]:
         """What became of every line."""

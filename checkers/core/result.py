@@ -30,7 +30,8 @@ class Outcome:
 class Result:
     """The verdict on one spec. Only an `exhaustive` result that holds is a proof, and only at its `sizes`.
 
-    Rows are named `table: row`. `details` has whatever else a checker reports, as JSON values.
+    Rows are named `table: row`. `details` has whatever else a checker reports, as JSON values. `findings` has
+    each distinct counterexample of a checker that was asked to keep going.
     """
 
     spec: str
@@ -46,6 +47,7 @@ class Result:
     unfired: tuple[str, ...] = field(default=(), repr=False)
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(factory=dict, repr=False)
+    findings: tuple[Trace, ...] = field(default=(), repr=False)
 
     def __bool__(self) -> bool:
         raise TypeError("a result is neither true nor false; test result.holds, or compare result.verdict")
@@ -68,7 +70,8 @@ class Result:
         if self.holds:
             coverage = list(_coverage(self))
             lines += coverage + lines[:1] * (len(coverage) > 10)  # or the verdict would scroll away
-        return "\n".join(map(printable, lines)) + (f"\n\n{self.trace}" if self.trace else "")
+        traces = [f"Finding {n} of {len(self.findings)}:\n{each}" for n, each in enumerate(self.findings, 1)]
+        return "\n\n".join(["\n".join(map(printable, lines)), *(traces or map(str, filter(None, [self.trace])))])
 
     @property
     def holds(self) -> bool:
@@ -104,6 +107,7 @@ class Result:
             "unfired_rows": self.unfired,
             "notes": self.notes,
             "warnings": self.warnings,
+            **({"findings": [each.to_json() for each in self.findings]} if self.findings else {}),
             **self.details,
         }
 

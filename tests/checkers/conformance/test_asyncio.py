@@ -1,6 +1,7 @@
 """Cancellation, timeouts and fairness, on pools and limiters such as people write."""
 
 import asyncio
+import json
 from collections import deque
 from enum import Enum
 
@@ -113,6 +114,22 @@ def test_a_cancellation_bug_is_found_with_no_random_run(bug):
     result = conform(lambda _: Pool(bug), spec=POOL, cancel=True, examples=0, seconds=600)
     assert result.verdict == "violated" and len(result.trace.steps) <= 6, result
     assert "cancel" in [step.cause for step in result.trace.steps]
+
+
+def test_keeping_going_shows_the_bug_behind_a_known_one(tmp_path):
+    class Twice(Pool):
+        async def borrow(self):
+            if len(self.queue) == 2:
+                raise OverflowError("the queue is full")
+            return await super().borrow()
+
+    assert run(lambda: Twice(BUGS[0]), cancel=True).findings == ()
+    result = run(lambda: Twice(BUGS[0]), f"{__name__}:pool", cancel=True, keep_going=True)
+    assert {each.finding.property for each in result.findings} == {ANSWERS, "no-stray-errors"}, result
+    assert all(len(each.steps) <= 6 and str(each) in str(result) for each in result.findings)
+    for each in result.to_json()["findings"]:
+        (path := tmp_path / "finding.json").write_text(json.dumps(each))
+        assert broken(rerun(path, lambda _: Twice(BUGS[0]))) == each["finding"]["property"]
 
 
 def test_without_the_option_the_verdict_says_what_was_not_tried():
