@@ -1,5 +1,6 @@
 """A row, and what firing it does. A row does no I/O, reads no clock and knows nothing of its neighbours."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum
 from typing import Any, Final, Generic, Protocol, TypeAlias, TypeVar
@@ -57,6 +58,7 @@ class Row(Generic[S]):
     *new* state and the event. `wait` leaves the call open until one of the events that it gives is taken.
     A `maybe` row is one possible outcome: the rows after it are tried as well. A `hidden` row is internal.
     `fails` says what happens if the last command raises. A table makes a `maybe` row of it, and leaves its name here.
+    An `Own` row fires between `soonest` and `latest` seconds after it became possible or last fired.
     """
 
     name: str
@@ -73,6 +75,8 @@ class Row(Generic[S]):
     hidden: bool
     fails: Failure | str | None
     step_of: tuple[type, ...]  # set by `steps`, until a table has expanded the row
+    soonest: float
+    latest: float
 
     def __init__(
         self,
@@ -91,11 +95,14 @@ class Row(Generic[S]):
         hidden: bool = False,
         fails: Failure | str | None = None,
         step_of: tuple[type, ...] = (),
+        soonest: float = 0.0,
+        latest: float = math.inf,
     ) -> None:
         if isinstance(then, set | frozenset) and len(then) > 1:
             raise SpecError(f"the effects of row {name!r} are applied in order, so give them as a tuple, not a set")
         behaviour = several(when), several(unless), several(then), reply, several(wait), several(send)
-        self.__attrs_init__(name, several(event), several(source), to, *behaviour, maybe, hidden, fails, step_of)
+        marks = maybe, hidden, fails, step_of, soonest, latest
+        self.__attrs_init__(name, several(event), several(source), to, *behaviour, *marks)
 
     def allows(self, state: S, event: object) -> bool:
         """Whether the guards pass."""
@@ -128,6 +135,10 @@ class Row(Generic[S]):
             raise SpecError(f"row {self.name!r} has `fails`, so its function must give one command, and not several")
         call = event if call is None else call
         return Move(self.name, event, state, after, reply, waits, sent, self.hidden, instance, call)
+
+
+def is_timed(row: Row[Any]) -> bool:
+    return (row.soonest, row.latest) != (0, math.inf)
 
 
 def _produce(makers: tuple[Any, ...], state: object, event: object) -> tuple[Any, ...]:
@@ -170,5 +181,11 @@ def row_mistakes(row: Row[Any], phases: type[Enum]) -> Iterator[str]:
         yield f"`fails` takes a Failure, not {row.fails!r}"
     if row.wait and row.reply is not None:
         yield "it both replies and waits"
+    if is_timed(row):
+        numbers = all(isinstance(each, int | float) for each in (row.soonest, row.latest))
+        if not (numbers and 0 <= row.soonest <= row.latest and row.soonest < math.inf and row.latest > 0):
+            yield "`soonest` and `latest` are seconds, with 0 <= soonest <= latest and latest above 0"
+        if row.event != (Own,):
+            yield "only a machine's own step has a `soonest` and a `latest`"
     if Own in row.event and (row.wait or row.reply is not None):
         yield "a machine's own step has no caller to answer or keep waiting"

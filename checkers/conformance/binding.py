@@ -18,6 +18,7 @@ from checkers.conformance.script import Action, Json, Script, jump
 from fsm import Environment, FencepostError, LeadsTo, Move, Own, Row, Spec, Table, View
 from fsm.declarations import holders
 from fsm.errors import unknown
+from fsm.rows import is_timed
 from fsm.semantics.interpreter import Interpreter
 from fsm.values import field_names
 
@@ -78,6 +79,7 @@ class Binding:
         self.table = evolve(table, rows=[evolve(r, maybe=True) if r.name in self.waived else r for r in table.rows])
         self.planned = table
         self.own = [Own(row.name) for row in table.rows if Own in row.event]
+        self.timed_rows = [row for row in table.rows if is_timed(row) and row.name not in self.waived]
 
     # The wire.
 
@@ -308,6 +310,10 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     own = {row.name for row in instance.table.rows if Own in row.event} - binding.waived
     assumed = [each for claim in system.claims if isinstance(claim, LeadsTo) for each in claim.fair]
     binding.fair = [rows for each in assumed if each.instance == machine and (rows := set(each.rows or own)) <= own]
+    bounded = [row for row in binding.timed_rows if row.latest < math.inf]
+    binding.fair = [*binding.fair, *({row.name} for row in bounded)]
+    # A spec that speaks of seconds would be of little use if every call could be a minute late.
+    binding.patience = min([binding.patience, *(row.latest for row in bounded)])
     return binding
 
 

@@ -57,6 +57,8 @@ class Harness:
             raise FencepostError(f"there is no call to make: {why}")
         if binding.general and not binding.cancels:
             self.notes.append("cancellation was not tried; add --cancel")
+        if binding.timed_rows:
+            self.notes.append(f"a call could be {binding.patience:g} s slow; set that with --patience")
         if not self.first_run():
             return self.shrink()
         model = Model(binding, self.kind.control)

@@ -14,6 +14,7 @@ from typing import Any, Final, NamedTuple
 from attrs import define, field
 
 from checkers.conformance.binding import ANYTHING, Binding, Call
+from checkers.conformance.timing import Times, Timing
 from fsm import Move
 
 MAX_POSITIONS = 20_000
@@ -63,6 +64,7 @@ class Position(NamedTuple):
     state: Any
     stages: tuple[frozenset[Stage], ...]  # for each open call
     unseen: frozenset[str] = frozenset()  # the rows that fired in the background
+    times: Times = Times()
 
 
 class History:
@@ -72,17 +74,28 @@ class History:
         self.binding = binding
         self.calls: list[Call] = []
         self.positions = [Position(binding.initial, ())]
+        self.timing = Timing(binding.table, ())
         self.fired = set() if fired is None else fired  # the rows that every explanation needs
         self.inferred: list[str] = []  # the latest rows that must have fired unseen
         self._stages: dict[Call, dict[object, Stage]] = {}
 
+    def keep_time(self, began: float, now: float) -> None:
+        """Hold the rows to their `soonest` and `latest`. The machine was made between these times."""
+        self.timing = Timing(self.binding.table, self.binding.timed_rows)
+        self.positions = [p._replace(times=self.timing.start(p.state, began, now)) for p in self.positions]
+
+    def stall(self, seconds: float) -> None:
+        self.positions = [p._replace(times=p.times.stalled(seconds)) for p in self.positions]
+
     def start(self, call: Call) -> None:
         if len(self.calls) >= MAX_OPEN_CALLS:
             raise TooManyPositions(f"more than {MAX_OPEN_CALLS:,} calls are open at once")
+        if self.timing.rows:
+            self.positions = self._closure(call.start)
         self.calls.append(call)
         self._stages[call] = {}
         fresh = frozenset([Stage((call.event,))])
-        self.positions = [Position(state, (*stages, fresh), unseen) for state, stages, unseen in self.positions]
+        self.positions = [p._replace(stages=(*p.stages, fresh)) for p in self.positions]
 
     def offers(self, call: Call, now: float) -> bool:
         """Whether a row would take this call, and each call that has yet to be taken, in any order of events."""
@@ -91,7 +104,7 @@ class History:
         try:
             return all(
                 table.moves(state, each.event)
-                for state, stages, _ in self._closure(now)
+                for state, stages, *_ in self._closure(now)
                 for each, reached in zip(self.calls, stages, strict=True)
                 if any(not stage.row for stage in reached)
             )
@@ -134,9 +147,9 @@ class History:
     def undecided(self, call: Call, now: float) -> None:
         """The call has stood still until now, so it has no reply yet, unless its effect has shown already."""
         at, kept = self.calls.index(call), []
-        for state, stages, unseen in self._closure(now):
+        for state, stages, unseen, times in self._closure(now):
             if waiting := frozenset(stage for stage in stages[at] if stage.waits):
-                kept.append(Position(state, (*stages[:at], waiting, *stages[at + 1 :]), unseen))
+                kept.append(Position(state, (*stages[:at], waiting, *stages[at + 1 :]), unseen, times))
         self._keep(kept or self.positions)
 
     def not_timed_out(self, calls: Collection[Call], now: float) -> None:
@@ -166,7 +179,7 @@ class History:
 
         return not any(
             all(stays(state, c, each) for c, each in zip(self.calls, stages, strict=True) if c in calls)
-            for state, stages, _ in positions
+            for state, stages, *_ in positions
             if not binding.must_move(state)
         )
 
@@ -190,13 +203,13 @@ class History:
             stuck = [s for s in stages if s.waits and not overdue(binding.likely(state, s.waits, call, since))]
             return frozenset([stage for stage in stuck if stage.row] or stuck)
 
-        positions = self._closure(now)
+        positions = self._closure(now, since)
         positions = [each for each in positions if not overdue(binding.due(each.state, since))] or positions
-        for state, stages, unseen in positions:
+        for state, stages, unseen, times in positions:
             left = [
                 staying(state, c, each) if c in labels else each for c, each in zip(self.calls, stages, strict=True)
             ]
-            kept += [Position(state, tuple(left), unseen)] if all(left) else []
+            kept += [Position(state, tuple(left), unseen, times)] if all(left) else []
         lines = []
         for call, label in labels.items():
             at = self.calls.index(call)
@@ -214,10 +227,12 @@ class History:
         fitting = set(filter(fits, {stage for position in positions for stage in position.stages[at]}))
         if not fitting:
             raise Violation(REPLIES, say(), *self._allowed(positions, at))
-        for state, stages, unseen in positions:
-            if not fitting.isdisjoint(stages[at]):
+        for position in positions:
+            if not fitting.isdisjoint((stages := position.stages)[at]):
                 others = stages[:at] + stages[at + 1 :]
-                kept.append(Position(state, tuple(map(_overtaken, others)) if self.binding.ordered else others, unseen))
+                kept.append(
+                    position._replace(stages=tuple(map(_overtaken, others)) if self.binding.ordered else others)
+                )
         self._credit(call, fitting)
         del self.calls[at], self._stages[call]
         self._keep(kept)
@@ -254,12 +269,15 @@ class History:
         if not rows:
             yield "the spec allows no answer here"
 
-    def _closure(self, now: float) -> list[Position]:
-        """Every position that moves up to `now` lead to, less those that another one includes."""
+    def _closure(self, now: float, since: float | None = None) -> list[Position]:
+        """Every position that moves up to `now` lead to, less those that another one includes or that time has left.
+
+        With `since`, a position that time left only after then is kept.
+        """
         found: dict[Any, tuple[list[Position], dict[object, Any]]] = {}
         todo, count = deque(self.positions), 0
         while todo:
-            state, stages, unseen = position = todo.popleft()
+            state, stages, unseen, times = position = todo.popleft()
             known, memo = found.setdefault(state, ([], {}))
             # Comparing is work too: without counting it, the limit would be reached only after hours.
             if (count := count + 1 + len(known) // 16) > MAX_POSITIONS * max(len(stages), 1):
@@ -267,16 +285,26 @@ class History:
             if known and any(_includes(other, position) for other in known):
                 continue
             spread = [self._spread(state, call, each, now, memo) for call, each in zip(self.calls, stages, strict=True)]
-            _, stages, _ = position = Position(state, tuple([each for each, _ in spread]), unseen)
+            stages = tuple([each for each, _ in spread])
+            position = Position(state, stages, unseen, times)
             known[:] = (
                 [*(other for other in known if not _includes(position, other)), position] if known else [position]
             )
             for at, (_, onward) in enumerate(spread):
-                todo += [Position(after, (*stages[:at], to, *stages[at + 1 :]), unseen) for after, to in onward]
+                for after, to in onward:
+                    if later := self.timing.after(times, after, "", now):
+                        todo.append(Position(after, (*stages[:at], to, *stages[at + 1 :]), unseen, later))
             if None not in memo:
                 memo[None] = [m for m in self.binding.background(state, now) if m.after != state and not m.waits]
-            todo += [Position(move.after, stages, unseen | {move.row}) for move in memo[None]]
-        return [position for known, _ in found.values() for position in known]
+            for move in memo[None]:
+                if later := self.timing.after(times, move.after, move.row, now):
+                    todo.append(Position(move.after, stages, unseen | {move.row}, later))
+        positions = [position for known, _ in found.values() for position in known]
+        if not self.timing.rows:
+            return positions
+        then = now if since is None else since
+        current = (p for p in positions if self.timing.deadline(p.times) >= then)
+        return [p._replace(times=p.times._replace(now=max(p.times.now, then))) for p in current]
 
     def _spread(
         self, state: Any, call: Call, stages: frozenset[Stage], now: float, memo: dict[object, Any]
@@ -314,7 +342,8 @@ def _overtaken(stages: frozenset[Stage]) -> frozenset[Stage]:
 
 
 def _includes(one: Position, other: Position) -> bool:
-    return one.unseen <= other.unseen and all(map(frozenset.issubset, other.stages, one.stages))
+    wider = one.unseen <= other.unseen and all(map(frozenset.issubset, other.stages, one.stages))
+    return wider and (one.times is other.times or one.times.includes(other.times))
 
 
 def show(value: object) -> str:

@@ -94,6 +94,7 @@ class Reader:
         details |= {"line": lines.number} if trace else {}
         notes = [*self._account(lines), *self.notes]
         traces = [trace] if trace else []
+        notes += ["`soonest` and `latest` were left out"] * bool(self.binding.timed_rows)
         return result(self.binding, [REPLIES], traces, self.doubts + unread, self.fired, notes, None, **details)
 
     def _account(self, lines: Lines) -> Iterator[str]:

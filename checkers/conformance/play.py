@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import inspect
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -220,10 +221,12 @@ class VirtualPlayer(Player):
 
     def jump(self, seconds: float) -> None:
         self.loop.jump(seconds)
+        self.history.stall(seconds)
 
     async def settle(self) -> None:
         """Run until idle. If something may be left to do, give it time, and then insist that it has been done."""
         await self._idle()
+        last_answer = time.time()
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
             if self.binding.general and self.binding.maybe:
@@ -232,6 +235,7 @@ class VirtualPlayer(Player):
             await asyncio.sleep(self.binding.patience)
             await self._idle()
             if answers != self.answers:
+                last_answer = time.time()
                 continue
             try:
                 self.history.quiet(since, time.time(), self._free())
@@ -244,8 +248,14 @@ class VirtualPlayer(Player):
                 continue
             if not (self.binding.fair and (free := self._free()) and self.history.owed(free, time.time())):
                 return
-            await self._next_answer(seconds := IN_THE_END * self.binding.patience)
-            if answers == self.answers and self._free():
+            # Lateness shows only while a call is open, so a row with a `latest` is looked in on.
+            rows = self.binding.timed_rows
+            bounds = [row.latest for row in rows if row.latest < math.inf]
+            seconds = IN_THE_END * max(Binding.patience, self.binding.patience, *bounds, *(r.soonest for r in rows))
+            await self._next_answer(max(min([seconds, *bounds]), (time.time() - last_answer) / 4))
+            if answers != self.answers:
+                last_answer = time.time()
+            elif time.time() >= last_answer + seconds and self._free():
                 who = ", ".join(free.values())
                 raise Violation(ANSWERS, f"{who} waited {seconds:g} s for rows that the spec assumes to be fair")
 
@@ -272,8 +282,10 @@ class VirtualPlayer(Player):
             )
 
     async def _main(self, script: Script) -> None:
+        began = time.time()
         self.implementation = await self.target(self.pause)
         self.loop.patient = False
+        self.history.keep_time(began, time.time())
         try:
             await self.play(script)
         finally:

@@ -10,11 +10,13 @@ from checkers.core.result import WARNING, Outcome, PropertyVerdict, Result
 from fsm import AlwaysStep, FencepostError, LeadsTo, Spec, System, Trace
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
+from fsm.rows import is_timed
 from fsm.semantics.interpreter import Interpreter
 from fsm.specification import Size
 from fsm.values import describe
 
 SMALL_SEARCH = 10_000  # states
+UNTIMED = "`soonest` and `latest` were left out, so a trace or a reached goal may need a timing that they forbid"
 
 Firing = tuple[str, str, type]  # a machine, its row, and the class of the event
 
@@ -93,8 +95,10 @@ def unheard(interpreter: Interpreter, heard: Collection[int], reduced: bool) -> 
 
 
 def warned(spec: Spec, *lines: str) -> list[str]:
-    """These warnings and the spec's own, as notes."""
-    return [f"{WARNING}{line}" for line in dict.fromkeys([*lines, *spec.system.doubts, *spec.caveats()])]
+    """These warnings and the spec's own, and what is left out of it, as notes."""
+    warnings = [f"{WARNING}{line}" for line in dict.fromkeys([*lines, *spec.system.doubts, *spec.caveats()])]
+    timed = any(is_timed(row) for table in spec.system.tables for row in table.rows)
+    return warnings + [UNTIMED] * timed
 
 
 @frozen
@@ -125,7 +129,7 @@ def conclude(
     fired: Collection[str] = (),
     notes: Iterable[str] = (),
     details: Mapping[str, Any] | None = None,
-    **counts: int | None,
+    **counts: Any,
 ) -> Result:
     """Every checker's result. `found` has a trace for each property that was broken or reached.
 

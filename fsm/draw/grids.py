@@ -8,7 +8,7 @@ from attrs import frozen
 from fsm.draw import words
 from fsm.edits import Fault
 from fsm.properties import Always, AlwaysStep, LeadsTo, Property, Sometimes, SometimesStep
-from fsm.rows import Row
+from fsm.rows import Row, is_timed
 from fsm.system import System
 from fsm.table import Table
 from fsm.values import describe, field_names
@@ -40,6 +40,7 @@ ROW_HEADER = ("Row", "Event", "From", "To", "When", "Then", "Output")
 
 def row_cells(row: Row[Any]) -> tuple[str, ...]:
     marks = ["maybe"] * row.maybe + ["hidden"] * row.hidden
+    marks += [f"{row.soonest:g} to {row.latest:g} s"] if is_timed(row) else []
     return (
         row.name + (f" ({', '.join(marks)})" if marks else ""),
         ", ".join(map(words.label, row.event)),

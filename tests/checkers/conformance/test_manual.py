@@ -1,4 +1,4 @@
-"""The examples of docs/conformance.md, run as a reader would."""
+"""The examples of docs/conformance.md and docs/asyncio.md, run as a reader would."""
 
 import json
 import re
@@ -14,11 +14,12 @@ from tests.checkers.conformance import plain
 from tests.checkers.conformance.logs import write
 
 PAGE = (Path(__file__).parents[3] / "docs/conformance.md").read_text()
+ASYNCIO = (Path(__file__).parents[3] / "docs/asyncio.md").read_text()
 
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
-    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
+    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE + ASYNCIO, re.DOTALL):
         (tmp_path / name).write_text(code)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -41,6 +42,18 @@ def test_from_adapter_to_ci():
     Path("my_server.py").write_text(source)
     assert run(again).returncode == 0
     assert "2 passed" in run("pytest test_conformance.py").stdout
+
+
+@pytest.mark.slow
+def test_from_a_pool_to_its_lost_wake_up():
+    command = re.search(r"\$ (fencepost conform .*)", ASYNCIO)[1] + " --seconds 600 --examples 20"
+    found = run(command)
+    assert found.returncode == 1
+    assert set(re.search(r"```text\n(.*?)```", ASYNCIO, re.DOTALL)[1].splitlines()) <= set(found.stdout.splitlines())
+    code, last = Path("pool.py"), "self.line.remove(turn)"
+    fix = re.search("`(if self.*?)`", ASYNCIO)[1]
+    code.write_text(code.read_text().replace(last, f"{last}\n{' ' * 16}{fix}"))
+    assert run(command).returncode == 0
 
 
 def test_the_log():
