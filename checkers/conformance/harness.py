@@ -23,7 +23,7 @@ from fsm import FencepostError
 
 BATCH = 50  # random runs that are generated at a time
 PAIRS_SHARE = 0.6  # of the time; the rest is kept for the random runs
-SMALL_SHARE = 0.8  # the small runs come after the pairs, and end by then
+SMALL_SHARE = 0.7  # the small runs come after the pairs, and end by then
 MAX_SMALL_RUNS = 4000
 SHRINK_SECONDS = 6.0
 REAL_TRIES = 20

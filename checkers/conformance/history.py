@@ -84,6 +84,10 @@ class History:
         self.timing = Timing(self.binding.table, self.binding.timed_rows)
         self.positions = [p._replace(times=self.timing.start(p.state, began, now)) for p in self.positions]
 
+    def known_until(self) -> float:
+        """How far the timed rows have been followed."""
+        return max(position.times.now for position in self.positions)
+
     def stall(self, seconds: float) -> None:
         self.positions = [p._replace(times=p.times.stalled(seconds)) for p in self.positions]
 
@@ -217,7 +221,7 @@ class History:
                 self._credit(call, ends := {stage for position in kept for stage in position.stages[at]})
                 call.waited = call.waited or all(stage.row for stage in ends)
             elif not any(staying(position.state, call, position.stages[at]) for position in positions):
-                lines += [f"{label} has no answer", *self._allowed(positions, at)]
+                lines += [f"{label} has no answer{' in time' * bool(self.timing.rows)}", *self._allowed(positions, at)]
         if not kept:
             raise Violation(ANSWERS, *lines or [f"one of {', '.join(labels.values())} should have been answered"])
         self._keep(kept)

@@ -63,6 +63,7 @@ class Player:
         self.steps: list[TraceStep] = []  # what was done, with the replies that came before the next step
         self._held: list[Sent] = []
         self._skipped: list[str] = []
+        self._acted = 0.0
         self._gap: int | None = 0  # the ticks since the last action that was not skipped
 
     @property
@@ -84,6 +85,8 @@ class Player:
 
     async def play(self, script: Script) -> None:
         for action in script:
+            # A jump in the midst of a call would set off timeouts that the table cannot know of.
+            action = evolve(action, ticks=None) if action.kind == "jump" and self.binding.general else action
             if action.ticks is None and self.done:
                 await self.rest()
             for _ in range(action.ticks or 0):
@@ -142,7 +145,11 @@ class Player:
         )
         self.steps.append(TraceStep(cause, HARNESS, self.binding.name, (haste if self.done else "") + event))
         self.done.append(action)
-        self._gap = 0
+        self._gap, self._acted = 0, time.time()
+
+    def _free(self) -> dict[Call, str]:
+        """A call that is held may hold up others, for instance duplicates that share its result."""
+        return {} if any(sent.paused for sent in self.open) else {sent.call: sent.label for sent in self.open}
 
     def _offered(self, action: Action) -> bool:
         now = time.time()
@@ -188,13 +195,17 @@ class Player:
             self.failure = self.failure or Violation(ERRORS, *f"{sent.label} raised {blame(error)}".split("\n"))
         else:
             self.answers += 1
+            free = self._free()
             self.open.remove(sent)
             if not self.failure:
-                self._judge(sent, operation, self.binding.observed(reply))
+                self._judge(sent, operation, self.binding.observed(reply), free)
 
-    def _judge(self, sent: Sent, operation: str, observed: object) -> None:
-        row = ""
+    def _judge(self, sent: Sent, operation: str, observed: object, free: dict[Call, str]) -> None:
+        row, since = "", time.time() - self.binding.patience
         try:
+            # A late answer must not hide that it was late.
+            if self.binding.timed_rows and since > max(self._acted, self.history.known_until()):
+                self.history.quiet(since, time.time(), free)
             row = self.history.end(sent.call, observed, time.time(), sent.label)
         except Exception as error:
             self.failure = error
@@ -226,7 +237,6 @@ class VirtualPlayer(Player):
     async def settle(self) -> None:
         """Run until idle. If something may be left to do, give it time, and then insist that it has been done."""
         await self._idle()
-        last_answer = time.time()
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
             if self.binding.general and self.binding.maybe:
@@ -235,7 +245,6 @@ class VirtualPlayer(Player):
             await asyncio.sleep(self.binding.patience)
             await self._idle()
             if answers != self.answers:
-                last_answer = time.time()
                 continue
             try:
                 self.history.quiet(since, time.time(), self._free())
@@ -248,20 +257,11 @@ class VirtualPlayer(Player):
                 continue
             if not (self.binding.fair and (free := self._free()) and self.history.owed(free, time.time())):
                 return
-            # Lateness shows only while a call is open, so a row with a `latest` is looked in on.
-            rows = self.binding.timed_rows
-            bounds = [row.latest for row in rows if row.latest < math.inf]
-            seconds = IN_THE_END * max(Binding.patience, self.binding.patience, *bounds, *(r.soonest for r in rows))
-            await self._next_answer(max(min([seconds, *bounds]), (time.time() - last_answer) / 4))
-            if answers != self.answers:
-                last_answer = time.time()
-            elif time.time() >= last_answer + seconds and self._free():
+            spans = [each for row in self.binding.timed_rows for each in (row.soonest, row.latest) if each < math.inf]
+            await self._next_answer(seconds := IN_THE_END * max(Binding.patience, self.binding.patience, *spans))
+            if answers == self.answers and self._free():
                 who = ", ".join(free.values())
                 raise Violation(ANSWERS, f"{who} waited {seconds:g} s for rows that the spec assumes to be fair")
-
-    def _free(self) -> dict[Call, str]:
-        """A call that is held may hold up others, for instance duplicates that share its result."""
-        return {} if any(sent.paused for sent in self.open) else {sent.call: sent.label for sent in self.open}
 
     async def _next_answer(self, seconds: float) -> None:
         await asyncio.wait([sent.task for sent in self.open], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)

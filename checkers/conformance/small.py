@@ -43,7 +43,9 @@ def _pairs(model: Model, place: Place) -> Iterator[Script]:
         open_calls = len(place.waiters) + {"send": 1, "cancel": -1}.get(first.kind, 0)
         for second, after in _steps(model, between, open_calls):
             revealing = _revealing(model, after)
-            yield from ((first, evolve(second, ticks=gap), *revealing) for gap in GAPS)
+            yield from (
+                (first, evolve(second, ticks=gap), *revealing) for gap in ([0] if second.kind == "jump" else GAPS)
+            )
 
 
 def _steps(model: Model, place: Place, open_calls: int) -> Iterator[tuple[Action, Place]]:

@@ -202,6 +202,17 @@ def test_a_timeout_does_not_hide_a_lost_wake_up(bug, found):
     assert broken(result) == found and result.holds == (not found), result
 
 
+def test_the_clock_does_not_jump_into_a_call():
+    class Careful(Pool):
+        async def borrow(self):
+            async with asyncio.timeout(5):
+                await asyncio.sleep(1)
+            return await super().borrow()
+
+    result = run(Careful)
+    assert result.holds, result
+
+
 @pytest.mark.parametrize(
     ("period", "fair", "found"), [(1, True, None), (500, True, None), (1e9, True, ANSWERS), (1e9, False, None)]
 )

@@ -37,7 +37,7 @@ class Bucket:
 
 @pytest.mark.parametrize(
     ("options", "found"),
-    [({}, None), ({"period": 4}, REPLIES), ({"period": 30}, ANSWERS), ({"most": math.inf}, REPLIES)],
+    [({}, None), ({"period": 4}, REPLIES), ({"period": 11}, ANSWERS), ({"most": math.inf}, REPLIES)],
     ids=["correct", "too fast", "too slow", "saves up while idle"],
 )
 def test_a_limiter_is_held_to_its_rate(options, found):
