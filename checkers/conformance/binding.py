@@ -313,7 +313,7 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     bounded = [row for row in binding.timed_rows if row.latest < math.inf]
     binding.fair = [*binding.fair, *({row.name} for row in bounded)]
     # A spec that speaks of seconds would be of little use if every call could be a minute late.
-    binding.patience = min([binding.patience, *(row.latest for row in bounded)])
+    binding.patience = min([binding.patience, *(row.latest / 4 for row in bounded)])
     return binding
 
 

@@ -57,7 +57,7 @@ class Harness:
             raise FencepostError(f"there is no call to make: {why}")
         if binding.general and not binding.cancels:
             self.notes.append("cancellation was not tried; add --cancel")
-        if binding.timed_rows:
+        if binding.general:
             self.notes.append(f"a call could be {binding.patience:g} s slow; set that with --patience")
         if not self.first_run():
             return self.shrink()
@@ -102,7 +102,7 @@ class Harness:
         self.notes.append(
             f"not {pairs} was played, even from the start"
             if bound is None
-            else f"{pairs} was played from each state within {bound} steps of the start"
+            else f"{pairs} was played from each state to depth {bound}"
         )
 
     def repeat(self, script: Script) -> None:

@@ -168,6 +168,18 @@ class History:
             for p in self._closure(now)
         ]
 
+    def all_wait(self, now: float) -> bool:
+        """Whether nothing can happen but for a `maybe` row that ends a wait. If so, each open call has had to wait."""
+        positions = self._closure(now)
+        stages = {stage for position in positions for each in position.stages for stage in each}
+        if len({p.state for p in positions}) > 1 or any(
+            not s.waits and s.row not in self.binding.maybe for s in stages
+        ):
+            return False
+        for call in self.calls:
+            call.waited = True
+        return True
+
     def owed(self, calls: Collection[Call], now: float) -> bool:
         """Whether one of these calls can go on once the fair rows have fired, however the machine gets there."""
         binding, positions = self.binding, self._closure(now)

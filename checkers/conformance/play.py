@@ -87,7 +87,7 @@ class Player:
         for action in script:
             # A jump in the midst of a call would set off timeouts that the table cannot know of.
             action = evolve(action, ticks=None) if action.kind == "jump" and self.binding.general else action
-            if action.ticks is None and self.done:
+            if action.ticks is None and self.done and (action.kind == "jump" or not await self.only_waiting()):
                 await self.rest()
             for _ in range(action.ticks or 0):
                 await asyncio.sleep(0)
@@ -97,6 +97,10 @@ class Player:
         while any(sent.hold for sent in self.open):
             self.act(Action("release"))
             await self.rest()
+
+    async def only_waiting(self) -> bool:
+        """Whether a rest could only use up the timeouts of the open calls, and so empty the state that was meant."""
+        return False
 
     async def rest(self) -> None:
         await self.settle()
@@ -233,6 +237,12 @@ class VirtualPlayer(Player):
     def jump(self, seconds: float) -> None:
         self.loop.jump(seconds)
         self.history.stall(seconds)
+
+    async def only_waiting(self) -> bool:
+        if not (self.binding.general and self.binding.maybe):
+            return False
+        await self._idle()
+        return bool(self._free()) and self.history.all_wait(time.time())
 
     async def settle(self) -> None:
         """Run until idle. If something may be left to do, give it time, and then insist that it has been done."""

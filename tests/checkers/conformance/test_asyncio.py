@@ -105,7 +105,8 @@ def test_a_correct_pool_passes_and_is_sent_only_what_the_spec_offers():
     result = run(Pool, cancel=True)
     assert result.holds and not result.unfired, result
     assert result.notes == (
-        "every pair of actions, 0 to 3 ticks apart, was played from each state within 6 steps of the start",
+        "a call could be 60 s slow; set that with --patience",
+        "every pair of actions, 0 to 3 ticks apart, was played from each state to depth 6",
     )
 
 
@@ -116,6 +117,7 @@ def test_a_cancellation_bug_is_found_with_no_random_run(bug):
     assert "cancel" in [step.cause for step in result.trace.steps]
 
 
+@pytest.mark.slow
 def test_keeping_going_shows_the_bug_behind_a_known_one(tmp_path):
     class Twice(Pool):
         async def borrow(self):
@@ -132,6 +134,7 @@ def test_keeping_going_shows_the_bug_behind_a_known_one(tmp_path):
         assert broken(rerun(path, lambda _: Twice(BUGS[0]))) == each["finding"]["property"]
 
 
+@pytest.mark.slow
 def test_without_the_option_the_verdict_says_what_was_not_tried():
     result = run(lambda: Pool(BUGS[0]))
     assert result.holds and "cancellation was not tried; add --cancel" in result.notes
@@ -168,6 +171,7 @@ def test_asyncio_itself_passes(kind):
     assert result.holds, result
 
 
+@pytest.mark.slow
 def test_a_call_may_swallow_its_cancellation_and_answer():
     class Stubborn(Pool):
         async def borrow(self):
@@ -181,6 +185,7 @@ def test_a_call_may_swallow_its_cancellation_and_answer():
     assert result.holds, result
 
 
+@pytest.mark.slow
 def test_a_wait_that_changes_the_state_is_not_judged_without_a_row_for_its_cancellation():
     noted = evolve(WAIT, then=lambda count, _: evolve(count, asked=True))
     result = run(Pool, system(LEND, noted, TAKE_BACK), cancel=True)
@@ -197,11 +202,28 @@ class Impatient(Pool):
 
 
 @pytest.mark.parametrize(("bug", "found"), [("", None), ("is never woken", REPLIES)])
+@pytest.mark.slow
 def test_a_timeout_does_not_hide_a_lost_wake_up(bug, found):
     result = run(lambda: Impatient(bug), system(LEND, GIVE_UP, WAIT, TAKE_BACK))
     assert broken(result) == found and result.holds == (not found), result
 
 
+@pytest.mark.parametrize("bug", ["", BUGS[0]])
+@pytest.mark.slow
+def test_waiters_do_not_time_out_on_the_way_to_a_race(bug):
+    class Timed(Pool):
+        async def borrow(self):
+            try:
+                async with asyncio.timeout(10):
+                    return await super().borrow()
+            except TimeoutError:
+                return "timeout"
+
+    result = run(lambda: Timed(bug), system(LEND, GIVE_UP, WAIT, TAKE_BACK), cancel=True)
+    assert result.verdict == ("violated" if bug else "holds"), result
+
+
+@pytest.mark.slow
 def test_the_clock_does_not_jump_into_a_call():
     class Careful(Pool):
         async def borrow(self):
@@ -216,6 +238,7 @@ def test_the_clock_does_not_jump_into_a_call():
 @pytest.mark.parametrize(
     ("period", "fair", "found"), [(1, True, None), (500, True, None), (1e9, True, ANSWERS), (1e9, False, None)]
 )
+@pytest.mark.slow
 def test_a_fair_row_must_fire_in_the_end(period, fair, found):
     class Limiter(Pool):
         async def borrow(self):
@@ -228,6 +251,7 @@ def test_a_fair_row_must_fire_in_the_end(period, fair, found):
 
 
 @pytest.mark.parametrize(("patience", "found"), [(None, ANSWERS), (200, None)])
+@pytest.mark.slow
 def test_patience_says_how_slow_a_call_may_be(patience, found):
     class Slow(Pool):
         async def borrow(self):

@@ -37,9 +37,10 @@ class Bucket:
 
 @pytest.mark.parametrize(
     ("options", "found"),
-    [({}, None), ({"period": 4}, REPLIES), ({"period": 11}, ANSWERS), ({"most": math.inf}, REPLIES)],
+    [({}, None), ({"period": 4}, REPLIES), ({"period": 7}, ANSWERS), ({"most": math.inf}, REPLIES)],
     ids=["correct", "too fast", "too slow", "saves up while idle"],
 )
+@pytest.mark.slow
 def test_a_limiter_is_held_to_its_rate(options, found):
     result = run(lambda: Bucket(**options), LIMITER, cancel=not found)
     assert broken(result) == found and result.holds == (not found), result
