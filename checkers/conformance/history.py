@@ -102,12 +102,12 @@ class History:
         self.positions = [p._replace(stages=(*p.stages, fresh)) for p in self.positions]
 
     def offers(self, call: Call, now: float) -> bool:
-        """Whether a row would take this call, and each call that has yet to be taken, in any order of events."""
+        """Whether the table would take or put off this call, and each that is yet to be taken, in any order."""
         before, table = self.positions, self.binding.table
         self.start(call)
         try:
             return all(
-                table.moves(state, each.event)
+                table.moves(state, each.event) or table.is_busy(state, each.event)
                 for state, stages, *_ in self._closure(now)
                 for each, reached in zip(self.calls, stages, strict=True)
                 if any(not stage.row for stage in reached)
