@@ -259,11 +259,7 @@ class Binding:
     def certain(self, state: Any, event: object) -> Move[Any] | None:
         """The outcome of an event when no `maybe` row is taken."""
         moves = self.planned.moves(state, event)
-        return moves[-1] if moves and moves[-1].row not in self.maybe else None
-
-    @cached_property
-    def maybe(self) -> set[str]:
-        return {row.name for row in self.planned.rows if row.maybe}
+        return moves[-1] if moves and moves[-1].row not in self.planned.uncertain else None
 
     @cached_property
     def requests(self) -> list[Action]:

@@ -55,9 +55,8 @@ class Harness:
             if binding.probe:
                 why = f"{binding.probe.operation} only looks on, so name another operation with it"
             raise FencepostError(f"there is no call to make: {why}")
-        if binding.general and not binding.cancels:
-            self.notes.append("cancellation was not tried; add --cancel")
         if binding.general:
+            self.notes += [] if binding.cancels else ["cancellation was not tried; add --cancel"]
             self.notes.append(f"a call could be {binding.patience:g} s slow; set that with --patience")
         if not self.first_run():
             return self.shrink()

@@ -161,7 +161,7 @@ class History:
 
         def current(stages: frozenset[Stage]) -> frozenset[Stage]:
             waiting = any(stage.waits and stage.row for stage in stages)
-            return frozenset(s for s in stages if s.waits or not waiting or s.row not in self.binding.maybe)
+            return frozenset(s for s in stages if s.waits or not waiting or s.row not in self.binding.planned.uncertain)
 
         self.positions = [
             p._replace(stages=tuple(current(s) if c in calls else s for c, s in zip(self.calls, p.stages, strict=True)))
@@ -173,7 +173,7 @@ class History:
         positions = self._closure(now)
         stages = {stage for position in positions for each in position.stages for stage in each}
         if len({p.state for p in positions}) > 1 or any(
-            not s.waits and s.row not in self.binding.maybe for s in stages
+            not s.waits and s.row not in self.binding.planned.uncertain for s in stages
         ):
             return False
         for call in self.calls:

@@ -239,7 +239,7 @@ class VirtualPlayer(Player):
         self.history.stall(seconds)
 
     async def only_waiting(self) -> bool:
-        if not (self.binding.general and self.binding.maybe):
+        if not (self.binding.general and self.binding.planned.uncertain):
             return False
         await self._idle()
         return bool(self._free()) and self.history.all_wait(time.time())
@@ -249,7 +249,7 @@ class VirtualPlayer(Player):
         await self._idle()
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
-            if self.binding.general and self.binding.maybe:
+            if self.binding.general and self.binding.planned.uncertain:
                 await asyncio.sleep(min(SHORTLY, self.binding.patience))
                 self.history.not_timed_out(self._free(), time.time())
             await asyncio.sleep(self.binding.patience)
