@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from checkers.conformance import finding, harness
-from checkers.conformance.binding import Binding, Scene
+from checkers.conformance.binding import Binding, Scene, Unusable
 from checkers.conformance.history import ANSWERS, REPLIES, SENTENCES, Violation, show
-from checkers.conformance.play import Player, Unusable
+from checkers.conformance.play import Player
 from checkers.conformance.script import Json, Script
 from checkers.core.loading import built_in_specs
 from checkers.core.result import Result

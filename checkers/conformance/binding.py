@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from enum import Enum
 from functools import cached_property
 from itertools import accumulate
@@ -14,8 +15,10 @@ from typing import Any, Final
 import cattrs
 from attrs import define, evolve, frozen
 
+from checkers.conformance.blocks import NotABlock, with_blocks
+from checkers.conformance.memo import remembered
 from checkers.conformance.script import Action, Json, Script, jump
-from fsm import Environment, FencepostError, LeadsTo, Move, Own, Row, Spec, Table, View
+from fsm import ANY, Environment, FencepostError, LeadsTo, Move, Own, Row, Spec, Table, View
 from fsm.declarations import holders
 from fsm.errors import unknown
 from fsm.rows import is_timed
@@ -42,6 +45,10 @@ class Scene:
 
     prefix: str
     directory: Path
+
+
+class Unusable(FencepostError):
+    """The target cannot be tested at all, which says nothing about whether it conforms."""
 
 
 class NotUnderstood(FencepostError):
@@ -102,16 +109,29 @@ class Binding:
         if _has_call(implementation):
             return await implementation.call(operation, body)
         reply = getattr(implementation, operation)(**body)
-        return to_json(await reply if inspect.isawaitable(reply) else reply)
+        try:
+            return to_json(await reply if inspect.isawaitable(reply) else reply)
+        except NotABlock as error:
+            raise Unusable(f"{operation} has no {operation.replace('acquire', 'release', 1)}, and {error}") from None
 
-    def lacking(self, implementation: object) -> str:
-        """What keeps an object from being called, if anything."""
-        if _has_call(implementation):
-            return ""
+    def callee(self, made: object) -> object:
+        """What takes the calls, given what `make` gave."""
+        if _has_call(made):
+            return made
+        lacks = f"`make` gave a {type(made).__name__}, which has no method `call(operation, body)`"
         if not self.general:
-            return "no method `call(operation, body)`"
-        missing = {r.operation for r in self.requests if not callable(getattr(implementation, r.operation, None))}
-        return f"no method `call(operation, body)`, nor {', '.join(sorted(missing))}" if missing else ""
+            raise Unusable(lacks)
+        made = with_blocks(made, self.kinds)
+        if missing := {each.operation for each in self.requests if not callable(getattr(made, each.operation, None))}:
+            raise Unusable(f"{lacks}, nor {', '.join(sorted(missing))}")
+        for request in self.requests:
+            try:
+                with suppress(ValueError):  # a built-in function may have no signature
+                    inspect.signature(getattr(made, request.operation), follow_wrapped=False).bind(**request.body)
+            except TypeError as error:
+                call = f"{request.operation}({', '.join(f'{name}=...' for name in request.body)})"
+                raise Unusable(f"the spec calls {call}, which does not fit the method: {error}") from None
+        return made
 
     def event(self, operation: str, body: Json) -> object:
         if operation not in self.kinds:
@@ -178,6 +198,17 @@ class Binding:
     @cached_property
     def _silent(self) -> set[str]:
         return {row.name for row in self.table.rows if row.reply is None and not row.wait}
+
+    @cached_property
+    def may_give_up(self) -> bool:
+        """Whether the table may have a timeout: a `maybe` row with a reply."""
+        return self.general and any(row.maybe and row.reply is not None for row in self.planned.rows)
+
+    @cached_property
+    def always_taken(self) -> set[type]:
+        """The events for which every state has a row."""
+        sure = [row for row in self.table.rows if not (row.when or row.unless) and ANY in row.source]
+        return {kind for row in sure for kind in row.event}
 
     def background(self, state: Any, now: float) -> Iterable[Move[Any]]:
         """What the machine may have done by itself."""
@@ -303,6 +334,8 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     if (timer := instance.table.timer) and any(row.wait and timer.event in row.event for row in instance.table.rows):
         raise FencepostError(f"the timer of {machine} waits, and a history of calls does not show how far it has got")
     binding = Binding(spec, instance.table, instance.initial, waive)
+    for name in "outcomes", "certain":
+        setattr(binding, name, remembered(getattr(binding, name)))
     own = {row.name for row in instance.table.rows if Own in row.event} - binding.waived
     assumed = [each for claim in system.claims if isinstance(claim, LeadsTo) for each in claim.fair]
     binding.fair = [rows for each in assumed if each.instance == machine and (rows := set(each.rows or own)) <= own]

@@ -37,6 +37,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self._selector = self
         self.patient = True  # while the implementation is made, which may import a great deal
         self.signal_handlers: dict[int, Callable[[], object]] = {}  # never installed: the signals are the process's
+        self.threaded = False  # whether the code has been seen to have threads of its own
         self._jobs = Jobs(self)
         self._now = UPTIME
         self._busy = self._ticks = 0
@@ -61,7 +62,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
     def has_threads(self) -> bool:
         """Whether the code started threads of its own."""
-        return any(each not in self._threads and not isinstance(each, Job) for each in threading.enumerate())
+        found = any(each not in self._threads and not isinstance(each, Job) for each in threading.enumerate())
+        self.threaded |= found
+        return found
 
     def wait_for_threads(self, seconds: float) -> bool:
         """If the code started threads of its own, give them real time. Says whether one of them called back."""
@@ -131,6 +134,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def _write_to_self(self) -> None:
         if job := current_job():
             job.called_back = True
+        elif threading.current_thread() not in self._threads:
+            self.threaded = True
         self._woken.set()
 
     @contextlib.contextmanager

@@ -27,6 +27,8 @@ SMALL_SHARE = 0.7  # the small runs come after the pairs, and end by then
 MAX_SMALL_RUNS = 4000
 SHRINK_SECONDS = 6.0
 REAL_TRIES = 20
+THREADED = "the code starts threads of its own, whose timing is not controlled, so a run may not repeat"
+OWNED = "each call has a task of its own; for a lock with an owner, give SimpleNamespace(acquire=lambda: lock)"
 
 Gist = tuple[str, str, frozenset[str]]
 
@@ -117,10 +119,12 @@ class Harness:
                     self.binding.event(action.operation, self.binding.body(action, 0, Scene("", self.directory)))
         except (FencepostError, LookupError, TypeError, AttributeError) as error:
             raise FencepostError(f"the trace does not fit: {error}") from None
-        for _ in range(1 if self.kind.control else REAL_TRIES):
+        for _ in range(REAL_TRIES):
             if (player := self.attempt(script)).violation:
                 return
             self.doubts += [f"the trace could not be played: {why}" for why in player.unplayed]
+            if self.kind.control and not player.threaded:
+                return
 
     def first_run(self) -> bool:
         """Whether it passes. It shows what the implementation offers."""
@@ -158,12 +162,26 @@ class Harness:
         assert self.failure
         if (gist := _gist(self.failure)) not in self._shrunk:
             self._shrunk.add(gist)
+            first = self.failure
             self.shrink()
-            self.findings.setdefault(_gist(self.failure), self.failure)
+            if not (sure := next(filter(self._recurs, [self.failure, first]), None)):
+                assert first.violation
+                self.doubts.append(f"one run failed, and {REAL_TRIES} replays did not: {first.violation.lines[0]}")
+                self._shrunk.remove(gist)
+                self.failure = None
+                return True
+            self.findings.setdefault(_gist(sure), sure)
         blocked, self.failure = self.failure.blocked, None
         if blocked and self.keep_going:
             self.notes.append("the search ended at code that blocks the loop")
         return self.keep_going and not blocked
+
+    def _recurs(self, failed: Player) -> bool:
+        """Whether the same property breaks again. A server's races seldom recur, and a blocked loop takes too long."""
+        if not self.kind.control or (failed.blocked and not failed.threaded):
+            return True
+        replays = (self._play(tuple(failed.done)) for _ in range(REAL_TRIES))
+        return any(each.violation and _gist(each)[0] == _gist(failed)[0] for each in replays)
 
     def result(self) -> Result:
         traces = []
@@ -174,6 +192,8 @@ class Harness:
             traces.append(observed(self.binding, player.steps, player.violation, setup, *about))
             if player.violation.name != ERRORS:
                 self.notes.append("if the implementation differs from a row on purpose, say so with --waive ROW")
+            elif re.match(r"release\w*\(.*?\) raised RuntimeError", player.violation.lines[0]):
+                self.notes.append(OWNED)
         doubts = list(dict.fromkeys(self.doubts))
         found = result(self.binding, SENTENCES, traces, doubts, self.fired, self.notes, self.runs)
         return evolve(found, findings=tuple(traces)) if self.keep_going else found
@@ -187,6 +207,8 @@ class Harness:
             player.violation = violation
         except Undecidable as error:
             self.doubts.append(f"a run could not be judged: {error}")
+        if player.threaded and THREADED not in self.notes:
+            self.notes.append(THREADED)
         return player
 
 

@@ -55,6 +55,7 @@ class Stage:
     row: str = ""
     sources: set["Stage"] = field(factory=set)  # the stages that have led here
     changed: str = ""  # a row that changed the state on the way here
+    gave_up: bool = False  # by a `maybe` row with a reply, where the call would else have to wait: a timeout
 
 
 OVERTAKEN: Final = Stage((), UNTOLD)
@@ -103,11 +104,13 @@ class History:
 
     def offers(self, call: Call, now: float) -> bool:
         """Whether the table would take or put off this call, and each that is yet to be taken, in any order."""
+        if {type(each.event) for each in (*self.calls, call)} <= self.binding.always_taken:
+            return True
         before, table = self.positions, self.binding.table
         self.start(call)
         try:
             return all(
-                table.moves(state, each.event) or table.is_busy(state, each.event)
+                self.binding.outcomes(state, each.event) or table.is_busy(state, each.event)
                 for state, stages, *_ in self._closure(now)
                 for each, reached in zip(self.calls, stages, strict=True)
                 if any(not stage.row for stage in reached)
@@ -131,13 +134,18 @@ class History:
         """The call ended with no reply. With `anywhere`, it may have left any wait with no effect.
 
         Under the general rule, a call that had to wait has had no effect, and any other all of its effect or none.
+        A wait that has a row for cancellation is left by that row, however short it was.
         """
         binding, cancellations = self.binding, self.binding.table.cancellations
         void = binding.cancels and call.waited
 
         def fits(stage: Stage) -> bool:
             if not stage.waits:
-                return not void or any(kind in cancellations for kind in binding.table.row(stage.row).event)
+                row = binding.table.row(stage.row)
+                # A runner that has begun a row's commands, or holds the lock, may finish them.
+                prompt = binding.cancels and not row.send and not binding.table.lock
+                avoidable = prompt and all(binding.cancellations(source.waits) for source in stage.sources)
+                return not (void or avoidable) or any(kind in cancellations for kind in row.event)
             if binding.cancels and stage.changed and binding.droppable(stage.waits):
                 raise Undecidable(
                     f'row "{stage.changed}" changes the state before its call waits, and the table has no row that '
@@ -145,7 +153,7 @@ class History:
                 )
             return anywhere or not stage.row or binding.droppable(stage.waits)
 
-        why = ", so it must have no effect; but the other replies show that it had one" * void
+        why = ", so it must have no effect; but the other replies show that it had one" * binding.cancels
         return self._finish(call, fits, now, lambda: f"{label} was cancelled{' after it had waited' * void}{why}")
 
     def undecided(self, call: Call, now: float) -> None:
@@ -158,27 +166,26 @@ class History:
 
     def not_timed_out(self, calls: Collection[Call], now: float) -> None:
         """These calls are still open, so a `maybe` row that ends their wait must fit from now on to explain a reply."""
-
-        def current(stages: frozenset[Stage]) -> frozenset[Stage]:
-            waiting = any(stage.waits and stage.row for stage in stages)
-            return frozenset(s for s in stages if s.waits or not waiting or s.row not in self.binding.planned.uncertain)
-
-        self.positions = [
-            p._replace(stages=tuple(current(s) if c in calls else s for c, s in zip(self.calls, p.stages, strict=True)))
-            for p in self._closure(now)
-        ]
+        self.positions = self._patient(calls, now)
 
     def all_wait(self, now: float) -> bool:
         """Whether nothing can happen but for a `maybe` row that ends a wait. If so, each open call has had to wait."""
-        positions = self._closure(now)
-        stages = {stage for position in positions for each in position.stages for stage in each}
-        if len({p.state for p in positions}) > 1 or any(
-            not s.waits and s.row not in self.binding.planned.uncertain for s in stages
-        ):
+        positions = self._patient(self.calls, now)
+        if any(move.after != p.state for p in positions for move in self.binding.background(p.state, now)):
             return False
-        for call in self.calls:
-            call.waited = True
+        if not all(stage.waits for position in positions for each in position.stages for stage in each):
+            return False
+        self.quiet(now, now, dict.fromkeys(self.calls, ""))
         return True
+
+    def _patient(self, calls: Collection[Call], now: float) -> list[Position]:
+        """The positions in which none of these calls has given up, unless that has shown already."""
+        positions = self._closure(now)
+        for at in map(self.calls.index, calls):
+            left = ((p, frozenset(stage for stage in p.stages[at] if not stage.gave_up)) for p in positions)
+            kept = [p._replace(stages=(*p.stages[:at], each, *p.stages[at + 1 :])) for p, each in left if each]
+            positions = kept or positions
+        return positions
 
     def owed(self, calls: Collection[Call], now: float) -> bool:
         """Whether one of these calls can go on once the fair rows have fired, however the machine gets there."""
@@ -348,9 +355,15 @@ class History:
             for after, waits, reply in outcomes:
                 stage = known.setdefault((waits, self.binding.identity(reply), move.row), Stage(waits, reply, move.row))
                 stage.sources.add(source)
+                if self.binding.may_give_up and move.row in self.binding.planned.uncertain and reply is not ANYTHING:
+                    stage.gave_up = stage.gave_up or (not waits and self._must_wait(state, source, call, now))
                 if self.binding.cancels:
                     stage.changed = stage.changed or source.changed or (move.row if after != state else "")
                 yield after, stage
+
+    def _must_wait(self, state: Any, stage: Stage, call: Call, now: float) -> bool:
+        move = self.binding.likely(state, stage.waits, call, now)
+        return move is None or bool(move.waits)
 
 
 def _overtaken(stages: frozenset[Stage]) -> frozenset[Stage]:

@@ -12,12 +12,11 @@ from typing import Any
 
 from attrs import define, evolve, field
 
-from checkers.conformance.binding import Binding, Call, Scene
+from checkers.conformance.binding import Binding, Call, Scene, Unusable
 from checkers.conformance.clock import Blocked, VirtualLoop
 from checkers.conformance.history import ANSWERS, ERRORS, History, Violation, show
 from checkers.conformance.script import Action, Json, Script
 from checkers.core.evidence import blame
-from fsm import FencepostError
 from fsm.traces.trace import HARNESS, TraceMove, TraceStep
 
 Pause = Callable[..., Awaitable[None]]
@@ -58,6 +57,7 @@ class Player:
         self.done: list[Action] = []
         self.answers = 0
         self.blocked = False
+        self.threaded = False  # whether real threads had a say in the order of things
         self.failure: Exception | None = None
         self.violation: Violation | None = None  # what the run ended with
         self.steps: list[TraceStep] = []  # what was done, with the replies that came before the next step
@@ -218,10 +218,6 @@ class Player:
             self.succeeded.add(operation)
 
 
-class Unusable(FencepostError):
-    """The target cannot be tested at all, which says nothing about whether it conforms."""
-
-
 class VirtualPlayer(Player):
     """A fresh implementation on a loop of its own, with a virtual clock. `await target(pause)` makes it."""
 
@@ -233,13 +229,15 @@ class VirtualPlayer(Player):
             self.blocked = True
             where = blame(error).split("\n")[1:]
             raise Violation(ANSWERS, f"the loop was blocked for {REAL_SECONDS:g} s of real time", *where) from None
+        finally:
+            self.threaded = self.loop.threaded
 
     def jump(self, seconds: float) -> None:
         self.loop.jump(seconds)
         self.history.stall(seconds)
 
     async def only_waiting(self) -> bool:
-        if not (self.binding.general and self.binding.planned.uncertain):
+        if not self.binding.may_give_up:
             return False
         await self._idle()
         return bool(self._free()) and self.history.all_wait(time.time())
@@ -249,7 +247,7 @@ class VirtualPlayer(Player):
         await self._idle()
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
-            if self.binding.general and self.binding.planned.uncertain:
+            if self.binding.may_give_up:
                 await asyncio.sleep(min(SHORTLY, self.binding.patience))
                 self.history.not_timed_out(self._free(), time.time())
             await asyncio.sleep(self.binding.patience)
@@ -310,11 +308,7 @@ async def build(make: Callable[..., Any], binding: Binding, connect: Callable[[A
             made = await asyncio.wait_for(made, 3600)
     except (Exception, SystemExit) as error:
         raise Unusable(f"cannot make the implementation: {blame(error)}") from error
-    if is_asgi(made):
-        return await connect(made)
-    if lacking := binding.lacking(made):
-        raise Unusable(f"`make` gave a {type(made).__name__}, which has {lacking}")
-    return made
+    return await connect(made) if is_asgi(made) else binding.callee(made)
 
 
 def is_asgi(value: Any) -> bool:

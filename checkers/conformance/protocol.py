@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 
 from attrs import frozen
 
-from checkers.conformance.binding import Binding, bind
+from checkers.conformance.binding import Binding, Unusable, bind
 from checkers.conformance.finding import Setup
-from checkers.conformance.play import Unusable
 from checkers.conformance.script import Json
 from checkers.core.loading import PROTOCOLS, load
 from checkers.core.result import Result

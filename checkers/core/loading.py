@@ -18,7 +18,8 @@ from fsm import FencepostError, Spec, SpecError, System, Trace
 from fsm.errors import unknown
 from fsm.specification import Size, as_spec, title
 
-GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py"}  # where, in its folder, a group's specs are
+# Where, in its folder, a group's specs are.
+GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py", "contracts": "[!_]*.py"}
 PROTOCOLS = {"checkpoint": "checkers.checkpoint.protocol:CheckpointProtocol"}  # the groups with bindings of their own
 _MODULE_IN_GROUP = re.compile(r"(?P<file>(.*[/\\])?specs[./\\](?P<group>\w+)[./\\](?P<name>\w+)(\.py)?)(:spec)?")
 _ROOT = Path(fsm.__file__).parent.parent

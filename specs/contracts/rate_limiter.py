@@ -1,0 +1,101 @@
+"""A rate limiter: `acquire()`, or `acquire(amount)` if `largest` is above 1. It starts with all of its capacity."""
+
+from typing import Any
+
+from attrs import evolve, field, frozen, make_class
+
+import fsm
+from fsm import Always, Fault, Instance, Monitor, Move, Own, Row, SpecError, System, Table, change
+from specs.contracts._line import Line, Turn, contract, is_next, leave, require, served, system
+
+
+@frozen
+class Limiter(Line):
+    free: frozenset[int]  # the units of capacity, by number
+
+
+@frozen
+class Acquire:
+    amount = 1
+
+
+Weighted = make_class("Acquire", {"amount": field(type=int)}, bases=(Acquire,), frozen=True)
+
+
+def amount(event: Acquire | Turn) -> int:
+    return (event if isinstance(event, Acquire) else event.call).amount
+
+
+def fits(me: Limiter, event: Acquire | Turn) -> bool:
+    return amount(event) <= len(me.free)
+
+
+def may_yield(me: Limiter, _: Turn) -> bool:
+    """Some limiters save up for a larger call that waits, and some let smaller ones pass it."""
+    return not me.first_come and not all(fits(me, turn) for turn in me.line)
+
+
+def nobody_waits(me: Limiter, _: Acquire) -> bool:
+    return not me.line
+
+
+def spend(me: Limiter, event: Acquire | Turn) -> Limiter:
+    return evolve(me, free=frozenset(sorted(me.free)[amount(event) :]))
+
+
+def refilling(size: int, seconds: float) -> Row[Limiter]:
+    def refill(me: Limiter, _: Own) -> Limiter:
+        return evolve(me, free=frozenset(range(size - len(me.free) - 1, size)))
+
+    each = seconds / size
+    return Row("refill", Own, when=lambda me, _: len(me.free) < size, then=refill, soonest=each, latest=each)
+
+
+def expiring(unit: int, seconds: float) -> Row[Limiter]:
+    def expire(me: Limiter, _: Own) -> Limiter:
+        return evolve(me, free=me.free | {unit})
+
+    spent = Row(f"unit {unit} comes back", Own, when=lambda me, _: unit not in me.free, then=expire)
+    return evolve(spent, soonest=seconds, latest=seconds)
+
+
+def table(size: int, seconds: float, window: bool, largest: int) -> Table[Limiter]:
+    call = Weighted if largest > 1 else Acquire
+    # A call that need not wait skips the line, so it may be cancelled after its effect.
+    rows = [Row("admit at once", call, when=(fits, nobody_waits), then=spend)]
+    rows += [Row("pass a larger call", Turn, when=(fits, may_yield), then=(spend, leave), maybe=True)] * (largest > 1)
+    rows += [Row("admit", Turn, when=(fits, is_next), unless=may_yield, then=(spend, leave))]
+    rows += [expiring(unit, seconds) for unit in range(size)] if window else [refilling(size, seconds)]
+    return contract("rate limiter", Limiter(frozenset(range(size))), call, rows)
+
+
+def outstanding(spent: int, move: Move[Any]) -> int:
+    return spent + amount(move.call) if served(move, Acquire) else spent - isinstance(move.event, Own)
+
+
+FREE_RIDE = Fault(
+    "waiter-pays-nothing",
+    "A call that has waited spends nothing.",
+    change(table(1, 1, False, 1), "admit", then=leave),
+    breaks="within-burst",
+)
+
+
+@fsm.spec("contracts.rate_limiter", faults=[FREE_RIDE])
+def spec(
+    size: int = 2,
+    seconds: float = 2.0,
+    window: bool = False,
+    largest: int = 1,
+    first_come: bool = False,
+    waiting: int = 3,
+) -> System:
+    """`size` units in `seconds`: a bucket that refills evenly, or a sliding `window`."""
+    require(size=size, seconds=seconds, largest=largest)
+    if largest > size:
+        raise SpecError("size 'largest' must be at most 'size'")
+    rows = table(size, seconds, window, largest)
+    limiter = Instance("limiter", rows, evolve(rows.initial, first_come=first_come))
+    spent = Monitor("outstanding", 0, outstanding)
+    within = Always("within-burst", "At most `size` more is admitted than came back.", lambda w: w[spent] <= size)
+    return system(limiter, [Weighted(1), Weighted(largest)] if largest > 1 else [Acquire()], waiting, [spent], within)
