@@ -1,11 +1,15 @@
 """`fencepost conform`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Seed, Sizes, TraceFile, chosen_one, finish_one, writable
+
+if TYPE_CHECKING:
+    from fsm import Trace
 
 Machine = Annotated[str | None, typer.Option(metavar="NAME", help="The machine of the spec that is implemented.")]
 Waive = Annotated[list[str] | None, typer.Option(metavar="ROW", help="Do not hold it to this row. Repeatable.")]
@@ -21,13 +25,17 @@ def command(
     waive: Waive = None,
     cancel: Annotated[bool, typer.Option("--cancel", help="Also cancel calls, at every await.")] = False,
     patience: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="How slow a correct call may be. 60 by default.")
+        float | None,
+        typer.Option(metavar="SECONDS", help="How slow a correct call may be. At most 60 by default."),
     ] = None,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Report each distinct finding.")] = False,
     seed: Seed = 0,
     examples: Annotated[int, typer.Option(metavar="N", min=0, help="Random runs, after the tour.")] = 200,
     seconds: Annotated[float, typer.Option(metavar="S", help="Start no more runs after this long.")] = 12.0,
     trace_file: TraceFile = None,
+    test_file: Annotated[
+        Path | None, typer.Option("--pytest", metavar="FILE", help="Write the finding as a plain test, in a new file.")
+    ] = None,
     replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Play only this saved finding.")] = None,
     sizes: Sizes = None,
     faults: Faults = None,
@@ -41,8 +49,12 @@ def command(
     Ctrl-C. The token is read from the environment variable FENCEPOST_TOKEN.
     """
     from checkers.conformance import conform, rerun
+    from fsm import FencepostError
 
     writable(trace_file, replay)
+    if test_file and (test_file.exists() or test_file.suffix != ".py" or test_file == trace_file):
+        raise FencepostError(f"--pytest needs the name of a new .py file, which {test_file} is not")
+    writable(test_file)
     if replay:
         result = rerun(replay, target)
     else:
@@ -59,4 +71,21 @@ def command(
             keep_going=keep_going,
             patience=patience,
         )
-    finish_one(result, as_json, trace_file)
+    try:
+        finish_one(result, as_json, trace_file)
+    finally:
+        if test_file:
+            print(_written(result.trace, target, test_file), file=sys.stderr)
+
+
+def _written(trace: "Trace | None", target: str, path: Path) -> str:
+    from checkers.conformance.history import Undecidable
+    from checkers.conformance.writing import write_test
+
+    if not trace:
+        return f"There is no finding to write to {path}"
+    try:
+        write_test(trace, target, path)
+    except Undecidable as error:
+        return f"No test was written: {error}. Keep the finding with --trace instead."
+    return f"Wrote a test that fails to {path}"

@@ -1,16 +1,14 @@
 """Holding real code against a spec: in process, over HTTP, and from logs."""
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from os import PathLike
-from typing import Any
 
 from checkers.conformance import finding
 from checkers.conformance.finding import Setup
 from checkers.conformance.log import Reader
-from checkers.conformance.play import VirtualPlayer, build, is_asgi
-from checkers.conformance.protocol import Protocol, protocol_of
-from checkers.core.loading import load_object, spec_of
+from checkers.conformance.protocol import protocol_of
+from checkers.conformance.target import is_url, run_on
+from checkers.core.loading import spec_of
 from checkers.core.result import Result
 from fsm import FencepostError, Spec, System
 
@@ -39,17 +37,17 @@ def conform(
     if examples < 0 or not seconds > 0:
         raise FencepostError("`examples` must not be negative, and `seconds` must be positive")
     chosen = None if operations is None else _names(operations, ",")
-    named = target if isinstance(target, str) and not _is_url(target) else ""
+    named = target if isinstance(target, str) and not is_url(target) else ""
     setup = Setup((), named, machine, chosen, _names(waive), cancel, patience)
-    return _run(target, protocol_of(spec, setup), lambda harness: harness.search(seed, examples, seconds, keep_going))
+    return run_on(target, protocol_of(spec, setup), lambda harness: harness.search(seed, examples, seconds, keep_going))
 
 
 def rerun(trace: str | PathLike[str], target: object = None) -> Result:
     """Play a finding that was saved with `result.trace.save(path)` again; by default, against the same target."""
     saved, setup = finding.load(trace)
-    if not (target := target or setup.target) or (target is setup.target and _is_url(setup.target)):
+    if not (target := target or setup.target) or (target is setup.target and is_url(setup.target)):
         raise FencepostError(f"{trace} does not name its target; give it: fencepost conform TARGET --replay {trace}")
-    return _run(target, protocol_of(spec_of(saved), setup), lambda harness: harness.repeat(setup.script))
+    return run_on(target, protocol_of(spec_of(saved), setup), lambda harness: harness.repeat(setup.script))
 
 
 def validate(
@@ -57,30 +55,6 @@ def validate(
 ) -> Result:
     """Judge a log: JSON Lines of calls and replies, as `fencepost serve --log` writes them."""
     return Reader(protocol_of(spec, Setup((), machine=machine, waive=_names(waive)))).read(log)
-
-
-def _run(target: object, protocol: Protocol, work: Callable[[Any], None]) -> Result:
-    from checkers.conformance import harness  # It brings Hypothesis, which a log does not need.
-
-    if isinstance(target, str) and not _is_url(target):
-        module, name = load_object(target)
-        if name is None and not hasattr(module, "make"):
-            raise FencepostError(f"{target} has no function `make`; name one, as in {target}:make")
-        target = getattr(module, name or "make")
-        if not callable(target):
-            raise FencepostError(f"{name or 'make'} is a {type(target).__name__}, not a function or an ASGI app")
-    if isinstance(target, str) or is_asgi(target):
-        if protocol.setup.cancel or protocol.setup.patience is not None:
-            raise FencepostError("--cancel and --patience need a `make` function: a running server keeps its own loop")
-        return protocol.run_live(target, work)
-    if not callable(target):
-        raise FencepostError(f"the target is a {type(target).__name__}, not a `make` function, an ASGI app or a URL")
-    binding = protocol.in_process()
-    return harness.run(VirtualPlayer, partial(build, target, binding, protocol.connect), binding, protocol.setup, work)
-
-
-def _is_url(target: str) -> bool:
-    return target.lower().startswith(("http://", "https://"))
 
 
 def _names(names: Iterable[str], separator: str = "\n") -> tuple[str, ...]:

@@ -60,6 +60,10 @@ class Blocks:
         await task
 
 
+class WithBlocks(SimpleNamespace):
+    """A subject's methods, and those of its blocks."""
+
+
 def with_blocks(subject: Any, operations: Collection[str]) -> Any:
     """Where the subject has an `acquire` and no `release`, that gives something for `async with`, which serves both."""
     methods, blocks = {name: getattr(subject, name, None) for name in operations}, dict[str, Any]()
@@ -68,4 +72,4 @@ def with_blocks(subject: Any, operations: Collection[str]) -> Any:
         if opener and methods.get(release, opener) is None and not inspect.iscoroutinefunction(opener):
             each = Blocks(opener)
             blocks |= {acquire: each.acquire, release: each.release}
-    return SimpleNamespace(**methods | blocks) if blocks else subject
+    return WithBlocks(**methods | blocks) if blocks else subject

@@ -20,7 +20,7 @@ from fsm import Move
 MAX_POSITIONS = 20_000
 MAX_OPEN_CALLS = 1_000
 CROWD = 24  # with more states than this, the binding is asked which are alike
-UNTOLD: Final = object()  # a reply whose turn to be told has passed
+UNTOLD: Final = object()  # a reply that cannot be told, or whose turn has passed
 
 REPLIES, ANSWERS, ERRORS = "replies-fit-the-spec", "calls-are-answered", "no-stray-errors"
 SENTENCES = {
@@ -129,6 +129,13 @@ class History:
             return stage.reply is ANYTHING or (stage.reply is not UNTOLD and agrees(stage.reply, observed))
 
         return self._finish(call, fits, now, lambda: f"{label} was answered {show(observed)}")
+
+    def replies(self, call: Call, now: float, timeouts: bool) -> list[Any]:
+        """The replies that an open call may have by now."""
+        at = self.calls.index(call)
+        stages = (stage for p in self._closure(now) for stage in p.stages[at] if timeouts or not stage.gave_up)
+        replies = (stage.reply for stage in stages if not stage.waits and stage.reply is not UNTOLD)
+        return list({self.binding.identity(reply): reply for reply in replies}.values())
 
     def cancelled(self, call: Call, now: float, label: object, anywhere: bool = False) -> str:
         """The call ended with no reply. With `anywhere`, it may have left any wait with no effect.
@@ -349,7 +356,9 @@ class History:
     def _next(self, state: Any, call: Call, source: Stage, now: float) -> Iterator[tuple[Any, Stage]]:
         known = self._stages[call]
         for move in self.binding.moves(state, source.waits, call, now):
-            outcomes = [(move.after, move.waits, move.reply)]
+            # A caller that is answered takes it that its call was carried out, not that it was called off.
+            called_off = move.reply is ANYTHING and self.binding.cancels and self.binding.cancellations((move.event,))
+            outcomes = [(move.after, move.waits, UNTOLD if called_off else move.reply)]
             if move.row in self.binding.waived:
                 outcomes += [(after, (), ANYTHING) for after in self.binding.part_way(move)]
             for after, waits, reply in outcomes:

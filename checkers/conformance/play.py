@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from attrs import define, evolve, field
 
@@ -43,6 +43,15 @@ class Sent:
     cancelled_in_flight: bool = False
 
 
+class Done(NamedTuple):
+    """An action that was carried out. `number` counts, from 0, the call that it started or was done to."""
+
+    action: Action
+    time: float
+    number: int
+    open: list[int]  # the calls that were open then
+
+
 class Player:
     """What all runs share. A subclass says what its `target` is, and how time passes."""
 
@@ -54,17 +63,23 @@ class Player:
         self.history = History(binding, fired)
         self.implementation: Any = None
         self.open: list[Sent] = []
-        self.done: list[Action] = []
+        self.record: list[Done] = []
+        self.began = self.ended = 0.0
         self.answers = 0
         self.blocked = False
         self.threaded = False  # whether real threads had a say in the order of things
         self.failure: Exception | None = None
         self.violation: Violation | None = None  # what the run ended with
         self.steps: list[TraceStep] = []  # what was done, with the replies that came before the next step
+        self._sent: list[Sent] = []
         self._held: list[Sent] = []
         self._skipped: list[str] = []
         self._acted = 0.0
         self._gap: int | None = 0  # the ticks since the last action that was not skipped
+
+    @property
+    def done(self) -> list[Action]:
+        return [each.action for each in self.record]
 
     @property
     def unplayed(self) -> list[str]:
@@ -87,7 +102,7 @@ class Player:
         for action in script:
             # A jump in the midst of a call would set off timeouts that the table cannot know of.
             action = evolve(action, ticks=None) if action.kind == "jump" and self.binding.general else action
-            if action.ticks is None and self.done and (action.kind == "jump" or not await self.only_waiting()):
+            if action.ticks is None and self.record and (action.kind == "jump" or not await self.only_waiting()):
                 await self.rest()
             for _ in range(action.ticks or 0):
                 await asyncio.sleep(0)
@@ -120,11 +135,12 @@ class Player:
 
     def act(self, action: Action) -> None:
         gap = None if action.ticks is None or self._gap is None else self._gap + action.ticks
-        self._gap, action = gap, evolve(action, ticks=gap)
+        self._gap, action, now, sent = gap, evolve(action, ticks=gap), time.time(), None
         if action.kind == "send":
             if self.binding.general and not self._offered(action):
                 return self._skipped.append(f"the spec does not offer {label(action.operation, action.body)} there")
-            cause, event = "request", self.send(action).label + ", to be held at its pause" * action.hold
+            self._sent.append(sent := self.send(action))
+            cause, event = "request", sent.label + ", to be held at its pause" * action.hold
         elif action.kind == "jump":
             cause, event = "jump", f"the clock jumps {action.seconds:g} s"
             self.jump(action.seconds)
@@ -147,8 +163,9 @@ class Player:
         haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
             action.ticks, f"{action.ticks} ticks later, "
         )
-        self.steps.append(TraceStep(cause, HARNESS, self.binding.name, (haste if self.done else "") + event))
-        self.done.append(action)
+        self.steps.append(TraceStep(cause, HARNESS, self.binding.name, (haste if self.record else "") + event))
+        still = [number for number, each in enumerate(self._sent) if each in self.open]
+        self.record.append(Done(action, now, self._sent.index(sent) if sent else 0, still))
         self._gap, self._acted = 0, time.time()
 
     def _free(self) -> dict[Call, str]:
@@ -212,7 +229,7 @@ class Player:
                 self.history.quiet(since, time.time(), free)
             row = self.history.end(sent.call, observed, time.time(), sent.label)
         except Exception as error:
-            self.failure = error
+            self.failure, self.ended = error, time.time()
         self.note(sent, show(observed), row)
         if not self.binding.is_refusal(observed):
             self.succeeded.add(operation)
@@ -290,13 +307,14 @@ class VirtualPlayer(Player):
             )
 
     async def _main(self, script: Script) -> None:
-        began = time.time()
+        self.began = time.time()
         self.implementation = await self.target(self.pause)
         self.loop.patient = False
-        self.history.keep_time(began, time.time())
+        self.history.keep_time(self.began, time.time())
         try:
             await self.play(script)
         finally:
+            self.ended = self.ended or time.time()
             self.stop()
 
 

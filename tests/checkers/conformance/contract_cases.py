@@ -1,6 +1,7 @@
 """What is held against each contract: a name, its sizes, a class that takes a mistake, and the mistakes."""
 
 import asyncio
+import os
 from functools import partial
 from types import SimpleNamespace
 
@@ -8,7 +9,12 @@ from checkers import conform, load
 from tests.checkers.conformance.primitives import Bucket, Event, Pool, Queue, ReadWriteLock, SignalledPool, Window
 
 IN_ORDER = {"first_come": True}
-HANDING = ["loses what was handed to a cancelled waiter", "refunds a cancelled waiter", "wakes a cancelled waiter"]
+HANDING = [
+    "swallows a cancellation",
+    "loses what was handed to a cancelled waiter",
+    "refunds a cancelled waiter",
+    "wakes a cancelled waiter",
+]
 COUNTING = [*HANDING, "has one too many", "yields after it has taken"]
 SIGNALLING = ["does not look again", "does not pass a wake-up on"]
 QUEUEING = ["does not pass a get's wake-up on", "does not pass a put's wake-up on", "signals only when it was empty"]
@@ -48,6 +54,14 @@ CASES = {
 MISTAKES = [(case, bug) for case, (*_, bugs) in CASES.items() for bug in bugs]
 
 
+def spec_of(case):
+    return load(f"contracts.{CASES[case][0]}").set(**CASES[case][1])
+
+
 def held(case, *bug, **options):
-    contract, sizes, kind, _ = CASES[case]
-    return conform(lambda _: kind(*bug), spec=load(f"contracts.{contract}").set(**sizes), cancel=True, **options)
+    return conform(lambda _: CASES[case][2](*bug), spec=spec_of(case), cancel=True, **options)
+
+
+def make(pause):
+    """For another process: the case and the mistake are in its environment."""
+    return CASES[os.environ["CASE"]][2](os.environ.get("BUG", ""))

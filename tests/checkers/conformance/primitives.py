@@ -23,6 +23,8 @@ class Line:
             if entry in self.line:
                 self.line.remove(entry)
             if entry[1].cancelled():
+                if self.bug == "swallows a cancellation":
+                    return 0
                 if self.bug == "refunds a cancelled waiter":
                     self.undo(want, 0)
                 if self.bug != "wakes nobody when a waiter leaves":

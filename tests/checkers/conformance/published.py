@@ -139,3 +139,36 @@ def janus_queue(pause):
         return "closed"
 
     return SimpleNamespace(take=take, close=queue.close)
+
+
+def anyio_lock(pause):
+    import anyio
+
+    lock = anyio.Lock()
+    return SimpleNamespace(acquire=lambda: lock)
+
+
+def anyio_semaphore(pause):
+    import anyio
+
+    return anyio.Semaphore(2)
+
+
+def anyio_limiter_in_blocks(pause):
+    import anyio
+
+    limiter = anyio.CapacityLimiter(2)
+    return SimpleNamespace(acquire=lambda: limiter)
+
+
+def anyio_event(pause):
+    import anyio
+
+    return anyio.Event()
+
+
+def anyio_stream(pause):
+    import anyio
+
+    sending, receiving = anyio.create_memory_object_stream(2)
+    return SimpleNamespace(put=sending.send, get=receiving.receive)

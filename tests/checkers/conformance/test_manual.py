@@ -1,17 +1,21 @@
 """The examples of docs/conformance.md and docs/asyncio.md, run as a reader would."""
 
+import asyncio
 import json
 import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from checkers import load
 from checkers.conformance import conform, validate
 from tests.checkers.conformance import plain
 from tests.checkers.conformance.logs import write
+from tests.checkers.conformance.primitives import Pool
 
 PAGE = (Path(__file__).parents[3] / "docs/conformance.md").read_text()
 ASYNCIO = (Path(__file__).parents[3] / "docs/asyncio.md").read_text()
@@ -50,10 +54,22 @@ def test_from_a_pool_to_its_lost_wake_up():
     found = run(command)
     assert found.returncode == 1
     assert set(re.search(r"```text\n(.*?)```", ASYNCIO, re.DOTALL)[1].splitlines()) <= set(found.stdout.splitlines())
-    code, last = Path("pool.py"), "self.line.remove(turn)"
-    fix = re.search("`(if self.*?)`", ASYNCIO)[1]
-    code.write_text(code.read_text().replace(last, f"{last}\n{' ' * 16}{fix}"))
-    assert run(command).returncode == 0
+    # With no site-packages, so with no Fencepost.
+    plain_test = [sys.executable, "-B", "-S", "-c", "import test_pool; test_pool.test_finding()"]
+    assert b"AssertionError" in subprocess.run(plain_test, capture_output=True).stderr
+    assert "needs the name of a new .py file" in run(command).stderr
+    fix, last = re.search("with `(self.*?)` after `(.*?)`", ASYNCIO).groups()
+    Path("pool.py").write_text(Path("pool.py").read_text().replace(last, f"{last}\n{' ' * 16}{fix}"))
+    assert "1 passed" in run("pytest test_pool.py").stdout
+    assert run(command.replace("test_pool", "test_none")).returncode == 0 and not Path("test_none.py").exists()
+
+
+def test_the_adapter_for_two_methods_and_the_table_of_ones_own():
+    names = {"Pool": Pool, "SimpleNamespace": SimpleNamespace}
+    exec(re.search(r"```python\n(def make.*?)```", ASYNCIO, re.DOTALL)[1], names)
+    options = {"examples": 0, "seconds": 600}
+    assert conform(names["make"], spec=load("contracts.pool").set(waiting=1), **options).holds
+    assert conform(lambda _: asyncio.Lock(), spec="pool_spec.py", **options).holds
 
 
 def test_the_log():

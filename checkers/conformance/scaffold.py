@@ -1,0 +1,133 @@
+"""What a written test runs on. Each holds a copy of this, so it uses only the standard library."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import enum
+import inspect
+import re
+import selectors
+import threading
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+from unittest.mock import patch
+
+
+class Clock(selectors.DefaultSelector):
+    """Virtual time: a loop with this selector skips ahead instead of sleeping."""
+
+    now, busy = 1000.0, 0
+
+    def select(self, timeout: float | None = None) -> Any:
+        self.busy = self.busy + 1 if timeout == 0 else 0
+        for_threads = 0.05 if timeout != 0 and threading.active_count() > 1 else 0
+        if not (ready := super().select(for_threads)) and (timeout != 0 or self.busy > 1000):
+            self.skip(1e-5 + (0.01 if timeout == 0 else timeout or 0))
+        return ready
+
+    def skip(self, seconds: float) -> None:
+        self.now += seconds
+
+
+class Run:
+    """The calls of one test, each in a task of its own."""
+
+    def __init__(self) -> None:
+        self.clock = Clock()
+        self.subject: Any = None
+        self.calls: list[asyncio.Task[object]] = []
+        self.gate: contextvars.ContextVar[asyncio.Event | None] = contextvars.ContextVar("gate", default=None)
+
+    async def make(self, make: Callable[..., Any]) -> Any:
+        return await made if inspect.isawaitable(made := make(self.pause)) else made
+
+    async def pause(self, *_: object, **__: object) -> None:
+        if gate := self.gate.get():
+            await gate.wait()
+
+    def start(self, operation: str, body: dict[str, object], gate: asyncio.Event | None = None) -> "asyncio.Task[Any]":
+        async def call() -> object:
+            self.gate.set(gate)
+            if callable(getattr(self.subject, "call", None)):
+                return await self.subject.call(operation, body)
+            return await reply if inspect.isawaitable(reply := getattr(self.subject, operation)(**body)) else reply
+
+        self.calls.append(asyncio.create_task(call()))
+        return self.calls[-1]
+
+    async def ticks(self, count: int) -> None:
+        for _ in range(count):
+            await asyncio.sleep(0)
+
+    def check(self, steps: Callable[["Run"], Awaitable[None]], allowed: list[list[object]]) -> None:
+        """Play the steps. Nothing may raise, and the calls must end in one of the allowed ways."""
+        loop, errors, tasks = asyncio.SelectorEventLoop(self.clock), list[object](), []
+
+        def track(loop: Any, work: Any, **options: Any) -> "asyncio.Task[Any]":
+            tasks.append(asyncio.Task(work, loop=loop, **options))
+            return tasks[-1]
+
+        async def main() -> tuple[list[object], list[object]]:
+            await steps(self)
+            unseen = [task.exception() for task in tasks if getattr(task, "_log_traceback", False)]
+            return [outcome(call) for call in self.calls], [*errors, *unseen]
+
+        loop.set_task_factory(track)
+        loop.set_default_executor(Threads())
+        loop.set_exception_handler(lambda _, report: errors.extend(filter(None, [report.get("exception")])))
+        clocks: dict[str, Any] = {"sleep": self.clock.skip}
+        for name, start in ("monotonic", 0), ("perf_counter", 0), ("time", 1.8e9):
+            clocks[name] = lambda start=start: start + self.clock.now
+            clocks[f"{name}_ns"] = lambda start=start: round((start + self.clock.now) * 1e9)
+        with patch.multiple(time, **clocks):
+            try:
+                outcomes, raised = loop.run_until_complete(main())
+            finally:
+                for task in tasks:
+                    task.cancel()
+                loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+                loop.close()
+        assert not raised, f"it raised {raised[0]!r}"
+        assert any(fits(each, outcomes) for each in allowed), f"the calls ended as {outcomes}, which is not allowed"
+
+
+class Threads(concurrent.futures.ThreadPoolExecutor):
+    """A job that stays blocked must not keep the process from ending."""
+
+    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> "concurrent.futures.Future[Any]":
+        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+        def work() -> None:
+            try:
+                future.set_result(job(*args, **kwargs))
+            except BaseException as error:
+                future.set_exception(error)
+
+        future.set_running_or_notify_cancel()
+        threading.Thread(target=work, daemon=True).start()
+        return future
+
+
+def outcome(call: "asyncio.Task[object]") -> object:
+    if not call.done() or call.cancelled():
+        return "cancelled" if call.done() else "waiting"
+    return {"raised": call.exception()} if call.exception() else {"answer": call.result()}
+
+
+def fits(expected: object, actual: Any) -> bool:
+    """`...` stands for anything, an enum goes by its name, and a record may have more fields."""
+    if isinstance(expected, dict):
+        if not isinstance(actual, Mapping):
+            fields = {name: getattr(actual, name) for name in expected if hasattr(actual, name)}
+            kind = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(actual).__name__).lower()
+            actual = {"kind": kind, **fields}
+        return all(any(fits(name, k) and fits(value, v) for k, v in actual.items()) for name, value in expected.items())
+    if isinstance(expected, list):
+        if not isinstance(actual, list | tuple | set | frozenset) or len(actual) != len(expected):
+            return False
+        if isinstance(actual, set | frozenset):
+            return all(any(fits(each, item) for item in actual) for each in expected)
+        return all(map(fits, expected, actual))
+    actual = actual.name.lower() if isinstance(actual, enum.Enum) else actual
+    return expected is ... or (expected == actual and isinstance(expected, bool) == isinstance(actual, bool))
