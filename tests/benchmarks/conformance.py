@@ -8,7 +8,7 @@ from pathlib import Path
 
 from checkers.conformance import conform, validate
 from specs.checkpoint.reference import adapter
-from tests.checkers.conformance import logs, plain
+from tests.checkers.conformance import contract_cases, logs, plain, releases
 
 
 def timed(work, *arguments, **options):
@@ -48,7 +48,33 @@ def bugs():
         print(f"{bug}: {result.verdict} at run {result.runs}, {seconds:.1f} s", flush=True)
 
 
+def published():
+    """Whole processes, by the wall clock. `--keep-going` uses all of its time, so it gets 6 s."""
+    with tempfile.TemporaryDirectory() as folder:
+        for package, broken, _, make, spec, options, step in releases.BUGS:
+            release, steps, times = releases.installed(Path(folder), package, broken), [], []
+            options = [*options, *["--seconds", "6"] * ("--keep-going" in options)]
+            for seed in range(20):
+                began = time.perf_counter()
+                result = releases.conform(release, make, spec, "--seed", str(seed), *options)
+                times.append(time.perf_counter() - began)
+                steps.append(releases.steps_to_hang(result, step))
+            print(f"{release.name}: {sum(map(bool, steps))} found, steps {set(steps)}, {max(times):.1f} s", flush=True)
+
+
+def contracts():
+    for case in "lock", "semaphore", "pool", "queue", "event", "read-write lock", "bucket":
+        passed = sum(contract_cases.held(case, seed=seed).holds for seed in range(20))
+        print(f"{case}: {passed} pass", flush=True)
+
+
+def mistakes():
+    runs = [timed(contract_cases.held, *mistake) for mistake in contract_cases.MISTAKES]
+    found, slowest = [len(result.trace.steps) for result, _ in runs if result.trace], max(each for _, each in runs)
+    print(f"{len(found)} of {len(runs)} mistakes found, at most {max(found)} steps, slowest {slowest:.1f} s")
+
+
 if __name__ == "__main__":
-    for part in (log, correct, race, bugs):
+    for part in (log, correct, race, bugs, published, contracts, mistakes):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

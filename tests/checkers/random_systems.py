@@ -84,7 +84,8 @@ def random_rows(random, ballast, output):
         source, to = random.choice([ANY, *PHASES, PHASES[:2]]), random.choice([None, *PHASES])
         return Row(name, event, source, to, **{"when": guard(), "then": effect(), **more})
 
-    rows = [row(f"own {n}", Own) for n in range(random.randint(1, 3))]
+    times = [{}, {"soonest": 1, "latest": 2}, {"latest": 1}]
+    rows = [row(f"own {n}", Own, **times[n]) for n in range(random.randint(1, 3))]
     if output:
         spend = {"when": lambda s, e: s.credit > 0, "then": lambda s, e: evolve(s, credit=s.credit - 1)}
         rows.append(row("send", Own, send=output, **spend))

@@ -3,7 +3,8 @@
 import random
 from enum import Enum
 
-from attrs import frozen
+import pytest
+from attrs import evolve, frozen
 
 from checkers.conformance.binding import Binding, Call
 from checkers.conformance.history import History, Violation
@@ -12,6 +13,8 @@ from fsm.specification import as_spec
 
 Phase = Enum("Phase", "P Q R")
 EVENTS = [frozen(type(name, (), {}))() for name in ("Left", "Right", "Again")]
+AGAIN, OFF = EVENTS[-1], frozen(type("Off", (), {}))()
+CANCEL, CANCELLED = object(), object()
 
 
 def random_table(chance):
@@ -26,6 +29,22 @@ def random_table(chance):
     return Table("random", State(Phase.P), rows)
 
 
+def with_cancellations(table, chance):
+    """A row that waits changes nothing. Only the wait for `Again` has a row for cancellation."""
+    rows = [
+        evolve(row, to=None, wait=[*row.wait, *[OFF] * (AGAIN in row.wait)]) if row.wait else row for row in table.rows
+    ]
+    return evolve(table, rows=[*rows, Row("off", type(OFF), to=chance.choice(list(Phase)))], cancellations=type(OFF))
+
+
+def with_cancels(entries, chance):
+    for number, what in entries:
+        if isinstance(what, str) and chance.random() < 0.5:
+            yield from [(number, CANCEL), (number, chance.choice([what, CANCELLED, CANCELLED]))]
+        else:
+            yield number, EVENTS[0] if what == AGAIN else what
+
+
 def random_entries(chance):
     entries, open_calls = [], []
     for number in range(10):
@@ -38,30 +57,40 @@ def random_entries(chance):
 
 
 def explained_by_search(table, entries):
-    """The most entries that any run gets through."""
+    """The most entries that any run gets through. A call is its number, its event or reply, and the event before."""
     todo, seen = [(0, table.initial, frozenset())], set()
     while todo:
         if (node := todo.pop()) in seen:
             continue
         seen.add(node)
         at, state, calls = node
-        if at < len(entries) and not isinstance(entries[at][1], str):
-            todo.append((at + 1, state, calls | {entries[at]}))
-        elif at < len(entries) and entries[at] in calls:
-            todo.append((at + 1, state, calls - {entries[at]}))
+        next_number, what = entries[at] if at < len(entries) else (None, None)
+        if what is CANCEL or what in EVENTS:
+            todo.append((at + 1, state, calls if what is CANCEL else calls | {(next_number, what, None)}))
         todo += [(at, move.after, calls) for move in table.moves(state, Own("drift"))]
-        for number, event in calls:
-            for move in table.moves(state, event):
-                todo.append((at, move.after, calls - {(number, event)} | {(number, move.reply or move.waits[0])}))
+        for call in calls:
+            number, event, before = call
+            unfinished = event == AGAIN or (before == AGAIN and isinstance(event, str))
+            if number == next_number and (not unfinished if what is CANCELLED else event == what):
+                todo.append((at + 1, state, calls - {call}))
+            for each in [event, *[OFF] * (event == AGAIN and (number, CANCEL) in entries[:at])]:
+                for move in table.moves(state, each):
+                    after = number, move.waits[0] if move.waits else move.reply, each
+                    todo.append((at, move.after, calls - {call} | {after}))
     return max(at for at, _, _ in seen)
 
 
 def explained_by_history(table, entries):
-    history, calls = History(Binding(as_spec(System([Instance("it", table)])), table, table.initial)), {}
+    binding, calls = Binding(as_spec(System([Instance("it", table)])), table, table.initial), {}
+    binding.cancels, history = bool(table.cancellations), History(binding)
     for at, (number, what) in enumerate(entries):
         try:
             if isinstance(what, str):
                 history.end(calls[number], what, 0, "a call")
+            elif what is CANCELLED:
+                history.cancelled(calls[number], 0, "a call")
+            elif what is CANCEL:
+                calls[number].cancelling = True
             else:
                 history.start(calls.setdefault(number, Call(what, 0)))
         except Violation:
@@ -69,11 +98,14 @@ def explained_by_history(table, entries):
     return len(entries)
 
 
-def test_both_stop_at_the_same_reply():
+@pytest.mark.parametrize("cancels", [False, True])
+def test_both_stop_at_the_same_reply(cancels):
     lengths = set()
     for seed in range(500):
         chance = random.Random(seed)
         table, entries = random_table(chance), random_entries(chance)
+        if cancels:
+            table, entries = with_cancellations(table, chance), list(with_cancels(entries, chance))
         lengths.add(length := explained_by_search(table, entries))
         assert explained_by_history(table, entries) == length, seed
     assert lengths >= {1, 5, 9, 10}
