@@ -6,8 +6,9 @@ from typing import Any
 
 from attrs import evolve
 
-from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene, snake
+from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
 from checkers.conformance.script import Action, Json, send
+from checkers.conformance.wire import snake
 from checkers.core.loading import built_in_specs
 from fsm import Move, Progress, Row, Spec, Table
 from fsm.edits import apply

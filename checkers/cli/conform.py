@@ -79,7 +79,7 @@ def command(
 
 
 def _written(trace: "Trace | None", target: str, path: Path) -> str:
-    from checkers.conformance.history import Undecidable
+    from checkers.conformance.positions import Undecidable
     from checkers.conformance.writing import write_test
 
     if not trace:

@@ -3,10 +3,8 @@
 import inspect
 import json
 import math
-import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
-from enum import Enum
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -18,6 +16,7 @@ from attrs import define, evolve, frozen
 from checkers.conformance.blocks import NotABlock, with_blocks
 from checkers.conformance.memo import remembered
 from checkers.conformance.script import Action, Json, Script, jump
+from checkers.conformance.wire import CONVERTER, fields_of, snake, to_json, within
 from fsm import ANY, Environment, FencepostError, LeadsTo, Move, Own, Row, Spec, Table, View
 from fsm.declarations import holders
 from fsm.errors import unknown
@@ -137,7 +136,7 @@ class Binding:
         if operation not in self.kinds:
             raise NotUnderstood(unknown("operation", operation, self.kinds))
         try:
-            return _CONVERTER.structure(body, self.kinds[operation])
+            return CONVERTER.structure(body, self.kinds[operation])
         except (cattrs.BaseValidationError, cattrs.errors.StructureHandlerNotFoundError, TypeError) as error:
             raise NotUnderstood(f"the body of {operation}: {cattrs.transform_error(error)[0]}") from None
 
@@ -158,7 +157,7 @@ class Binding:
         return reply
 
     def agrees(self, reply: object, observed: object) -> bool:
-        return _within(self.expected(reply), observed)
+        return within(self.expected(reply), observed)
 
     def is_refusal(self, observed: object) -> bool:
         return False
@@ -296,7 +295,7 @@ class Binding:
     def requests(self) -> list[Action]:
         """The calls that runs are made of: by default, the events that the machine gets in the spec."""
         events = dict.fromkeys(_events_taken(self.spec, self.planned))
-        return [Action("send", snake(type(event).__name__), _fields(event)) for event in events]
+        return [Action("send", snake(type(event).__name__), fields_of(event)) for event in events]
 
     def gist(self, action: Action) -> str:
         """What tells a request from those that are the same but for a name."""
@@ -346,40 +345,8 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     return binding
 
 
-def snake(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
-
-
-def to_json(value: object) -> object:
-    """A value of a spec as JSON: an enum by its name, a record as its fields with its `kind`."""
-    if isinstance(value, Enum):
-        return str(value.name).lower()
-    if field_names(type(value)) is not None:
-        return {"kind": snake(type(value).__name__), **_fields(value)}
-    if isinstance(value, Mapping):
-        return {to_json(key): to_json(item) for key, item in value.items()}
-    if isinstance(value, Set):
-        return sorted(map(to_json, value), key=json.dumps)
-    if isinstance(value, tuple | list):
-        return list(map(to_json, value))
-    return str(value) if isinstance(value, str) else value
-
-
 def _has_call(implementation: object) -> bool:
     return callable(getattr(implementation, "call", None))
-
-
-def _fields(record: object) -> Json:
-    return {name: to_json(getattr(record, name)) for name in field_names(type(record)) or ()}
-
-
-def _within(expected: object, actual: object) -> bool:
-    """Equal as JSON, but for extra fields. True is not 1."""
-    if isinstance(expected, dict):
-        return isinstance(actual, dict) and all(k in actual and _within(v, actual[k]) for k, v in expected.items())
-    if isinstance(expected, list):
-        return isinstance(actual, list | tuple) and len(actual) == len(expected) and all(map(_within, expected, actual))
-    return expected == actual and isinstance(expected, bool) == isinstance(actual, bool)
 
 
 def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
@@ -395,20 +362,3 @@ def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
             if len(states) < SURVEY_STATES and step.after not in seen:
                 seen.add(step.after)
                 states.append(step.after)
-
-
-def _scalar(value: Any, kind: Any) -> object:
-    """An enum goes by its name. Left to itself, cattrs would read null as "None", "false" as True and 1.5 as 1."""
-    if value is None:
-        return None
-    if issubclass(kind, Enum):
-        named = {to_json(member): member for member in kind}
-        return named[value] if value in named else kind(value)
-    if (made := kind(value)) != value and str(made) != str(value):
-        raise ValueError(value)
-    return made
-
-
-_CONVERTER = cattrs.Converter()
-for _kind in (int, float, str, Enum):
-    _CONVERTER.register_structure_hook(_kind, _scalar)

@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from checkers.conformance.binding import ANYTHING, Binding, Call
-from checkers.conformance.history import History, Undecidable, Violation
+from checkers.conformance.history import History, Violation
 from checkers.conformance.play import IN_THE_END, Done
+from checkers.conformance.positions import Undecidable
 
 MAX_TRIES = 20_000
 WAITING, CANCELLED = "waiting", "cancelled"

@@ -12,9 +12,10 @@ from attrs import evolve
 
 from checkers.conformance.binding import Binding, Scene
 from checkers.conformance.finding import Setup, observed, result
-from checkers.conformance.history import ERRORS, SENTENCES, Undecidable, Violation
+from checkers.conformance.history import ERRORS, SENTENCES, Violation
 from checkers.conformance.plan import Model, tour, walks
 from checkers.conformance.play import Player
+from checkers.conformance.positions import Undecidable
 from checkers.conformance.script import Action, Script, simpler, weight
 from checkers.conformance.small import GAPS, small_runs
 from checkers.core.result import Result

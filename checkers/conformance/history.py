@@ -1,26 +1,18 @@
-"""Is there a run of the spec that explains these calls and replies? This knows no protocol.
-
-A call takes effect in any number of moves between its start and its end, and the machine may move unseen. The history
-keeps every position that fits so far. Moves that change no state do not multiply positions: each position has, for
-each open call, the *set* of stages that the call may have reached.
-"""
+"""Is there a run of the spec that explains these calls and replies? This knows no protocol."""
 
 import json
-from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Final, NamedTuple
-
-from attrs import define, field
+from typing import Any, Final
 
 from checkers.conformance.binding import ANYTHING, Binding, Call
-from checkers.conformance.timing import Times, Timing
+from checkers.conformance.positions import UNTOLD, Position, Positions, Stage, TooManyPositions, Undecidable
+from checkers.conformance.timing import Timing
 from fsm import Move
 
-MAX_POSITIONS = 20_000
 MAX_OPEN_CALLS = 1_000
 CROWD = 24  # with more states than this, the binding is asked which are alike
-UNTOLD: Final = object()  # a reply that cannot be told, or whose turn has passed
+OVERTAKEN: Final = Stage((), UNTOLD)
 
 REPLIES, ANSWERS, ERRORS = "replies-fit-the-spec", "calls-are-answered", "no-stray-errors"
 SENTENCES = {
@@ -38,47 +30,13 @@ class Violation(Exception):
         self.name, self.lines = name, lines
 
 
-class Undecidable(Exception):
-    """The history can be neither explained nor faulted."""
-
-
-class TooManyPositions(Undecidable):
-    """So much is concurrent or unseen that the history cannot be decided."""
-
-
-@define(eq=False)
-class Stage:
-    """Where `row` has left a call: waiting for one of some events, or else with its reply. Each is made once."""
-
-    waits: tuple[Any, ...]
-    reply: Any = None
-    row: str = ""
-    sources: set["Stage"] = field(factory=set)  # the stages that have led here
-    changed: str = ""  # a row that changed the state on the way here
-    gave_up: bool = False  # by a `maybe` row with a reply, where the call would else have to wait: a timeout
-
-
-OVERTAKEN: Final = Stage((), UNTOLD)
-
-
-class Position(NamedTuple):
-    state: Any
-    stages: tuple[frozenset[Stage], ...]  # for each open call
-    unseen: frozenset[str] = frozenset()  # the rows that fired in the background
-    times: Times = Times()
-
-
-class History:
+class History(Positions):
     """Feed it what happened, in order. It raises Violation at the first thing that no run of the spec explains."""
 
     def __init__(self, binding: Binding, fired: set[str] | None = None) -> None:
-        self.binding = binding
-        self.calls: list[Call] = []
-        self.positions = [Position(binding.initial, ())]
-        self.timing = Timing(binding.table, ())
+        super().__init__(binding)
         self.fired = set() if fired is None else fired  # the rows that every explanation needs
         self.inferred: list[str] = []  # the latest rows that must have fired unseen
-        self._stages: dict[Call, dict[object, Stage]] = {}
 
     def keep_time(self, began: float, now: float) -> None:
         """Hold the rows to their `soonest` and `latest`. The machine was made between these times."""
@@ -299,89 +257,9 @@ class History:
         if not rows:
             yield "the spec allows no answer here"
 
-    def _closure(self, now: float, since: float | None = None) -> list[Position]:
-        """Every position that moves up to `now` lead to, less those that another one includes or that time has left.
-
-        With `since`, a position that time left only after then is kept.
-        """
-        found: dict[Any, tuple[list[Position], dict[object, Any]]] = {}
-        todo, count = deque(self.positions), 0
-        while todo:
-            state, stages, unseen, times = position = todo.popleft()
-            known, memo = found.setdefault(state, ([], {}))
-            # Comparing is work too: without counting it, the limit would be reached only after hours.
-            if (count := count + 1 + len(known) // 16) > MAX_POSITIONS * max(len(stages), 1):
-                raise TooManyPositions(f"more than {MAX_POSITIONS:,} runs of the spec fit the calls so far")
-            if known and any(_includes(other, position) for other in known):
-                continue
-            spread = [self._spread(state, call, each, now, memo) for call, each in zip(self.calls, stages, strict=True)]
-            stages = tuple([each for each, _ in spread])
-            position = Position(state, stages, unseen, times)
-            known[:] = (
-                [*(other for other in known if not _includes(position, other)), position] if known else [position]
-            )
-            for at, (_, onward) in enumerate(spread):
-                for after, to in onward:
-                    if later := self.timing.after(times, after, "", now):
-                        todo.append(Position(after, (*stages[:at], to, *stages[at + 1 :]), unseen, later))
-            if None not in memo:
-                memo[None] = [m for m in self.binding.background(state, now) if m.after != state and not m.waits]
-            for move in memo[None]:
-                if later := self.timing.after(times, move.after, move.row, now):
-                    todo.append(Position(move.after, stages, unseen | {move.row}, later))
-        positions = [position for known, _ in found.values() for position in known]
-        if not self.timing.rows:
-            return positions
-        then = now if since is None else since
-        current = (p for p in positions if self.timing.deadline(p.times) >= then)
-        return [p._replace(times=p.times._replace(now=max(p.times.now, then))) for p in current]
-
-    def _spread(
-        self, state: Any, call: Call, stages: frozenset[Stage], now: float, memo: dict[object, Any]
-    ) -> tuple[frozenset[Stage], list[tuple[Any, frozenset[Stage]]]]:
-        """The stages that a call can reach without changing the state, and its moves that do change it."""
-        if stages not in memo:
-            reached, onward = set(stages), []
-            todo = [stage for stage in stages if stage.waits]
-            for waiting in todo:
-                for after, stage in self._next(state, call, waiting, now):
-                    if after is not state and after != state:
-                        onward.append((after, frozenset([stage])))
-                    elif stage not in reached:
-                        reached.add(stage)
-                        todo += [stage] if stage.waits else []
-            memo[stages] = frozenset(reached), onward
-        return memo[stages]  # type: ignore[no-any-return]
-
-    def _next(self, state: Any, call: Call, source: Stage, now: float) -> Iterator[tuple[Any, Stage]]:
-        known = self._stages[call]
-        for move in self.binding.moves(state, source.waits, call, now):
-            # A caller that is answered takes it that its call was carried out, not that it was called off.
-            called_off = move.reply is ANYTHING and self.binding.cancels and self.binding.cancellations((move.event,))
-            outcomes = [(move.after, move.waits, UNTOLD if called_off else move.reply)]
-            if move.row in self.binding.waived:
-                outcomes += [(after, (), ANYTHING) for after in self.binding.part_way(move)]
-            for after, waits, reply in outcomes:
-                stage = known.setdefault((waits, self.binding.identity(reply), move.row), Stage(waits, reply, move.row))
-                stage.sources.add(source)
-                if self.binding.may_give_up and move.row in self.binding.planned.uncertain and reply is not ANYTHING:
-                    stage.gave_up = stage.gave_up or (not waits and self._must_wait(state, source, call, now))
-                if self.binding.cancels:
-                    stage.changed = stage.changed or source.changed or (move.row if after != state else "")
-                yield after, stage
-
-    def _must_wait(self, state: Any, stage: Stage, call: Call, now: float) -> bool:
-        move = self.binding.likely(state, stage.waits, call, now)
-        return move is None or bool(move.waits)
-
 
 def _overtaken(stages: frozenset[Stage]) -> frozenset[Stage]:
     return frozenset(stage if stage.waits else OVERTAKEN for stage in stages)
-
-
-def _includes(one: Position, other: Position) -> bool:
-    wider = one.unseen <= other.unseen and all(map(frozenset.issubset, other.stages, one.stages))
-    return wider and (one.times is other.times or one.times.includes(other.times))
 
 
 def show(value: object) -> str:

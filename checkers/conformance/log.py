@@ -10,9 +10,10 @@ from attrs import define, field
 
 from checkers.conformance.binding import Call, NotUnderstood
 from checkers.conformance.finding import observed, result
-from checkers.conformance.history import MAX_OPEN_CALLS, REPLIES, History, TooManyPositions, Violation, show
+from checkers.conformance.history import MAX_OPEN_CALLS, REPLIES, History, Violation, show
 from checkers.conformance.lines import Lines
 from checkers.conformance.play import label
+from checkers.conformance.positions import TooManyPositions
 from checkers.conformance.protocol import Protocol
 from checkers.conformance.script import Json
 from checkers.core.result import Result

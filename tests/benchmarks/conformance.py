@@ -49,11 +49,11 @@ def bugs():
 
 
 def published():
-    """Whole processes, by the wall clock. `--keep-going` uses all of its time, so it gets 6 s."""
+    """Whole processes, by the wall clock. `--keep-going` uses all of its time, so it gets 4 s."""
     with tempfile.TemporaryDirectory() as folder:
         for package, broken, _, make, spec, options, step in releases.BUGS:
             release, steps, times = releases.installed(Path(folder), package, broken), [], []
-            options = [*options, *["--seconds", "6"] * ("--keep-going" in options)]
+            options = [*options, *["--seconds", "4"] * ("--keep-going" in options)]
             for seed in range(20):
                 began = time.perf_counter()
                 result = releases.conform(release, make, spec, "--seed", str(seed), *options)

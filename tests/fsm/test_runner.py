@@ -8,8 +8,8 @@ import pytest
 from attrs import evolve, frozen
 
 from checkers import conform
-from checkers.conformance.binding import to_json
 from checkers.conformance.clock import VirtualLoop
+from checkers.conformance.wire import to_json
 from fsm import (
     ANY,
     Environment,

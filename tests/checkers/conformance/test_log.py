@@ -218,7 +218,7 @@ def test_calls_that_were_turned_away_are_no_evidence(judge, code):
 
 
 def test_too_much_concurrency_is_inconclusive(judge, monkeypatch):
-    monkeypatch.setattr("checkers.conformance.history.MAX_POSITIONS", 50)
+    monkeypatch.setattr("checkers.conformance.positions.MAX_POSITIONS", 50)
     assert judge([start(n, "resume", f"e{n}") for n in range(9)], [end(0, FENCED)]).verdict == "inconclusive"
 
 
