@@ -1,5 +1,6 @@
 """`fencepost conform`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -52,8 +53,10 @@ def command(
     from fsm import FencepostError
 
     writable(trace_file, replay)
-    if test_file and (test_file.exists() or test_file.suffix != ".py" or test_file == trace_file):
-        raise FencepostError(f"--pytest needs the name of a new .py file, which {test_file} is not")
+    if test_file and (
+        test_file.exists() or not re.fullmatch(r"test_\w+\.py", test_file.name) or test_file == trace_file
+    ):
+        raise FencepostError(f"--pytest needs a new file with a name like test_pool.py, which {test_file} is not")
     writable(test_file)
     if replay:
         result = rerun(replay, target)

@@ -108,6 +108,9 @@ class Binding:
         if _has_call(implementation):
             return await implementation.call(operation, body)
         reply = getattr(implementation, operation)(**body)
+        if hasattr(reply, "__aenter__") and not inspect.isawaitable(reply):
+            async with reply:  # with no call to end it, such as a rate limiter's
+                return None
         try:
             return to_json(await reply if inspect.isawaitable(reply) else reply)
         except NotABlock as error:

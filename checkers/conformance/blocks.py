@@ -1,6 +1,7 @@
 """`async with` as a pair of calls. A written test may hold a copy of this, so it uses only the standard library."""
 
 import asyncio
+import contextlib
 import inspect
 from collections.abc import Callable, Collection
 from types import SimpleNamespace
@@ -53,11 +54,12 @@ class Blocks:
     async def release(self, item: int | None = None) -> None:
         """Leave the oldest block, or the one that has this item."""
         if not (blocks := [each for each in self.inside if item in (None, each[0])]):
-            raise LookupError("a block was cancelled as it ended, and what it held never came back")
+            raise LookupError("there is no block to leave")
         self.inside.remove(blocks[0])
         _, ended, task = blocks[0]
         ended.set()
-        await task
+        with contextlib.suppress(asyncio.CancelledError):  # a block that was cancelled as it ended has ended too
+            await task
 
 
 class WithBlocks(SimpleNamespace):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
@@ -11,6 +12,7 @@ from unittest.mock import patch
 
 import time_machine
 
+from checkers.conformance.aliases import aliases_of
 from checkers.conformance.jobs import THREAD_SECONDS, Job, Jobs, current_job, waits_seen
 from checkers.core.signals import alarm
 
@@ -32,8 +34,9 @@ class Blocked(KeyboardInterrupt):
 class VirtualLoop(asyncio.BaseEventLoop):
     """When nothing is ready, the clock moves to the next timer. Executor jobs end a tick later, unless they block."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_late: float = MOST_LATE) -> None:
         super().__init__()
+        self._most_late = min(most_late, MOST_LATE)
         self._selector = self
         self.patient = True  # while the implementation is made, which may import a great deal
         self.signal_handlers: dict[int, Callable[[], object]] = {}  # never installed: the signals are the process's
@@ -56,6 +59,11 @@ class VirtualLoop(asyncio.BaseEventLoop):
         """Move the clock at once. The timers that it passes all fire in the next tick."""
         self._now += seconds
         self._move_wall_clock(EPOCH + self._now - UPTIME)
+
+    def next_timer(self) -> float:
+        """In how many seconds a timer is due."""
+        timers = [timer.when() for timer in self._scheduled if not timer.cancelled()]  # type: ignore[attr-defined]
+        return max(min([math.inf, *timers, *self._jobs.deadlines()]) - self._now, 0.0)
 
     def be_punctual(self) -> None:
         self._late = LEAST_LATE
@@ -121,11 +129,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
         if timeout == 0 and self._busy < BUSY_TICKS:
             return []
         self._busy = 0
-        timers = [timer.when() for timer in self._scheduled if not timer.cancelled()]  # type: ignore[attr-defined]
-        timers += self._jobs.deadlines()
-        if not self.wait_for_threads(THREAD_SECONDS) and timers:
-            self.jump(max(min(timers) - self._now, 0) + self._late)
-            self._late = min(self._late * GROWTH, MOST_LATE)
+        seconds = self.next_timer()
+        if not self.wait_for_threads(THREAD_SECONDS) and seconds < math.inf:
+            self.jump(seconds + self._late)
+            self._late = min(self._late * GROWTH, self._most_late)
         return []
 
     def _process_events(self, events: object) -> None:
@@ -151,7 +158,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         def steady(virtual: Callable[[], float], real: Callable[[int], float]) -> Callable[[int], float]:
             return lambda clock: virtual() if clock in STEADY_CLOCKS else real(clock)
 
-        clocks: dict[str, Any] = {}
+        clocks: dict[str, Any] = {"sleep": sleep}
         for suffix, read in ("", self.time), ("_ns", nanoseconds):
             clocks |= {f"monotonic{suffix}": read, f"perf_counter{suffix}": read}
             if real := getattr(time, f"clock_gettime{suffix}", None):
@@ -159,7 +166,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
 
         with (
             time_machine.travel(EPOCH, tick=False) as traveller,
-            patch.multiple(time, sleep=sleep, **clocks),
+            patch.multiple(time, **clocks),
+            aliases_of(clocks),
             waits_seen(),
         ):
             self._move_wall_clock = traveller.move_to

@@ -52,7 +52,7 @@ def _follow(binding: Binding, began: float, stretches: Sequence[Stretch], choice
                 held |= {call} if action.hold else set()
             elif action.kind == "jump":
                 history.stall(action.seconds)
-            else:
+            elif action.kind in ("cancel", "release"):
                 held.discard(call := [*ends][number])
                 call.cancelling |= action.kind == "cancel"
         # The newest first, since what they did decides whether an older call may have timed out.
@@ -64,7 +64,8 @@ def _follow(binding: Binding, began: float, stretches: Sequence[Stretch], choice
             ends[call] = way
             if isinstance(way, dict):
                 history.end(call, way["answer"], end, "")
-                history.not_timed_out(history.calls, end)
+                if all(each.action.kind != "timer" for each in actions):  # or a timeout may come just before the rest
+                    history.not_timed_out(history.calls, end)
             elif way == CANCELLED:
                 history.cancelled(call, end, "")
         if actions and history.calls and held.isdisjoint(history.calls):

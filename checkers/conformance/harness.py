@@ -10,20 +10,23 @@ from pathlib import Path
 
 from attrs import evolve
 
-from checkers.conformance.binding import Binding, Scene
+from checkers.conformance.aliases import real_clock_reads
+from checkers.conformance.binding import Binding, Scene, Unusable
 from checkers.conformance.finding import Setup, observed, result
 from checkers.conformance.history import ERRORS, SENTENCES, Violation
-from checkers.conformance.plan import Model, tour, walks
+from checkers.conformance.plan import MAX_BURST, Model, tour, walks
 from checkers.conformance.play import Player
 from checkers.conformance.positions import Undecidable
 from checkers.conformance.script import Action, Script, simpler, weight
-from checkers.conformance.small import GAPS, small_runs
+from checkers.conformance.small import GAPS, MAX_TIMERS, small_runs, timer_races
+from checkers.conformance.timing import lateness
 from checkers.core.result import Result
 from checkers.core.shrinking import shrink
 from fsm import FencepostError
 
 BATCH = 50  # random runs that are generated at a time
 PAIRS_SHARE = 0.6  # of the time; the rest is kept for the random runs
+TIMERS_SHARE = 0.3  # at most, and only if the code has timers
 SMALL_SHARE = 0.7  # the small runs come after the pairs, and end by then
 MAX_SMALL_RUNS = 4000
 SHRINK_SECONDS = 6.0
@@ -39,6 +42,8 @@ class Harness:
         self.kind, self.target, self.binding, self.setup, self.directory = kind, target, binding, setup, directory
         self.fired: set[str] = set()
         self.succeeded: set[str] = set()
+        self.waited: set[str] = set()
+        self.has_timers = False
         self.doubts: list[str] = []
         self.notes: list[str] = []
         self.runs = 0
@@ -61,6 +66,8 @@ class Harness:
         if binding.general:
             self.notes += [] if binding.cancels else ["cancellation was not tried; add --cancel"]
             self.notes.append(f"a call could be {binding.patience:g} s slow; set that with --patience")
+        if binding.timed_rows:
+            self.notes.append(f"each time, a timed row could be {lateness(binding.timed_rows):g} s late")
         if not self.first_run():
             return self.shrink()
         model = Model(binding, self.kind.control)
@@ -68,9 +75,11 @@ class Harness:
         if not plan.complete:
             self.notes.append("the tour stopped short of the end of the spec's graph")
         batches = (walks(model, seed * 1_000_003 + at, min(BATCH, examples - at)) for at in range(0, examples, BATCH))
+        bursts = [runs[-1][0] for runs in model.bursts.values() if runs]
         stages = [
-            ("the tour of rows", [*plan.rows, *binding.long_runs], seconds * 4),
+            ("the tour of rows", [*plan.rows, *bursts, *binding.long_runs], seconds * 4),
             ("the tour of pairs", plan.pairs, seconds * PAIRS_SHARE),
+            ("the races with timers", self._timer_races(model, seconds * TIMERS_SHARE), seconds * 4),
             ("the small runs", self._small_runs(model, seconds * SMALL_SHARE), seconds * 4),
             ("the random runs", itertools.chain.from_iterable(batches), seconds),
         ]
@@ -82,11 +91,28 @@ class Harness:
                     break
                 if self.attempt((*script, *binding.epilogue)).violation and not self.goes_on():
                     return
+        unfilled = {binding.requests[at].operation for at, runs in model.bursts.items() if runs is None}
+        for operation in sorted(unfilled - self.waited):
+            self.doubts.append(f"{MAX_BURST} calls of {operation} do not make one wait, so try a smaller size")
         for operation in sorted(plan.succeeding - self.succeeded):
             self.doubts.append(f"{operation} was refused every time, so what follows it is untested")
         if binding.left_out:
             for operation in sorted({each.operation for each in binding.requests} - plan.succeeding - self.succeeded):
                 self.doubts.append(f"{operation} cannot succeed without an operation that is left out")
+
+    def _timer_races(self, model: Model, seconds: float) -> Iterator[Script]:
+        if not (self.binding.general and self.has_timers):
+            return
+        stop = self._clock() + seconds
+
+        def rings(script: Script) -> bool:
+            return self._clock() > stop or all(a.seconds for a in self._play(script).done if a.kind == "timer")
+
+        for count, script in enumerate(timer_races(model, rings)):
+            if self._clock() > stop:
+                return self.notes.append(f"time ran out after {count} races with the code's timers; raise --seconds")
+            yield script
+        self.notes.append(f"the first {MAX_TIMERS} timers after each kind of action were raced")
 
     def _small_runs(self, model: Model, limit: float) -> Iterator[Script]:
         """As many depths as there is time for. It notes the last that was played in full."""
@@ -171,6 +197,8 @@ class Harness:
                 self._shrunk.remove(gist)
                 self.failure = None
                 return True
+            if self.binding.timed_rows and (reads := real_clock_reads(partial(self._play, tuple(sure.done)))):
+                raise Unusable(f"{reads[0]} reads a real clock that it kept; give it `time.monotonic` in `make`")
             self.findings.setdefault(_gist(sure), sure)
         blocked, self.failure = self.failure.blocked, None
         if blocked and self.keep_going:
@@ -208,6 +236,8 @@ class Harness:
             player.violation = violation
         except Undecidable as error:
             self.doubts.append(f"a run could not be judged: {error}")
+        self.waited |= player.waited
+        self.has_timers |= player.has_timers
         if player.threaded and THREADED not in self.notes:
             self.notes.append(THREADED)
         return player

@@ -4,6 +4,7 @@ import itertools
 import random
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +16,17 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from checkers.conformance.binding import Binding, Call, Scene
 from checkers.conformance.clock import EPOCH
 from checkers.conformance.script import Action, Script, jump
-from fsm import Move
+from checkers.conformance.timing import spans
+from checkers.conformance.wire import snake
+from fsm import Environment, Move
 from fsm.values import field_names
 
 MAX_WAITING = 2  # in the tour; a random walk may have one more
 MAX_PLACES = 400
 MAX_MOVES = 100  # that one action sets off
 WALK_STEPS = 14
+SHARES = 0.55, 0.9, 1.45  # of a row's time, for which the callers stay away
+MAX_BURST = 300
 
 
 class Waiter(NamedTuple):
@@ -92,6 +97,34 @@ class Model:
         waiters = (*place.waiters, Waiter(call, move.waits, hold)) if move.waits else place.waiters
         return self._settle(place, action, Place(move.after, place.now, waiters), [move])
 
+    def burst(self, index: int) -> list[tuple[Script, Place]] | None:
+        """A request, again and again: the runs that end with one waiter, two and so on. None if it went on too long."""
+        script, place, runs = list[Action](), self.start, list[tuple[Script, Place]]()
+        while len(place.waiters) < self.room and (edge := self.request(place, index)) and edge.changes:
+            if len(script) == MAX_BURST + self.room:
+                return None
+            script.append(edge.action)
+            place = edge.after
+            runs += [(tuple(script), place)] * bool(place.waiters)
+        return runs
+
+    @cached_property
+    def bursts(self) -> dict[int, list[tuple[Script, Place]] | None]:
+        """For each request that may have to wait, however large the sizes that it must fill first."""
+        binding = self.binding
+        may_wait = {snake(kind.__name__) for row in binding.planned.rows if row.wait for kind in row.event}
+        return {
+            at: self.burst(at)
+            for at, each in enumerate(binding.requests)
+            if binding.general and each.operation in may_wait
+        }
+
+    @cached_property
+    def room(self) -> int:
+        """How many calls wait at once."""
+        environments = self.binding.spec.system.all(Environment)
+        return max([MAX_WAITING, *(each.waiting for each in environments if each.target == self.binding.name)])
+
     def others(self, place: Place) -> Iterator[Edge]:
         """The actions that are not calls."""
         if not self.control:
@@ -99,6 +132,8 @@ class Model:
         state, now, waiters = place
         for seconds in self.binding.jumps:
             yield self._settle(place, jump(seconds), Place(state, now + seconds, waiters), [])
+        for seconds in (round(span * share, 6) for span in spans(self.binding.timed_rows) for share in SHARES):
+            yield self._settle(place, Action("sleep", seconds=seconds), Place(state, now + seconds, waiters), [])
         for move in self.binding.background(state, now):
             if not move.waits:
                 seconds = max(self.binding.jumps)

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import inspect
-import math
 import time
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -13,9 +12,10 @@ from typing import Any, NamedTuple
 from attrs import define, evolve, field
 
 from checkers.conformance.binding import Binding, Call, Scene, Unusable
-from checkers.conformance.clock import Blocked, VirtualLoop
+from checkers.conformance.clock import LEAST_LATE, Blocked, VirtualLoop
 from checkers.conformance.history import ANSWERS, ERRORS, History, Violation, show
 from checkers.conformance.script import Action, Json, Script
+from checkers.conformance.timing import lateness, spans
 from checkers.core.evidence import blame
 from fsm.traces.trace import HARNESS, TraceMove, TraceStep
 
@@ -35,6 +35,7 @@ class Sent:
     call: Call
     label: str
     hold: bool
+    step: int
     task: "asyncio.Task[None]" = field(init=False)
     gate: asyncio.Event = field(factory=asyncio.Event)
     paused: bool = False
@@ -67,6 +68,7 @@ class Player:
         self.began = self.ended = 0.0
         self.answers = 0
         self.blocked = False
+        self.has_timers = False  # whether the code set one while a call was open
         self.threaded = False  # whether real threads had a say in the order of things
         self.failure: Exception | None = None
         self.violation: Violation | None = None  # what the run ended with
@@ -89,6 +91,12 @@ class Player:
         ]
         return [*unheld, *self._skipped]
 
+    @property
+    def waited(self) -> set[str]:
+        """The operations that the spec made wait."""
+        sends = (each.operation for each in self.done if each.kind == "send")
+        return {operation for operation, sent in zip(sends, self._sent, strict=False) if sent.call.waited}
+
     def run(self, script: Script) -> None:
         raise NotImplementedError
 
@@ -101,17 +109,26 @@ class Player:
     async def play(self, script: Script) -> None:
         for action in script:
             # A jump in the midst of a call would set off timeouts that the table cannot know of.
-            action = evolve(action, ticks=None) if action.kind == "jump" and self.binding.general else action
-            if action.ticks is None and self.record and (action.kind == "jump" or not await self.only_waiting()):
+            passes_time = action.kind in ("jump", "sleep")
+            action = evolve(action, ticks=None) if passes_time and self.binding.general else action
+            if action.ticks is None and self.record and (passes_time or not await self.only_waiting()):
                 await self.rest()
             for _ in range(action.ticks or 0):
                 await asyncio.sleep(0)
+            if action.kind == "timer":
+                action = evolve(action, seconds=await self.next_timer())
             self.check()
             self.act(action)
+            if action.kind == "sleep":
+                await asyncio.sleep(action.seconds)
         await self.rest()
         while any(sent.hold for sent in self.open):
             self.act(Action("release"))
             await self.rest()
+
+    async def next_timer(self) -> float:
+        """Once nothing can run, the seconds until a timer that a rest would also reach. 0 if there is none."""
+        return 0.0
 
     async def only_waiting(self) -> bool:
         """Whether a rest could only use up the timeouts of the open calls, and so empty the state that was meant."""
@@ -144,6 +161,12 @@ class Player:
         elif action.kind == "jump":
             cause, event = "jump", f"the clock jumps {action.seconds:g} s"
             self.jump(action.seconds)
+            self.history.stall(action.seconds)
+        elif action.kind == "sleep":
+            cause, event = "jump", f"{action.seconds:g} s pass"
+        elif action.kind == "timer":
+            cause, event = "jump", f"a timer is due, {action.seconds:.3g} s on" if action.seconds else "nothing can run"
+            self.jump(action.seconds)
         elif action.kind == "release":
             if not (sent := _pick([each for each in self.open if each.hold], action)):
                 return self._skipped.append("there was no call to release")
@@ -157,13 +180,19 @@ class Player:
             if not (sent := _pick([each for each in waiting if self.binding.cancellable(each.call)], action)):
                 return self._skipped.append("there was no call to cancel")
             cause, event = "cancel", f"cancel {sent.label}"
+            if self.binding.general and sum(each.label == sent.label for each in self.open) > 1:
+                event += f" of step {sent.step}"
             sent.call.cancelling, sent.cancelled_in_flight = True, any(each.paused for each in self.open)
             sent.hold = sent.paused = False
             sent.task.cancel()
         haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
             action.ticks, f"{action.ticks} ticks later, "
         )
-        self.steps.append(TraceStep(cause, HARNESS, self.binding.name, (haste if self.record else "") + event))
+        self.steps.append(
+            TraceStep(
+                cause, HARNESS, self.binding.name, (haste if self.record and action.kind != "timer" else "") + event
+            )
+        )
         still = [number for number, each in enumerate(self._sent) if each in self.open]
         self.record.append(Done(action, now, self._sent.index(sent) if sent else 0, still))
         self._gap, self._acted = 0, time.time()
@@ -180,7 +209,7 @@ class Player:
         now = time.time()
         body = self.binding.body(action, now, self.scene)
         call = Call(self.binding.event(action.operation, body), now)
-        sent = Sent(call, label(action.operation, action.body), action.hold)
+        sent = Sent(call, label(action.operation, action.body), action.hold, len(self.steps) + 1)
         self.history.start(call)
         self.open.append(sent)
         self._held += [sent] * action.hold
@@ -239,7 +268,7 @@ class VirtualPlayer(Player):
     """A fresh implementation on a loop of its own, with a virtual clock. `await target(pause)` makes it."""
 
     def run(self, script: Script) -> None:
-        self.loop = VirtualLoop()
+        self.loop = VirtualLoop(0.8 * lateness(self.binding.timed_rows))
         try:
             self.loop.run(self._main(script), REAL_SECONDS)
         except Blocked as error:
@@ -251,7 +280,13 @@ class VirtualPlayer(Player):
 
     def jump(self, seconds: float) -> None:
         self.loop.jump(seconds)
-        self.history.stall(seconds)
+
+    async def next_timer(self) -> float:
+        await self._idle()
+        return seconds + LEAST_LATE if self.open and (seconds := self.loop.next_timer()) <= self._horizon() else 0.0
+
+    def _horizon(self) -> float:
+        return max([self.binding.patience, *spans(self.binding.timed_rows)])
 
     async def only_waiting(self) -> bool:
         if not self.binding.may_give_up:
@@ -262,6 +297,7 @@ class VirtualPlayer(Player):
     async def settle(self) -> None:
         """Run until idle. If something may be left to do, give it time, and then insist that it has been done."""
         await self._idle()
+        self.has_timers |= bool(self.open) and self.loop.next_timer() <= self._horizon()
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
             if self.binding.may_give_up:
@@ -282,8 +318,7 @@ class VirtualPlayer(Player):
                 continue
             if not (self.binding.fair and (free := self._free()) and self.history.owed(free, time.time())):
                 return
-            spans = [each for row in self.binding.timed_rows for each in (row.soonest, row.latest) if each < math.inf]
-            await self._next_answer(seconds := IN_THE_END * max(Binding.patience, self.binding.patience, *spans))
+            await self._next_answer(seconds := IN_THE_END * max(Binding.patience, self._horizon()))
             if answers == self.answers and self._free():
                 who = ", ".join(free.values())
                 raise Violation(ANSWERS, f"{who} waited {seconds:g} s for rows that the spec assumes to be fair")

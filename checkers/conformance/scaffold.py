@@ -2,14 +2,19 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import contextvars
 import enum
+import importlib
 import inspect
 import re
 import selectors
+import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Mapping
+import types
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -51,7 +56,10 @@ class Run:
             self.gate.set(gate)
             if callable(getattr(self.subject, "call", None)):
                 return await self.subject.call(operation, body)
-            return await reply if inspect.isawaitable(reply := getattr(self.subject, operation)(**body)) else reply
+            if inspect.isawaitable(reply := getattr(self.subject, operation)(**body)):
+                return await reply
+            async with reply if hasattr(reply, "__aenter__") else contextlib.nullcontext(reply) as answer:
+                return answer
 
         self.calls.append(asyncio.create_task(call()))
         return self.calls[-1]
@@ -60,7 +68,12 @@ class Run:
         for _ in range(count):
             await asyncio.sleep(0)
 
-    def check(self, steps: Callable[["Run"], Awaitable[None]], allowed: list[list[object]]) -> None:
+    async def next_timer(self, within: float) -> None:
+        await asyncio.sleep(1e-4)
+        timers = [each.when() for each in vars(asyncio.get_running_loop())["_scheduled"] if not each.cancelled()]
+        self.clock.skip(min([within, *(when + 1e-5 - self.clock.now for when in timers)]))
+
+    def check(self, steps: Callable[..., Awaitable[None]], make: object, allowed: list[list[object]]) -> None:
         """Play the steps. Nothing may raise, and the calls must end in one of the allowed ways."""
         loop, errors, tasks = asyncio.SelectorEventLoop(self.clock), list[object](), []
 
@@ -69,7 +82,7 @@ class Run:
             return tasks[-1]
 
         async def main() -> tuple[list[object], list[object]]:
-            await steps(self)
+            await steps(self, make)
             unseen = [task.exception() for task in tasks if getattr(task, "_log_traceback", False)]
             return [outcome(call) for call in self.calls], [*errors, *unseen]
 
@@ -80,7 +93,13 @@ class Run:
         for name, start in ("monotonic", 0), ("perf_counter", 0), ("time", 1.8e9):
             clocks[name] = lambda start=start: start + self.clock.now
             clocks[f"{name}_ns"] = lambda start=start: round((start + self.clock.now) * 1e9)
-        with patch.multiple(time, **clocks):
+        real = {id(getattr(time, name)): clock for name, clock in clocks.items()}
+        with contextlib.ExitStack() as stack:
+            for title, module in list(sys.modules.items()):  # also where there is a `from time import ...`
+                if title == "time" or title.partition(".")[0] not in sys.stdlib_module_names:
+                    for name, value in list(getattr(module, "__dict__", {}).items()):
+                        if id(value) in real:
+                            stack.enter_context(patch.object(module, name, real[id(value)]))
             try:
                 outcomes, raised = loop.run_until_complete(main())
             finally:
@@ -107,6 +126,30 @@ class Threads(concurrent.futures.ThreadPoolExecutor):
         future.set_running_or_notify_cancel()
         threading.Thread(target=work, daemon=True).start()
         return future
+
+
+@contextlib.contextmanager
+def loaded(adapter: str, folders: list[str]) -> Iterator[dict[str, Any]]:
+    """The adapter's names. Modules that other tests took from other folders must not stand in for those in these."""
+    roots = [(Path(__file__).parent / folder).resolve() for folder in folders]
+    packages = [each.parent for root in roots for each in root.glob("*/__init__.py")]
+    ours = {each.stem: each for each in [*packages, *(each for root in roots[::-1] for each in root.glob("*.py"))]}
+    hidden = {}
+    for title, module in list(sys.modules.items()):
+        place, file = ours.get(top := title.partition(".")[0]), getattr(module, "__file__", None)
+        if place and file and top not in sys.stdlib_module_names and not Path(file).resolve().is_relative_to(place):
+            hidden[title] = sys.modules.pop(title)
+    with patch.object(sys, "path", [*map(str, roots), *sys.path]):
+        try:
+            if adapter.startswith("./"):
+                sys.modules["adapter_under_test"] = module = types.ModuleType("adapter_under_test")
+                module.__file__ = str(roots[0] / adapter)
+                exec(compile(Path(module.__file__).read_bytes(), module.__file__, "exec"), vars(module))
+            else:
+                module = importlib.import_module(adapter)
+            yield vars(module)
+        finally:
+            sys.modules.update(hidden)
 
 
 def outcome(call: "asyncio.Task[object]") -> object:

@@ -16,9 +16,10 @@ class Action:
 
     `send` starts a call, which stops at its pause if it is to be held. `release` and `cancel` count `which` call
     they mean among those that they could apply to, so that they still mean something when other steps are deleted.
+    Code runs during a `sleep`, and not during a `jump`. A `timer` brings the clock to the code's next timer.
     """
 
-    kind: Literal["send", "jump", "release", "cancel"]
+    kind: Literal["send", "jump", "release", "cancel", "sleep", "timer"]
     operation: str = ""
     body: Json = field(factory=dict)
     hold: bool = False

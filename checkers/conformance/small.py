@@ -1,17 +1,17 @@
 """Every small run: a shallow state, two actions a few ticks apart, and calls that show what they left behind."""
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from attrs import evolve
 
 from checkers.conformance.plan import MAX_WAITING, Model, Place
 from checkers.conformance.script import Action, Script
-from fsm import Environment
 
 GAPS = range(4)
 MAX_DEPTH = 6
 RACE_STATES = 200  # in which races are looked for
+MAX_TIMERS = 3  # in a row
 REPEATS = 4  # of one revealing call
 REVEALING = 10  # calls in all
 
@@ -39,18 +39,44 @@ def small_runs(model: Model) -> Iterator[tuple[int, Script | None]]:
 def _races(model: Model) -> dict[int | None, list[Run]]:
     """By gap: an action that ends a wait, alone and with another on its heels."""
     firsts: dict[object, tuple[Run, Run]] = {}
-    for state in itertools.islice(_states(model), RACE_STATES):
-        waiters = state[1].waiters
-        kind = state[1].state.phase, *(type(waiter.call.event) for waiter in waiters)
-        for script, after in _steps(model, state) if len(waiters) <= MAX_WAITING else ():
-            if len(after.waiters) < len(waiters):
-                firsts.setdefault((kind, _gist(script[-1])), (state, (script, after)))
+    for kind, state, first in _firsts(model):
+        if len(first[1].waiters) < len(state[1].waiters):
+            firsts.setdefault(kind, (state, first))
     races: dict[int | None, list[Run]] = {None: [first for _, first in firsts.values()]} | {gap: [] for gap in GAPS}
     for state, first in firsts.values():
-        seconds = {_gist(run[0][-1]): run for run in _seconds(model, state, first) if run[0][-1].kind != "jump"}
+        seconds = {_gist(run[0][-1]): run for run in _seconds(model, state, first) if not run[0][-1].seconds}
         for run in seconds.values():
             races[run[0][-1].ticks].append(run)
     return races
+
+
+def timer_races(model: Model, rings: Callable[[Script], bool]) -> Iterator[Script]:
+    """An action, the code's next few timers, and an action just as the last of them rings.
+
+    `rings` plays a script, and says whether there was a timer for each of its steps.
+    """
+    kinds: dict[object, tuple[Run, Run]] = {}
+    for kind, state, first in _firsts(model):
+        if first[0][-1].kind in ("send", "cancel"):
+            kinds.setdefault((kind, len(first[1].waiters)), (state, first))
+    runs = list(kinds.values())
+    for count in range(1, MAX_TIMERS + 1):
+        timers = (Action("timer", ticks=0),) * count
+        runs = [(state, first) for state, first in runs if rings((*first[0], *timers))]
+        for gap, (state, first) in itertools.product([2, 0, 1, 3], runs):  # by 2, the sleeper is at its next await
+            seconds = {_gist(run[0][-1]): run for run in _seconds(model, state, first)}
+            for (*_, last), after in seconds.values():
+                if last.ticks == gap and last.kind in ("send", "cancel"):
+                    yield *first[0], *timers, last, *_revealing(model, after)
+
+
+def _firsts(model: Model) -> Iterator[tuple[object, Run, Run]]:
+    """Each action from the states with few waiters, and what tells it from others of its kind."""
+    filled = (run for runs in model.bursts.values() for run in runs or ())
+    for state in itertools.chain(itertools.islice(_states(model), RACE_STATES), filled):
+        if len(waiters := state[1].waiters) <= MAX_WAITING:
+            kind = state[1].state.phase, *(type(waiter.call.event) for waiter in waiters)
+            yield from (((kind, _gist(first[0][-1])), state, first) for first in _steps(model, state))
 
 
 def _gist(action: Action) -> Hashable:
@@ -59,15 +85,13 @@ def _gist(action: Action) -> Hashable:
 
 def _states(model: Model) -> Iterator[Run]:
     """A run to each state, shallowest first."""
-    environments = model.binding.spec.system.all(Environment)
-    room = max([MAX_WAITING, *(each.waiting for each in environments if each.target == model.binding.name)])
     queue: list[Run] = [((), model.start)]
     seen = {_identity(model.start)}
     for path, place in queue:
         yield path, place
         for edge in model.edges(place) if len(path) < MAX_DEPTH else ():
             after = _identity(edge.after)
-            if not edge.action.hold and len(edge.after.waiters) <= room and after not in seen:
+            if not edge.action.hold and len(edge.after.waiters) <= model.room and after not in seen:
                 seen.add(after)
                 queue.append(((*path, edge.action), edge.after))
 
@@ -89,7 +113,7 @@ def _seconds(model: Model, state: Run, first: Run) -> Iterator[Run]:
     # The calls that the first action starts or wakes are open for some ticks yet, and can be cancelled in them.
     open_calls = len(state[1].waiters) + {"send": 1, "cancel": -1}.get(first[0][-1].kind, 0)
     for (*script, last), after in _steps(model, first, open_calls):
-        yield from (((*script, evolve(last, ticks=gap)), after) for gap in ([0] if last.kind == "jump" else GAPS))
+        yield from (((*script, evolve(last, ticks=gap)), after) for gap in ([0] if last.seconds else GAPS))
 
 
 def _revealing(model: Model, place: Place) -> Script:

@@ -11,7 +11,16 @@ from typing import Any, NamedTuple
 from fsm import Own, Row, Table
 
 EARLY = 1e-3  # seconds that rounding may cost a row
-LATE = 0.25  # and a timer that rings late
+LATE = 0.25  # and a timer that rings late; also the most that this may be of the row's time, since it adds up
+
+
+def lateness(rows: Sequence[Row[Any]]) -> float:
+    return LATE * min([1, *(row.latest for row in rows)])
+
+
+def spans(rows: Sequence[Row[Any]]) -> list[float]:
+    """The times that the rows speak of."""
+    return sorted({each for row in rows for each in (row.soonest, row.latest) if 0 < each < math.inf})
 
 
 class Times(NamedTuple):
@@ -31,7 +40,7 @@ class Times(NamedTuple):
 
 class Timing:
     def __init__(self, table: Table[Any], rows: Sequence[Row[Any]]) -> None:
-        self.table, self.rows = table, rows
+        self.table, self.rows, self.late = table, rows, lateness(rows)
 
     def start(self, state: Any, began: float, now: float) -> Times:
         return Times(began, tuple((began, now) if possible else None for possible in self._possible(state)))
@@ -39,7 +48,7 @@ class Timing:
     def deadline(self, times: Times) -> float:
         """By when some row must have fired."""
         pairs = zip(self.rows, times.windows, strict=True)
-        return min((window[1] + row.latest + LATE for row, window in pairs if window), default=math.inf)
+        return min((window[1] + row.latest + self.late for row, window in pairs if window), default=math.inf)
 
     def after(self, times: Times, state: Any, fired: str, now: float) -> Times | None:
         """The times once a row has led to `state`, by `now`. None if it cannot have fired yet."""

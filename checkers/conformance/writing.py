@@ -19,7 +19,7 @@ from checkers.conformance.play import INSTANT, Done, Player
 from checkers.conformance.positions import Undecidable
 from checkers.conformance.protocol import Protocol, protocol_of
 from checkers.conformance.target import run_on
-from checkers.conformance.timing import LATE
+from checkers.conformance.timing import lateness
 from checkers.core.loading import load_object, spec_of
 from fsm import Trace
 
@@ -62,14 +62,14 @@ def _write(player: Player, target: str, path: Path) -> None:
     last = stretches[-1] if stretches else []
     acted = last[-1].time + last[-1].action.seconds if last else player.began
     # A call that is answered too late shows only just before that. With no times in the spec, a longer wait shows more.
-    earlier_ends = [player.ended - LATE * count for count in range(4)]
+    earlier_ends = [player.ended - lateness(binding.timed_rows) * share for share in (0, 0.03, 0.1, 0.3, 1, 2, 3)]
     for end in earlier_ends if binding.timed_rows else [max(player.ended, acted + binding.patience)]:
         whole = [*earlier, Stretch(last, max(end, acted) + INSTANT)]
         text = _text(player, target, path, whole)
         if _fails(text, path):
             path.write_text(text, encoding="utf-8")
             return
-    raise Undecidable("on a plain loop the calls end in a way that the spec allows, or the test cannot run")
+    raise Undecidable("on a plain loop the calls end in a way that the spec allows")
 
 
 def _fails(text: str, path: Path) -> bool:
@@ -77,49 +77,51 @@ def _fails(text: str, path: Path) -> bool:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as trial:
         trial.write(text)
     try:
-        command = [sys.executable, "-B", "-c", TRIAL, trial.name]
-        return subprocess.run(command, capture_output=True, timeout=TRIAL_SECONDS).returncode == FAILED
+        command = [sys.executable, "-BP", "-c", TRIAL, trial.name]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=TRIAL_SECONDS)
     except subprocess.TimeoutExpired:
-        return False
+        raise Undecidable(f"it ran for {TRIAL_SECONDS} s") from None
     finally:
         os.unlink(trial.name)
+    if done.returncode not in (0, FAILED):
+        raise Undecidable(f"it cannot run: {''.join(done.stderr.splitlines()[-1:])}")
+    return done.returncode == FAILED
 
 
 def _text(player: Player, target: str, path: Path, stretches: Sequence[Stretch]) -> str:
     assert player.violation
     binding, in_blocks = player.binding, isinstance(player.implementation, blocks.WithBlocks)
     parts = [inspect.getsource(each).split("\n\n\n", 1) for each in [scaffold, *[blocks] * in_blocks]]
-    imports = {"import importlib", "import sys", "from pathlib import Path"}
-    imports |= {line for head, _ in parts for line in head.splitlines() if line.startswith(("import ", "from "))}
+    imports = {line for head, _ in parts for line in head.splitlines() if line.startswith(("import ", "from "))}
     module, name = load_object(target)
     folder, dotted = _place(module)
-    near = os.path.relpath(folder, path.resolve().parent)
+    folders = [
+        Path(os.path.relpath(each, path.resolve().parent)).as_posix() for each in dict.fromkeys([folder, Path.cwd()])
+    ]
     subject = f"with_blocks(await run.make(make), {[*binding.kinds]!r})" if in_blocks else "await run.make(make)"
     lines = [
         f"# A finding of Fencepost, against {binding.spec.name!r}: {player.violation.lines[0]!r}",
         "",
         *sorted(imports, key=lambda line: (line.startswith("from"), line)),
-        "",
-        f"sys.path.insert(0, str(Path(__file__).parent / {Path(near).as_posix()!r}))",
-        f"make = importlib.import_module({dotted!r}).{name or 'make'}",
-        "\n\nasync def steps(run):",
+        "\n\nasync def steps(run, make):",
         f"    run.subject = {subject}",
         *(f"    {line}" for stretch in stretches for line in _steps(stretch)),
         "\n\ndef test_finding():",
         "    allowed = [  # how the spec lets the calls end, in the order of their starts",
         *(f"        {_literal(each)}," for each in endings(binding, player.began, stretches)),
         "    ]",
-        "    Run().check(steps, allowed)",
+        f"    with loaded({dotted!r}, {folders!r}) as adapter:",
+        f"        Run().check(steps, adapter[{name or 'make'!r}], allowed)",
         *(f"\n\n{body.rstrip()}" for _, body in parts),
     ]
     return "\n".join(lines) + "\n"
 
 
 def _place(module: ModuleType) -> tuple[Path, str]:
-    """The folder from which a module is imported, and its name there."""
+    """The folder from which a module is imported, and its name or its file there."""
     file = Path(module.__file__ or "").resolve()
     if module.__name__.startswith("_fencepost_"):
-        return file.parent, file.stem
+        return file.parent, f"./{file.name}"
     return file.parents[module.__name__.count(".") + (file.stem == "__init__")], module.__name__
 
 
@@ -130,11 +132,13 @@ def _steps(stretch: Stretch) -> Iterator[str]:
         if action.kind == "send":
             gate = f", gate{number + 1} := asyncio.Event()" * action.hold
             yield f"call{number + 1} = run.start({action.operation!r}, {_literal(action.body)}{gate})"
-        elif action.kind == "jump":
-            now += action.seconds
-            yield f"run.clock.skip({action.seconds!r})"
-        else:
+        elif action.kind in ("cancel", "release"):
             yield f"call{number + 1}.cancel()" if action.kind == "cancel" else f"gate{number + 1}.set()"
+        elif action.kind == "timer":
+            yield f"await run.next_timer(within={round(action.seconds + 0.01, 4)})"
+        else:
+            yield f"{'run.clock.skip' if action.kind == 'jump' else 'await asyncio.sleep'}({action.seconds!r})"
+        now += action.seconds
     yield f"await asyncio.sleep({round(max(stretch.end - now, INSTANT), 4)})"
 
 

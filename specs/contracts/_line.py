@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from attrs import evolve, frozen
 
-from fsm import ANY, Environment, Instance, Monitor, Move, Row, Sometimes, SpecError, System, Table, World
+from fsm import ANY, Environment, FencepostError, Instance, Monitor, Move, Row, Sometimes, System, Table, World
 from fsm.properties import Property
 from fsm.rows import Effect, Several
 
@@ -95,7 +95,7 @@ def holders(name: str, takes: type, gives: type) -> Monitor[int]:
 def require(**sizes: float) -> None:
     for name, size in sizes.items():
         if not 0 < size < float("inf"):
-            raise SpecError(f"size {name!r} must be a number above 0")
+            raise FencepostError(f"size {name!r} must be a number above 0")
 
 
 def system(

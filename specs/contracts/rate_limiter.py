@@ -5,7 +5,7 @@ from typing import Any
 from attrs import evolve, field, frozen, make_class
 
 import fsm
-from fsm import Always, Fault, Instance, Monitor, Move, Own, Row, SpecError, System, Table, change
+from fsm import Always, Fault, FencepostError, Instance, Monitor, Move, Own, Row, System, Table, change
 from specs.contracts._line import Line, Turn, contract, is_next, leave, require, served, system
 
 
@@ -93,7 +93,7 @@ def spec(
     """`size` units in `seconds`: a bucket that refills evenly, or a sliding `window`."""
     require(size=size, seconds=seconds, largest=largest)
     if largest > size:
-        raise SpecError("size 'largest' must be at most 'size'")
+        raise FencepostError("size 'largest' must be at most 'size'")
     rows = table(size, seconds, window, largest)
     limiter = Instance("limiter", rows, evolve(rows.initial, first_come=first_come))
     spent = Monitor("outstanding", 0, outstanding)

@@ -6,7 +6,17 @@ from functools import partial
 from types import SimpleNamespace
 
 from checkers import conform, load
-from tests.checkers.conformance.primitives import Bucket, Event, Pool, Queue, ReadWriteLock, SignalledPool, Window
+from tests.checkers.conformance.primitives import (
+    Bucket,
+    Event,
+    FixedWindow,
+    Pool,
+    Queue,
+    ReadWriteLock,
+    SignalledPool,
+    TimedPool,
+    Window,
+)
 
 IN_ORDER = {"first_come": True}
 HANDING = [
@@ -20,11 +30,16 @@ SIGNALLING = ["does not look again", "does not pass a wake-up on"]
 QUEUEING = ["does not pass a get's wake-up on", "does not pass a put's wake-up on", "signals only when it was empty"]
 SHARING = ["wakes only one", "wakes nobody when a waiter leaves", "lets a writer join readers"]
 PULSING = ["wakes only one", "looks at the flag again", "wakes a cancelled waiter", "shares one future", "stays set"]
-RATES = ["refills too fast", "refills too slowly", "has no cap", "does not look again"]
+SLEEPING = ["sleeps before it gives back", "guards only the first of two sleeps"]
+RATES = ["drops fractions", "refills too fast", "refills too slowly", "has no cap", "does not look again"]
 
 
 def in_blocks(bug=""):
     return SimpleNamespace(acquire=Pool(bug).lend)
+
+
+def window(bug=""):
+    return FixedWindow() if bug == "is fixed" else Window(bug)
 
 
 CASES = {
@@ -37,7 +52,9 @@ CASES = {
     "pool": ("pool", {}, Pool, [*COUNTING, "leaves a lent item free", "takes back the wrong item"]),
     "fair pool": ("pool", IN_ORDER, Pool, ["serves the newest first"]),
     "pool with timeouts": ("pool", {"timeouts": True}, partial(SignalledPool, timeout=30), SIGNALLING),
-    "pool in blocks": ("pool", {}, in_blocks, [*COUNTING, "yields before it gives back"]),
+    "handing pool with timeouts": ("pool", {"timeouts": True}, TimedPool, HANDING),
+    "pool in blocks": ("pool", {}, in_blocks, [*COUNTING, "yields before it gives back", *SLEEPING]),
+    "large semaphore": ("semaphore", {"size": 12}, partial(Pool, size=12), COUNTING),
     "queue": ("queue", {}, Queue, [*QUEUEING, *COUNTING[-2:], "does not look again", "serves the newest first"]),
     "event": ("event", {}, Event, [*PULSING, "waits even when it is set"]),
     "read-write lock": ("rw_lock", {}, ReadWriteLock, [*HANDING, *SHARING, "lets one reader in at a time"]),
@@ -45,7 +62,7 @@ CASES = {
     "bucket": ("rate_limiter", {}, Bucket, [*RATES, "keeps what a cancelled waiter reserved"]),
     "fair weighted bucket": ("rate_limiter", {"largest": 2, **IN_ORDER}, Bucket, ["ignores the amount"]),
     "weighted bucket": ("rate_limiter", {"largest": 2}, Bucket, ["ignores the amount"]),
-    "window": ("rate_limiter", {"window": True}, Window, ["counts from the arrival"]),
+    "window": ("rate_limiter", {"window": True}, window, ["counts from the arrival", "is fixed"]),
     "asyncio.Lock": ("lock", IN_ORDER, asyncio.Lock, []),
     "asyncio.Semaphore": ("semaphore", IN_ORDER, partial(asyncio.Semaphore, 2), []),
     "asyncio.Queue": ("queue", {}, partial(asyncio.Queue, 2), []),

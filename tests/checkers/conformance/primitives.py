@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import deque
+from time import monotonic
 
 
 class Line:
@@ -65,6 +66,13 @@ class Pool(Line):
         item = await self.enter()
         if self.bug == "yields after it has taken":
             await asyncio.sleep(0)
+        if self.bug == "guards only the first of two sleeps":
+            try:
+                await asyncio.sleep(1)
+            except asyncio.CancelledError:
+                self.release(item)
+                raise
+            await asyncio.sleep(1)
         return item
 
     def release(self, item=0):
@@ -79,7 +87,17 @@ class Pool(Line):
         finally:
             if self.bug == "yields before it gives back":
                 await asyncio.sleep(0)
+            if self.bug == "sleeps before it gives back":
+                await asyncio.sleep(0.1)
             self.release(item)
+
+
+class TimedPool(Pool):
+    async def acquire(self):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(30):
+                return await self.enter()
+        return "timeout"
 
 
 class SignalledPool:
@@ -218,7 +236,7 @@ class Bucket:
 
     def refill(self):
         rate = {"refills too fast": 1.25, "refills too slowly": 0.5}.get(self.bug, 1)
-        self.tokens += (time.monotonic() - self.then) * rate
+        self.tokens += (int if self.bug == "drops fractions" else float)((time.monotonic() - self.then) * rate)
         self.tokens, self.then = self.tokens if self.bug == "has no cap" else min(self.tokens, 2), time.monotonic()
 
     async def acquire(self, amount=1):
@@ -235,6 +253,22 @@ class Bucket:
             self.tokens -= 1 if self.bug == "ignores the amount" else amount
 
 
+class FixedWindow:
+    """Not a sliding one: it counts afresh every two seconds."""
+
+    def __init__(self):
+        self.start, self.count = monotonic(), 0
+
+    async def acquire(self):
+        while True:
+            if monotonic() - self.start >= 2:
+                self.start, self.count = monotonic(), 0
+            if self.count < 2:
+                self.count += 1
+                return
+            await asyncio.sleep(self.start + 2 - monotonic())
+
+
 class Window:
     """Two calls in any two seconds."""
 
@@ -244,6 +278,6 @@ class Window:
     async def acquire(self):
         arrived = time.monotonic()
         async with self.lock:
-            if len(self.times) == 2 and (wait := self.times[0] + 2 - time.monotonic()) > 0:
+            if len(self.times) == 2 and (wait := self.times[0] + 2 - monotonic()) > 0:
                 await asyncio.sleep(wait)
             self.times.append(arrived if self.bug == "counts from the arrival" else time.monotonic())

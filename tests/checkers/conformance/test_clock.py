@@ -6,12 +6,30 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
 from checkers.conformance.clock import EPOCH, Blocked, VirtualLoop
 
-real_sleep = time.sleep
+real_sleep = partial(time.sleep)
+tick = time.monotonic
+
+
+def test_a_name_that_was_bound_earlier_follows_the_loop_and_is_put_back(tmp_path, monkeypatch):
+    (tmp_path / "imported_late.py").write_text("from time import perf_counter")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    async def main():
+        import imported_late
+
+        before = tick(), imported_late.perf_counter()
+        await asyncio.sleep(100)
+        return round(tick() - before[0]), round(imported_late.perf_counter() - before[1]), imported_late
+
+    for _ in range(2):
+        *passed, module = run(main())
+        assert passed == [100, 100] and (tick, module.perf_counter) == (time.monotonic, time.perf_counter)
 
 
 def test_every_clock_follows_the_loop_and_is_put_back():

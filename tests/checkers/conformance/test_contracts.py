@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -15,8 +16,8 @@ from checkers.conformance import harness
 from checkers.conformance.writing import write_test
 from checkers.core.loading import load_all
 from fsm import FencepostError
-from tests.checkers.conformance.contract_cases import CASES, MISTAKES, held, make
-from tests.checkers.conformance.primitives import Pool
+from tests.checkers.conformance.contract_cases import CASES, MISTAKES, held, make, spec_of
+from tests.checkers.conformance.primitives import Bucket, Pool
 
 OPTIONS = {"examples": 0, "seconds": 600}
 QUICK = [("lock", "swallows a cancellation"), ("pool in blocks", "yields before it gives back")]
@@ -42,7 +43,7 @@ def test_a_correct_implementation_passes(case):
 )
 def test_a_mistake_is_found_and_its_test_fails_until_it_is_mended(case, bug, tmp_path, monkeypatch):
     result = held(case, bug, **OPTIONS)
-    assert result.verdict == "violated" and len(result.trace.steps) <= 8, result
+    assert result.verdict == "violated" and len(result.trace.steps) <= 6 + spec_of(case).sizes.get("size", 2), result
     monkeypatch.setenv("CASE", case)
     monkeypatch.setenv("BUG", bug)
     monkeypatch.setattr(sys, "path", list(sys.path))
@@ -79,6 +80,65 @@ def test_a_size_that_makes_no_sense_is_refused(sizes):
 def test_methods_that_do_not_fit_are_refused_and_not_accused(made, message):
     with pytest.raises(FencepostError, match=message):
         conform(lambda _: made, spec="contracts.lock")
+
+
+def test_a_limit_that_is_never_reached_is_no_pass(monkeypatch):
+    monkeypatch.setattr(harness, "MAX_SMALL_RUNS", 0)
+    result = conform(lambda _: asyncio.Semaphore(9999), spec=load("contracts.semaphore").set(size=1000), **OPTIONS)
+    assert result.verdict == "inconclusive" and "do not make one wait" in str(result), result
+
+
+def test_lateness_does_not_add_up_to_hide_a_slow_limiter():
+    def make(_):
+        turn = asyncio.Lock()
+
+        async def acquire():
+            await turn.acquire()
+            asyncio.get_running_loop().call_later(0.3, turn.release)
+
+        return SimpleNamespace(acquire=acquire)
+
+    spec = load("contracts.rate_limiter").set(size=1, waiting=1)
+    result = conform(make, spec=spec.set(seconds=0.1), **OPTIONS)
+    assert result.verdict == "violated" and "each time, a timed row could be 0.025 s late" in result.notes, result
+    assert conform(make, spec=spec.set(seconds=0.3), **OPTIONS).holds
+
+
+def test_a_limiter_for_async_with_is_entered(monkeypatch):
+    class Entered(Bucket):
+        __aenter__ = Bucket.acquire
+
+        async def __aexit__(self, *_): ...
+
+    def make(_):
+        limiter = Entered()
+        return SimpleNamespace(acquire=lambda: limiter)
+
+    monkeypatch.setattr(harness, "MAX_SMALL_RUNS", 0)
+    assert conform(make, spec=load("contracts.rate_limiter").set(waiting=1), **OPTIONS).holds
+
+
+def test_code_that_kept_a_real_clock_is_refused_and_not_accused():
+    async def acquire(clock=time.monotonic):
+        start = clock()
+        while clock() < start + 1000:
+            await asyncio.sleep(1)
+
+    with pytest.raises(FencepostError, match=r"test_contracts.py:\d+ reads a real clock"):
+        conform(lambda _: SimpleNamespace(acquire=acquire), spec="contracts.rate_limiter")
+
+
+@pytest.mark.slow
+def test_written_tests_do_not_share_modules_of_the_same_name(tmp_path):
+    for name in "mended", "broken":
+        (folder := tmp_path / name).mkdir()
+        (folder / "limit.py").write_text("SIZE = 2\n")
+        (folder / "adapter.py").write_text("import asyncio, limit\nmake = lambda _: asyncio.Semaphore(limit.SIZE)\n")
+        command = f"-Bm checkers conform adapter.py --spec contracts.lock --pytest test_{name}.py".split()
+        assert subprocess.run([sys.executable, *command], cwd=folder, capture_output=True).returncode == 1
+    (tmp_path / "mended/limit.py").write_text("SIZE = 1\n")
+    done = subprocess.run([sys.executable, "-Bm", "pytest", "mended", "broken"], cwd=tmp_path, capture_output=True)
+    assert b"1 failed, 1 passed" in done.stdout and b"FAILED broken" in done.stdout
 
 
 class OwnedLock(asyncio.Lock):

@@ -57,7 +57,7 @@ def test_from_a_pool_to_its_lost_wake_up():
     # With no site-packages, so with no Fencepost.
     plain_test = [sys.executable, "-B", "-S", "-c", "import test_pool; test_pool.test_finding()"]
     assert b"AssertionError" in subprocess.run(plain_test, capture_output=True).stderr
-    assert "needs the name of a new .py file" in run(command).stderr
+    assert "needs a new file" in run(command).stderr
     fix, last = re.search("with `(self.*?)` after `(.*?)`", ASYNCIO).groups()
     Path("pool.py").write_text(Path("pool.py").read_text().replace(last, f"{last}\n{' ' * 16}{fix}"))
     assert "1 passed" in run("pytest test_pool.py").stdout
