@@ -86,7 +86,8 @@ class History(Positions):
                 return turned_away and not stage.row
             return stage.reply is ANYTHING or (stage.reply is not UNTOLD and agrees(stage.reply, observed))
 
-        return self._finish(call, fits, now, lambda: f"{label} was answered {show(observed)}")
+        when = f" after {now - call.start:.3f} s" * bool(self.timing.rows)
+        return self._finish(call, fits, now, lambda: f"{label} was answered {show(observed)}{when}")
 
     def replies(self, call: Call, now: float, timeouts: bool) -> list[Any]:
         """The replies that an open call may have by now."""

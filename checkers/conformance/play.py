@@ -68,7 +68,7 @@ class Player:
         self.began = self.ended = 0.0
         self.answers = 0
         self.blocked = False
-        self.has_timers = False  # whether the code set one while a call was open
+        self.has_timers = False  # whether the code set one that could be raced
         self.threaded = False  # whether real threads had a say in the order of things
         self.failure: Exception | None = None
         self.violation: Violation | None = None  # what the run ended with
@@ -127,7 +127,7 @@ class Player:
             await self.rest()
 
     async def next_timer(self) -> float:
-        """Once nothing can run, the seconds until a timer that a rest would also reach. 0 if there is none."""
+        """Once nothing can run, the seconds until the code's next timer. 0 if there is none."""
         return 0.0
 
     async def only_waiting(self) -> bool:
@@ -155,7 +155,12 @@ class Player:
         self._gap, action, now, sent = gap, evolve(action, ticks=gap), time.time(), None
         if action.kind == "send":
             if self.binding.general and not self._offered(action):
-                return self._skipped.append(f"the spec does not offer {label(action.operation, action.body)} there")
+                self._skipped.append(f"the spec does not offer {label(action.operation, action.body)} there")
+                # The plan may have guessed wrong where the code had a choice, such as which item to lend.
+                others = (r for r in self.binding.requests if r.operation == action.operation and r.body != action.body)
+                if not (other := next(filter(self._offered, others), None)):
+                    return
+                action = evolve(action, body=other.body)
             self._sent.append(sent := self.send(action))
             cause, event = "request", sent.label + ", to be held at its pause" * action.hold
         elif action.kind == "jump":
@@ -283,7 +288,12 @@ class VirtualPlayer(Player):
 
     async def next_timer(self) -> float:
         await self._idle()
-        return seconds + LEAST_LATE if self.open and (seconds := self.loop.next_timer()) <= self._horizon() else 0.0
+        return self._near_timer()
+
+    def _near_timer(self) -> float:
+        """A timer that is further off may be a timeout of an open call, which the table cannot know of."""
+        seconds = self.loop.next_timer()
+        return seconds + LEAST_LATE if seconds <= (self._horizon() if self.open else max(self.binding.jumps)) else 0.0
 
     def _horizon(self) -> float:
         return max([self.binding.patience, *spans(self.binding.timed_rows)])
@@ -297,7 +307,7 @@ class VirtualPlayer(Player):
     async def settle(self) -> None:
         """Run until idle. If something may be left to do, give it time, and then insist that it has been done."""
         await self._idle()
-        self.has_timers |= bool(self.open) and self.loop.next_timer() <= self._horizon()
+        self.has_timers |= bool(self._near_timer())
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
             if self.binding.may_give_up:

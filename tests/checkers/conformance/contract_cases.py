@@ -8,12 +8,14 @@ from types import SimpleNamespace
 from checkers import conform, load
 from tests.checkers.conformance.primitives import (
     Bucket,
+    CheckedPool,
     Event,
     FixedWindow,
     Pool,
     Queue,
     ReadWriteLock,
     SignalledPool,
+    TickingBucket,
     TimedPool,
     Window,
 )
@@ -54,6 +56,8 @@ CASES = {
     "pool with timeouts": ("pool", {"timeouts": True}, partial(SignalledPool, timeout=30), SIGNALLING),
     "handing pool with timeouts": ("pool", {"timeouts": True}, TimedPool, HANDING),
     "pool in blocks": ("pool", {}, in_blocks, [*COUNTING, "yields before it gives back", *SLEEPING]),
+    "checked pool": ("pool", {}, CheckedPool, ["lends an item that it is checking"]),
+    "ticking bucket": ("rate_limiter", {"ticks": True}, TickingBucket, ["has no cap"]),
     "large semaphore": ("semaphore", {"size": 12}, partial(Pool, size=12), COUNTING),
     "queue": ("queue", {}, Queue, [*QUEUEING, *COUNTING[-2:], "does not look again", "serves the newest first"]),
     "event": ("event", {}, Event, [*PULSING, "waits even when it is set"]),

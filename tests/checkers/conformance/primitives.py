@@ -92,6 +92,23 @@ class Pool(Line):
             self.release(item)
 
 
+class CheckedPool(Pool):
+    """A task looks at an item five minutes after it came back."""
+
+    def release(self, item=0):
+        super().release(item)
+        self.checker = asyncio.create_task(self.check(item))
+
+    async def check(self, item):
+        await asyncio.sleep(300)
+        if item in self.free:
+            if self.bug != "lends an item that it is checking":
+                self.free.remove(item)
+            await asyncio.sleep(0.05)
+            if item not in self.free:
+                super().release(item)
+
+
 class TimedPool(Pool):
     async def acquire(self):
         with contextlib.suppress(TimeoutError):
@@ -251,6 +268,20 @@ class Bucket:
                 if self.bug == "does not look again":
                     break
             self.tokens -= 1 if self.bug == "ignores the amount" else amount
+
+
+class TickingBucket(asyncio.Semaphore):
+    """A task adds a token each second, whatever the callers do."""
+
+    def __init__(self, bug=""):
+        super().__init__(2)
+        self.bug, self.ticker = bug, asyncio.create_task(self.tick())
+
+    async def tick(self):
+        while True:
+            await asyncio.sleep(0.8 if self.bug == "refills too fast" else 1)
+            if self._value < 2 or self.bug == "has no cap":
+                self.release()
 
 
 class FixedWindow:

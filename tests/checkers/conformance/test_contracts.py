@@ -13,6 +13,7 @@ import pytest
 
 from checkers import check, conform, load
 from checkers.conformance import harness
+from checkers.conformance.positions import Undecidable
 from checkers.conformance.writing import write_test
 from checkers.core.loading import load_all
 from fsm import FencepostError
@@ -55,6 +56,17 @@ def test_a_mistake_is_found_and_its_test_fails_until_it_is_mended(case, bug, tmp
     written()
 
 
+@pytest.mark.slow
+def test_no_test_is_written_that_would_pass_on_the_bug(tmp_path, monkeypatch):
+    """This one shows only in how long an earlier call had waited."""
+    monkeypatch.setenv("CASE", "ticking bucket")
+    monkeypatch.setenv("BUG", "refills too fast")
+    result = held("ticking bucket", "refills too fast", **OPTIONS)
+    with pytest.raises(Undecidable, match="a way that the spec allows"):
+        write_test(result.trace, f"{make.__module__}:make", tmp_path / "test_it.py")
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize("spec", load_all("contracts"), ids=lambda spec: spec.name)
 def test_a_contract_holds_with_each_of_its_options(spec):
     switches = [name for name, value in spec.sizes.items() if isinstance(value, bool)]
@@ -63,7 +75,9 @@ def test_a_contract_holds_with_each_of_its_options(spec):
         assert check(spec.set(**dict(zip(switches, values, strict=True)), **more, waiting=2)).holds
 
 
-@pytest.mark.parametrize("sizes", [{"size": 0}, {"seconds": 0.0}, {"seconds": float("nan")}, {"largest": 3}])
+@pytest.mark.parametrize(
+    "sizes", [{"size": 0}, {"seconds": 0.0}, {"seconds": float("nan")}, {"largest": 3}, {"size": 5, "window": True}]
+)
 def test_a_size_that_makes_no_sense_is_refused(sizes):
     with pytest.raises(FencepostError, match=next(iter(sizes))):
         check(load("contracts.rate_limiter").set(**sizes))
