@@ -30,6 +30,7 @@ def altered(**methods):
     return lambda grace, pause: type("Altered", (Plane,), methods)(grace, pause)
 
 
+@pytest.mark.slow
 def test_a_correct_participant_passes_and_the_report_says_what_was_not_reached():
     result = quick(CORRECT["polling"])
     assert result.holds and not result.exhaustive, result

@@ -64,6 +64,7 @@ def test_from_a_pool_to_its_lost_wake_up():
     assert run(command.replace("test_pool", "test_none")).returncode == 0 and not Path("test_none.py").exists()
 
 
+@pytest.mark.slow
 def test_the_adapter_for_two_methods_and_the_table_of_ones_own():
     names = {"Pool": Pool, "SimpleNamespace": SimpleNamespace}
     exec(re.search(r"```python\n(def make.*?)```", ASYNCIO, re.DOTALL)[1], names)
@@ -78,6 +79,7 @@ def test_the_log():
     assert done.returncode == 0 and "1 call" in done.stdout, done
 
 
+@pytest.mark.slow
 def test_the_mailbox():
     result = conform("mailbox_code.py:make", spec="mailbox_spec.py")
     assert result.verdict == "violated" and len(result.trace.steps) == 3
@@ -94,6 +96,7 @@ def test_a_log_of_the_mailbox(letter, verdict):
     assert validate("mailbox_spec.py", log).verdict == verdict
 
 
+@pytest.mark.slow
 def test_one_machine_of_a_larger_spec():
     class Store:
         def __init__(self, fences):
