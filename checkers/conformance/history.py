@@ -107,9 +107,11 @@ class History(Positions):
 
         def fits(stage: Stage) -> bool:
             if not stage.waits:
+                if not binding.cancels:
+                    return True
                 row = binding.table.row(stage.row)
                 # A runner that has begun a row's commands, or holds the lock, may finish them.
-                prompt = binding.cancels and not row.send and not binding.table.lock
+                prompt = not row.send and not binding.table.lock
                 avoidable = prompt and all(binding.cancellations(source.waits) for source in stage.sources)
                 return not (void or avoidable) or any(kind in cancellations for kind in row.event)
             if binding.cancels and stage.changed and binding.droppable(stage.waits):
