@@ -228,6 +228,7 @@ def test_memory_is_flat(judge, monkeypatch):
 
     def measured(reader, line, entry):
         if line in (4000, 14_000):
+            sys._clear_type_cache()  # it slowly fills with up to 4,096 names
             gc.collect()
             blocks.append(sys.getallocatedblocks())
         take(reader, line, entry)
