@@ -101,7 +101,7 @@ class Harness:
                 self.doubts.append(f"{operation} cannot succeed without an operation that is left out")
 
     def _timer_races(self, model: Model, seconds: float) -> Iterator[Script]:
-        if not (self.binding.general and self.has_timers):
+        if not self.has_timers:
             return
         stop = self._clock() + seconds
 

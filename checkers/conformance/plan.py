@@ -43,6 +43,9 @@ class Place(NamedTuple):
     waiters: tuple[Waiter, ...] = ()
 
 
+Run = tuple[Script, Place]  # and where it is likely to lead
+
+
 class Edge(NamedTuple):
     action: Action
     moves: tuple[Move[Any], ...]
@@ -97,9 +100,9 @@ class Model:
         waiters = (*place.waiters, Waiter(call, move.waits, hold)) if move.waits else place.waiters
         return self._settle(place, action, Place(move.after, place.now, waiters), [move])
 
-    def burst(self, index: int) -> list[tuple[Script, Place]] | None:
+    def burst(self, index: int) -> list[Run] | None:
         """A request, again and again: the runs that end with one waiter, two and so on. None if it went on too long."""
-        script, place, runs = list[Action](), self.start, list[tuple[Script, Place]]()
+        script, place, runs = list[Action](), self.start, list[Run]()
         while len(place.waiters) < self.room and (edge := self.request(place, index)) and edge.changes:
             if len(script) == MAX_BURST + self.room:
                 return None
@@ -109,7 +112,7 @@ class Model:
         return runs
 
     @cached_property
-    def bursts(self) -> dict[int, list[tuple[Script, Place]] | None]:
+    def bursts(self) -> dict[int, list[Run] | None]:
         """For each request that may have to wait, however large the sizes that it must fill first."""
         binding = self.binding
         may_wait = {snake(kind.__name__) for row in binding.planned.rows if row.wait for kind in row.event}

@@ -193,11 +193,9 @@ class Player:
         haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
             action.ticks, f"{action.ticks} ticks later, "
         )
-        self.steps.append(
-            TraceStep(
-                cause, HARNESS, self.binding.name, (haste if self.record and action.kind != "timer" else "") + event
-            )
-        )
+        if self.record and action.kind != "timer":
+            event = haste + event
+        self.steps.append(TraceStep(cause, HARNESS, self.binding.name, event))
         still = [number for number, each in enumerate(self._sent) if each in self.open]
         self.record.append(Done(action, now, self._sent.index(sent) if sent else 0, still))
         self._gap, self._acted = 0, time.time()
@@ -307,7 +305,7 @@ class VirtualPlayer(Player):
     async def settle(self) -> None:
         """Run until idle. If something may be left to do, give it time, and then insist that it has been done."""
         await self._idle()
-        self.has_timers |= bool(self._near_timer())
+        self.has_timers = self.has_timers or (self.binding.general and bool(self._near_timer()))
         while self.open or self.history.restless(time.time()):
             since, answers = time.time(), self.answers
             if self.binding.may_give_up:

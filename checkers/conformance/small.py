@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from attrs import evolve
 
-from checkers.conformance.plan import MAX_WAITING, Model, Place
+from checkers.conformance.plan import MAX_WAITING, Model, Place, Run
 from checkers.conformance.script import Action, Script
 
 GAPS = range(4)
@@ -14,8 +14,6 @@ RACE_STATES = 200  # in which races are looked for
 MAX_TIMERS = 3  # in a row
 REPEATS = 4  # of one revealing call
 REVEALING = 10  # calls in all
-
-Run = tuple[Script, Place]  # and where it is likely to lead
 
 
 def small_runs(model: Model) -> Iterator[tuple[int, Script | None]]:
@@ -44,8 +42,7 @@ def _races(model: Model) -> dict[int | None, list[Run]]:
             firsts.setdefault(kind, (state, first))
     races: dict[int | None, list[Run]] = {None: [first for _, first in firsts.values()]} | {gap: [] for gap in GAPS}
     for state, first in firsts.values():
-        seconds = {_gist(run[0][-1]): run for run in _seconds(model, state, first) if not run[0][-1].seconds}
-        for run in seconds.values():
+        for run in _rivals(model, state, first):
             races[run[0][-1].ticks].append(run)
     return races
 
@@ -64,9 +61,8 @@ def timer_races(model: Model, rings: Callable[[Script], bool]) -> Iterator[Scrip
         timers = (Action("timer", ticks=0),) * count
         runs = [(state, first) for state, first in runs if rings((*first[0], *timers))]
         for gap, (state, first) in itertools.product([2, 0, 1, 3], runs):  # by 2, the sleeper is at its next await
-            seconds = {_gist(run[0][-1]): run for run in _seconds(model, state, first)}
-            for (*_, last), after in seconds.values():
-                if last.ticks == gap and last.kind in ("send", "cancel"):
+            for (*_, last), after in _rivals(model, state, first):
+                if last.ticks == gap:
                     yield *first[0], *timers, last, *_revealing(model, after)
 
 
@@ -77,6 +73,12 @@ def _firsts(model: Model) -> Iterator[tuple[object, Run, Run]]:
         if len(waiters := state[1].waiters) <= MAX_WAITING:
             kind = state[1].state.phase, *(type(waiter.call.event) for waiter in waiters)
             yield from (((kind, _gist(first[0][-1])), state, first) for first in _steps(model, state))
+
+
+def _rivals(model: Model, state: Run, first: Run) -> list[Run]:
+    """The first action with one call or cancellation of each kind on its heels, at each gap."""
+    runs = (run for run in _seconds(model, state, first) if run[0][-1].kind in ("send", "cancel"))
+    return list({_gist(run[0][-1]): run for run in runs}.values())
 
 
 def _gist(action: Action) -> Hashable:
