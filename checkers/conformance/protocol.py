@@ -1,6 +1,7 @@
 """Which binding an implementation gets. The loader lists the protocols that have bindings of their own."""
 
 from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, ClassVar
 
@@ -8,6 +9,7 @@ from attrs import frozen
 
 from checkers.conformance.binding import Binding, Unusable, bind
 from checkers.conformance.finding import Setup
+from checkers.conformance.play import VirtualPlayer, build
 from checkers.conformance.script import Json
 from checkers.core.loading import PROTOCOLS, load
 from checkers.core.result import Result
@@ -38,6 +40,13 @@ class Protocol:
     async def connect(self, app: Any) -> object:
         """Something with `call`, for an ASGI app that `make` gave."""
         raise Unusable(f"{self.spec.name} has no HTTP routes; give a `make` function whose object has `call`")
+
+    def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
+        """Do a harness's work on what `make` makes."""
+        from checkers.conformance import harness  # It brings Hypothesis, which a log does not need.
+
+        binding = self.in_process()
+        return harness.run(VirtualPlayer, partial(build, make, binding, self.connect), binding, self.setup, work)
 
     def run_live(self, target: object, work: Callable[[Any], None]) -> Result:
         """Do a harness's work on a URL, or on an ASGI app that exists already."""

@@ -1,10 +1,9 @@
 """From what the user names to a harness at work on it."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
-from checkers.conformance.play import VirtualPlayer, build, is_asgi
+from checkers.conformance.play import is_asgi
 from checkers.conformance.protocol import Protocol
 from checkers.core.loading import load_object
 from checkers.core.result import Result
@@ -12,8 +11,6 @@ from fsm import FencepostError
 
 
 def run_on(target: object, protocol: Protocol, work: Callable[[Any], None]) -> Result:
-    from checkers.conformance import harness  # It brings Hypothesis, which a log does not need.
-
     if isinstance(target, str) and not is_url(target):
         module, name = load_object(target)
         if name is None and not hasattr(module, "make"):
@@ -27,8 +24,7 @@ def run_on(target: object, protocol: Protocol, work: Callable[[Any], None]) -> R
         return protocol.run_live(target, work)
     if not callable(target):
         raise FencepostError(f"the target is a {type(target).__name__}, not a `make` function, an ASGI app or a URL")
-    binding = protocol.in_process()
-    return harness.run(VirtualPlayer, partial(build, target, binding, protocol.connect), binding, protocol.setup, work)
+    return protocol.run(target, work)
 
 
 def is_url(target: str) -> bool:
