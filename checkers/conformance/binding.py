@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Final
 
 import cattrs
-from attrs import define, evolve, frozen
+from attrs import define, evolve, field, frozen
 
 from checkers.conformance.blocks import NotABlock, with_blocks
 from checkers.conformance.memo import remembered
@@ -36,6 +36,8 @@ class Call:
     start: float
     cancelling: bool = False
     waited: bool = False  # the spec has made it wait
+    callee: object = None  # in a log, the participant
+    overlaps: set[type] = field(factory=set)  # the classes of the events of the calls that were open with it
 
 
 @frozen
@@ -161,6 +163,9 @@ class Binding:
 
     def agrees(self, reply: object, observed: object) -> bool:
         return within(self.expected(reply), observed)
+
+    def heard(self, call: Call, observed: object) -> None:
+        """A reply has been explained."""
 
     def is_refusal(self, observed: object) -> bool:
         return False
@@ -315,6 +320,14 @@ class Binding:
     def is_left_out(self, row: Row[Any]) -> bool:
         """Whether only an operation that is left out could lead to this row."""
         return all(snake(kind.__name__) in self.left_out for kind in holders(row) or row.event)
+
+    def out_of_reach(self, row: Row[Any]) -> str:
+        """Why no run could fire this row, if that is known."""
+        return "they belong to an operation that is left out" * self.is_left_out(row)
+
+    def account(self) -> tuple[Sequence[str], Json]:
+        """What a verdict adds on how the code was judged: notes, and keys of its JSON."""
+        return self.notes, {}
 
     def explain(self, script: Script) -> Sequence[str]:
         """What a reader of a finding with these steps needs to know."""

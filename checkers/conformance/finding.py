@@ -1,5 +1,6 @@
 """A finding as a trace, which holds what is needed to play it again; and as a result."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from typing import Any
@@ -11,7 +12,7 @@ from checkers.conformance.history import SENTENCES, Violation
 from checkers.conformance.script import Script
 from checkers.core.result import Result
 from checkers.core.verdicts import Scope, conclude
-from fsm import FencepostError, Trace
+from fsm import FencepostError, Spec, Trace
 from fsm.traces.trace import Finding, TraceStep
 
 
@@ -39,7 +40,7 @@ def observed(
     binding: Binding, steps: Iterable[TraceStep], violation: Violation, setup: Setup | None, *about: str
 ) -> Observed:
     spec = binding.spec
-    finding = Finding("violation", violation.name, SENTENCES[violation.name], violation.lines)
+    finding = Finding("violation", violation.name, _sentence(spec, violation.name), violation.lines)
     chosen = (dict(spec.sizes), spec.chosen_faults, spec.chosen_fixes)
     return Observed(spec.reference or spec.name, tuple(steps), finding, *chosen, about, conformance=setup)
 
@@ -70,13 +71,20 @@ def result(
     """The result on the properties `names`, with what the binding left out. Any doubt keeps it from passing."""
     titles = {row.name: f"{binding.name}: {row.name}" for row in binding.table.rows}
     waived = [title for name, title in titles.items() if name in binding.waived]
-    left_out = {row.name for row in binding.table.rows if binding.is_left_out(row) and row.name not in fired}
-    if binding.left_out:
-        notes = [*notes, f"left out: {', '.join(sorted(binding.left_out))}, and their {len(left_out)} rows"]
-    notes = dict.fromkeys([*([] if traces else doubts), *notes, *binding.notes, *(f"waived: {row}" for row in waived)])
-    rows = [title for name, title in titles.items() if name not in left_out]
-    scope = Scope(binding.spec, {name: SENTENCES[name] for name in names}, rows)
+    unfired = (row for row in binding.table.rows if row.name not in fired)
+    reasons = {titles[row.name]: why for row in unfired if (why := binding.out_of_reach(row))}
+    notes = [*notes, *[f"left out: {', '.join(sorted(binding.left_out))}"] * bool(binding.left_out)]
+    notes += [f"rows out of reach, {count}: {why}" for why, count in Counter(reasons.values()).items()]
+    own, more = binding.account()
+    notes = dict.fromkeys([*([] if traces else doubts), *notes, *own, *(f"waived: {row}" for row in waived)])
+    scope = Scope(binding.spec, {name: _sentence(binding.spec, name) for name in names}, list(titles.values()))
     longest_first = sorted(traces, key=lambda trace: -len(trace.steps))
     found = {trace.finding.property: trace for trace in longest_first if trace.finding}
     decided, fired = () if traces or doubts else names, {f"{binding.name}: {name}" for name in fired}
-    return conclude(scope, found, names, decided, fired, notes, {"waived_rows": waived, **details}, runs=runs)
+    details = {"waived_rows": waived, "out_of_reach": reasons, **more, **details}
+    return conclude(scope, found, names, decided, fired, notes, details, runs=runs)
+
+
+def _sentence(spec: Spec, name: str) -> str:
+    """A name that is not one of ours is that of a gap."""
+    return SENTENCES.get(name) or spec.system.sentences[name]

@@ -55,6 +55,9 @@ class History(Positions):
             raise TooManyPositions(f"more than {MAX_OPEN_CALLS:,} calls are open at once")
         if self.timing.rows:
             self.positions = self._closure(call.start)
+        for other in self.calls:
+            other.overlaps.add(type(call.event))
+            call.overlaps.add(type(other.event))
         self.calls.append(call)
         self._stages[call] = {}
         fresh = frozenset([Stage((call.event,))])

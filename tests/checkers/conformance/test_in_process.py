@@ -38,7 +38,8 @@ def test_a_correct_participant_passes_and_the_report_says_what_was_not_reached()
     assert f"no violation in {result.runs} runs" in str(result)
     assert "not reached: participant: commit reuses the cleanup" in str(result)
     assert "left out: forget, release, restore, retire" in str(result)
-    assert not [row for row in result.unfired if re.search("restore|retire|forget|release|recovery|late install", row)]
+    theirs = {row for row in result.unfired if re.search("restore|retire|forget|release|recovery|late install", row)}
+    assert theirs and theirs <= result.to_json()["out_of_reach"].keys()
 
 
 @pytest.mark.parametrize("pauses", [True, pytest.param(False, marks=pytest.mark.slow)])
