@@ -125,10 +125,13 @@ def _score_batch(expected: Sequence[ToolCall], actual: Sequence[ToolCall], setti
 
 
 def _match(fits: Sequence[Sequence[int]]) -> dict[int, int]:
-    """A largest one-to-one matching of expected calls to the actual calls that fit them, earlier ones first."""
+    """A largest one-to-one matching of expected calls to the actual calls that fit them.
+
+    Those with the fewest fits have their turn first, and one that has a partner is never left without.
+    """
     partner: dict[int, int] = {}
     owner: dict[int, int] = {}
-    for start in range(len(fits)):
+    for start in sorted(range(len(fits)), key=lambda each: len(fits[each])):
         # Breadth first along alternating paths, until one ends at an actual call that nobody has.
         came_from: dict[int, int] = {}
         queue, free = [start], None

@@ -144,6 +144,38 @@ def test_a_batch_is_blamed_on_the_first_unmatched_calls_first_failure_against_it
     assert scored(expected, [call("c", x=2), call("a"), call("b", x="1"), call("b")]) == (0, TYPE)
 
 
+def test_the_call_with_fewer_fits_is_matched_first_which_decides_the_category():
+    # Both of the actual calls that fit the first expected call are the only fit of a later one.
+    expected = batch([call(x=1.0), call(x=0.0), call(x=2.0)])
+    actual = [call(x=0.5), call(x=1.5), call(x="1")]
+    assert scored(expected, actual, floating_point_comparison_threshold=0.6) == (0, TYPE)
+
+
+def by_brute_force(failures):
+    """The reward and category, from what each expected call scores alone against each actual one."""
+    size = len(failures)
+    turns = sorted(range(size), key=lambda each: (failures[each].count(ONE), each))
+    matchings = [
+        {each for each in range(size) if failures[each][partners[each]] == ONE}
+        for partners in itertools.permutations(range(size))
+    ]
+    matched = max(matchings, key=lambda matching: (len(matching), [each in matching for each in turns]))
+    if len(matched) == size:
+        return 1, BATCH
+    blamed = failures[min(set(range(size)) - matched)]
+    return len(matched) / size, next((f for f in blamed if f not in (ONE, "UNEXPECTED_TOOL")), "UNEXPECTED_TOOL")
+
+
+def test_random_batches_score_as_the_rule_stated_by_brute_force():
+    chance, settings = random.Random(0), {"floating_point_comparison_threshold": 1.5} | ON | FRACTIONAL
+    choices = [call(x=float(x)) for x in range(5)] * 2 + [call(x="1"), call(y=1), call("g")]
+    for _ in range(400):
+        size = chance.randint(2, 5)
+        expected, actual = (chance.choices(choices, k=size) for _ in range(2))
+        failures = [[scored(each, [made], **settings)[1] for made in actual] for each in expected]
+        assert scored(batch(expected), actual, **settings) == by_brute_force(failures), (expected, actual)
+
+
 def test_the_matching_is_as_large_as_any():
     chance = random.Random(0)
     for _ in range(200):
