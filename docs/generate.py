@@ -3,12 +3,14 @@
 import pkgutil
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from checkers import check
 from checkers.core.loading import load_all
@@ -22,6 +24,27 @@ from specs import checkpoint
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Generated from the specs. To change it, change them and run: python docs/generate.py -->"
+GAPS_NOTICE = "<!-- Generated from gaps.toml. To change it, change that and run: python docs/generate.py -->"
+GAPS_INTRODUCTION = """\
+What NeMo Gym's checkpoint protocol does not guarantee, the most harmful first. Each name links to a trace and a fix,
+both checked on the model. The italics say what happened on real code: in December 2026 each gap was tried on a
+transcription of NeMo Gym's source, with stubs for the rest of it.
+
+Each command steers your code into its gap. It exits 1 with the steps if the code has the gap, 0 if the steps were
+played and the code did better, and 3 if they could not be played. `PARTICIPANT`, `AGENT` and `CONTROLLER` stand for
+your [adapter](conformance.md) of that kind."""
+
+
+@frozen
+class Summary:
+    """An entry of gaps.toml. Its texts are Markdown."""
+
+    harm: str
+    adapter: str
+    wrong: str
+    standing: str
+    remedy: str
+    leaves: str = ""
 
 
 def declared_tables() -> list[Table[Any]]:
@@ -42,9 +65,21 @@ def reference_pages(specs: Sequence[Spec], declared: Sequence[Table[Any]] = ()) 
     return {f"reference/{name}": markdown.document([NOTICE, *blocks]) for name, blocks in pages.items()}
 
 
+def gap_summaries() -> dict[str, Summary]:
+    entries = tomllib.loads((DOCS / "gaps.toml").read_text(encoding="utf-8"))
+    return {name: Summary(**entry) for name, entry in entries.items()}
+
+
+def list_of_gaps(specs: Sequence[Spec], summaries: Mapping[str, Summary]) -> str:
+    """The page that ranks the known gaps, in the order of the summaries."""
+    if odd := {name for spec in specs for name in spec.system.gap_names} ^ summaries.keys():
+        raise FencepostError(f"docs/gaps.toml and the specs must have the same gaps; only one has {sorted(odd)}")
+    return markdown.document([GAPS_NOTICE, *_gaps(summaries)])
+
+
 def gap_pages(specs: Sequence[Spec]) -> dict[str, str]:
-    """The list of known gaps, and a page for the trace and the fix of each."""
-    pages = {"gaps.md": _gaps(specs)}
+    """A page for each known gap, with its cause, its trace and its fix."""
+    pages = {}
     for spec in specs:
         if spec.system.gaps:
             result = check(spec, only=spec.system.gap_names)
@@ -113,21 +148,19 @@ def _survivors(specs: Sequence[Spec]) -> Iterator[str]:
         yield from (heading(2, table), markdown.grid(grids.grid(("Row", "Change", "Reason"), lines)))
 
 
-def _gaps(specs: Sequence[Spec]) -> Iterator[str]:
+def _gaps(summaries: Mapping[str, Summary]) -> Iterator[str]:
     yield "# Known gaps"
-    yield (
-        "A known gap is a property that the checkpoint protocol, as modelled, does not keep. **Each is a finding about "
-        "the model**, unless its own text says that it was reproduced on real code. A remedy is checked on the model "
-        "too, at the sizes given. `fencepost check` reports a known gap and does not fail on it."
-    )
-    for spec in specs:
-        for gap in spec.system.gaps:
-            name = gap.property.name
-            yield heading(2, name)
-            yield f"**The property that fails,** in `{spec.name}`. {escape.markdown(gap.property.sentence)}"
-            yield f"**Because.** {escape.markdown(gap.because)}"
-            yield f"**Remedy.** {escape.markdown(gap.remedy)}"
-            yield f"[The trace, and the rows that fix it](gaps/{name}.md)"
+    yield GAPS_INTRODUCTION
+    for harm, ranked in groupby(enumerate(summaries.items(), 1), key=lambda each: each[1][1].harm):
+        yield heading(2, harm)
+        yield "\n".join(_summary(rank, name, summary) for rank, (name, summary) in ranked)
+
+
+def _summary(rank: int, name: str, gap: Summary) -> str:
+    remedy = f"Partial remedy: {gap.remedy} But {gap.leaves}." if gap.leaves else f"Remedy: {gap.remedy}"
+    command = f"`fencepost conform {gap.adapter} --fix {name}`"
+    lines = [f"**[{name}](gaps/{name}.md)**. *{gap.standing}.*", gap.wrong, remedy, command]
+    return f"{rank}. " + "\\\n    ".join(lines)
 
 
 def _evidence(spec: Spec, gap: Gap, trace: Trace | None) -> Iterator[str]:
@@ -135,7 +168,10 @@ def _evidence(spec: Spec, gap: Gap, trace: Trace | None) -> Iterator[str]:
     if trace is None:
         raise FencepostError(f"the known gap {name} does not show in {spec.name}")
     yield heading(1, name)
-    yield f"A [known gap](../gaps.md#{name}) of `{spec.name}`, at {escape.markdown(_sizes(spec))}."
+    yield f"A [known gap](../gaps.md) of `{spec.name}`, at {escape.markdown(_sizes(spec))}."
+    yield f"**The property that fails.** {escape.markdown(gap.property.sentence)}"
+    yield f"**Because.** {escape.markdown(gap.because)}"
+    yield f"**Remedy.** {escape.markdown(gap.remedy)}"
     yield heading(2, "A run that never gets there" if isinstance(gap.property, LeadsTo) else "The shortest trace")
     diagram, story = markdown.trace(evolve(trace, about=()))
     yield from (story, "<details><summary>As a sequence diagram</summary>", diagram, "</details>")
@@ -161,6 +197,7 @@ def _edited_rows(spec: Spec, edits: Sequence[Edit]) -> Iterator[tuple[str, ...]]
 def main() -> None:
     specs = load_all("checkpoint")
     pages = reference_pages(specs, declared_tables()) | gap_pages(specs)
+    pages["gaps.md"] = list_of_gaps(specs, gap_summaries())
     for path in DOCS.glob("*/*.md"):
         if path.read_text(encoding="utf-8").startswith(NOTICE):
             path.unlink()

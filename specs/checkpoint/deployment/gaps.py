@@ -17,7 +17,7 @@ def unchecked_source(controller: Instance[Controller], peers: Peers) -> Gap:
     refusal = Row("hear another source", Reply, RESTORING, when=names_another_source, then=(tick_off, fail))
     return Gap(
         Always("restores-one-checkpoint", "When a restore succeeds, all have read the same checkpoint.", test),
-        because="nobody compares source_checkpoint_id, so a directory used by two aborted checkpoints restores "
+        because="Nobody compares source_checkpoint_id, so a directory used by two aborted checkpoints restores "
         "as a mix of both.",
         remedy="The controller fails a restore whose replies name different source checkpoints.",
         fix=insert(CONTROLLER, refusal, before="hear restored"),

@@ -55,8 +55,7 @@ def cancelled_prepare_does_not_fence(participant: Member, reopened: Ids) -> Gap:
         never_closes("one-closure-per-id", sentence, participant, lambda world: world[reopened]),
         because="A prepare that is cancelled reopens without fencing, even if a duplicate of it still waits. "
         "Episodes run, the noted restarts are lost, and a retry closes admission again under the same id. The "
-        "duplicate compares only ids, so it reports on the second closure. Reproduced upstream, on an early control "
-        "plane with the prepare fix.",
+        "duplicate compares only ids, so it reports on the second closure.",
         remedy="Fence the id when a cancelled prepare reopens. A controller whose connection drops must then go on "
         "with a new id. A cancelled duplicate still aborts a healthy prepare. A failed close or restore also reopens "
         "without fencing, which this spec leaves out and the change does not cover.",
@@ -77,8 +76,7 @@ def prepare_is_replayed_blindly(participant: Member) -> Gap:
         AlwaysStep("repeated-prepare-is-current", sentence, test, of=participant, on=Prepare),
         because="A prepare that reached prepared is recorded, and a repeat gets that record. It says prepared and "
         "ready after a commit, or after readiness was lost. It ignores new restarts and does not extend the lease, so "
-        "repeating a prepare does not keep a checkpoint alive. Reproduced upstream, on an early control plane with "
-        "the prepare fix.",
+        "repeating a prepare does not keep a checkpoint alive.",
         remedy="Do not record prepares. Answer a repeat with the current phase and report, and extend the lease. A "
         "controller that repeats a prepare after committing must then accept committed.",
         fix=change(PARTICIPANT, "replay prepare", then=(does.extend, does.note_restarts), reply=out.current_phase),
@@ -98,7 +96,7 @@ def conflicting_resume_does_not_fence(participant: Member, ended: Ids, aborted: 
         never_closes("abort-is-final", sentence, participant, lambda world: world[ended] | world[aborted]),
         because="A resume that arrives while another checkpoint is open is refused as a conflict, and its id is "
         "not fenced. When that checkpoint has ended, the delayed prepare of the aborted id closes admission until its "
-        "lease runs out. Reproduced upstream, on an early control plane with the prepare fix.",
+        "lease runs out.",
         remedy="Fence the id of the resume before refusing it. The open checkpoint is not touched.",
         fix=change(PARTICIPANT, "refuse resume of other id", then=does.fence_requested),
     )

@@ -32,7 +32,7 @@ LATE_DUPLICATE = Gap(
         of="session",
         on=ev.Invoke,
     ),
-    "the completion marker is dropped with the session. In the model, a duplicate self-dispatch that arrives after "
+    "The completion marker is dropped with the session. A duplicate self-dispatch that arrives after "
     "/run has returned finds no session, counts as a direct call, and generates the reply a second time.",
     "Keep the attempt and its marker when /run ends, and refuse a call of that attempt, or an earlier one, with "
     "activation_out_of_order. A new /run clears the marker. This costs one small entry for each rollout, which forget "
@@ -74,7 +74,7 @@ def continues_own_task(move: Move[Session], _: World) -> bool:
 
 OTHER_TASK = Gap(
     continues_own_task,
-    "an agent's record does not say which input it belongs to. In the model, a replacement that is sent with "
+    "An agent's record does not say which input it belongs to. A replacement that is sent with "
     "another body takes over the saved boundary, and with it any reply or result that was made for the old body.",
     "Save a digest of the run body, as environment records do, and refuse a replacement whose digest differs.",
     [
@@ -101,8 +101,8 @@ def to_first_stage(session: Session, _: object) -> Session:
 
 HIDDEN_OWNER = Gap(
     record_names_owner,
-    "a null `episode` means both 'begin again from the input' and 'an environment server drives this'. In the "
-    "model, a /run whose replay step fails during a checkpoint is saved with it, so a controller that dispatches "
+    "A null `episode` means both 'begin again from the input' and 'an environment server drives this'. "
+    "A /run whose replay step fails during a checkpoint is saved with it, so a controller that dispatches "
     "replacements from run_episode_ids would miss that rollout.",
     "When a replay step fails, save the first boundary (seed, or model if verification is skipped) in place of null.",
     change(SESSION, "park failure", then=(r.clear_marker, r.null_boundary, to_first_stage)),
@@ -117,7 +117,7 @@ def cleanup_spares_live_run(move: Move[Any], world: World) -> bool:
 
 EARLY_REPLACEMENT = Gap(
     cleanup_spares_live_run,
-    "/run may claim restored state while admission is closed. In the model, a commit lists a session as unclaimed "
+    "/run may claim restored state while admission is closed. A commit lists a session as unclaimed "
     "and out of scope, its replacement arrives and is accepted, and the cleanup then cancels it. This needs a "
     "controller that dispatches during a checkpoint.",
     "Refuse a replacement with admission_closed until the resume, as an environment server does.",
@@ -137,7 +137,7 @@ FAILING_MODEL_CALL = Gap(
         of="session",
         on=ev.ModelFailed,
     ),
-    "a model call that raises returns its session to running, even during a checkpoint. In the model, a session "
+    "Suppose that a model call which raises returns its session to running, even during a checkpoint. A session "
     "that a prepare counted as standing at its boundary blocks again, so a commit at that moment would fail for good.",
     "While admission is closed, put the activation back at its boundary, so that it repeats the call after the resume.",
     insert(
