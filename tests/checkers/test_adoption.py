@@ -182,7 +182,10 @@ def adopted(account, take, **options):
     return adopt(account.machine, properties={"solvent": lambda model: model.balance >= 0}, **options)
 
 
-@pytest.mark.parametrize("kind", [Machine, LockedMachine, HierarchicalMachine, AsyncMachine])
+@pytest.mark.parametrize(
+    "kind",
+    [Machine, AsyncMachine, *(pytest.param(k, marks=pytest.mark.slow) for k in (LockedMachine, HierarchicalMachine))],
+)
 @pytest.mark.parametrize("queued", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_real_callbacks_run_and_the_model_is_put_back(kind, queued):
     account = Account(kind, queued=queued)

@@ -177,7 +177,10 @@ def test_an_input_is_never_overwritten(tmp_path):
     assert before == {path: path.read_bytes() for path in before}
 
 
-@pytest.mark.parametrize("workers_fail", [None, "soon", "before all jobs are handed out"])
+@pytest.mark.parametrize(
+    "workers_fail",
+    [None, *(pytest.param(when, marks=pytest.mark.slow) for when in ("soon", "before all jobs are handed out"))],
+)
 def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypatch):
     def results(cores):
         monkeypatch.setattr("checkers.search.limits.cores", lambda: cores)

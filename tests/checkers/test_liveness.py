@@ -60,7 +60,7 @@ def problems(draw):
     return edges, draw(st.sets(node, min_size=1)), draw(st.sets(st.integers(1, 4), max_size=2)), fair
 
 
-@settings(max_examples=250, derandomize=True, deadline=None, database=None)
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(problems())
 def test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle(problem):
     edges, trigger, goal, fair = problem
@@ -75,6 +75,13 @@ def test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle(problem):
         assert is_fair(edges, fair, set(nodes[loop:]), set(taken[loop:]))
         assert any(nodes[at] in trigger and goal.isdisjoint(nodes[at:]) for at in range(loop + 1))
         assert replay(result.trace, as_spec(system)).verdict == "violated"
+
+
+@pytest.mark.slow
+@settings(max_examples=250, derandomize=True, deadline=None, database=None)
+@given(problems())
+def test_they_match_on_many_more_graphs(problem):
+    test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle.hypothesis.inner_test(problem)
 
 
 FLICKER = [(0, 1), (1, 0), (1, 2)]

@@ -70,8 +70,9 @@ def compare_all(seeds, limit, monkeypatch, make=widened_system):
     return seen
 
 
-def test_they_agree(monkeypatch):
-    assert compare_all(range(30), 150, monkeypatch)["compared"] >= 10
+@pytest.mark.parametrize("count", [6, pytest.param(30, marks=pytest.mark.slow)])
+def test_they_agree(count, monkeypatch):
+    assert compare_all(range(count), 150, monkeypatch)["compared"] >= count // 3
 
 
 @pytest.mark.parametrize("count", [4, pytest.param(60, marks=pytest.mark.slow)])

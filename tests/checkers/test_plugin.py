@@ -137,7 +137,9 @@ def test_light():
     assert run_pytest(tmp_path, {"test_it.py": test}, "-p", "checkers.plugin")[0] == {"test_light": "PASSED"}
 
 
-@pytest.mark.parametrize("init", [{}, {"specs/__init__.py": ""}], ids=["namespace", "package"])
+@pytest.mark.parametrize(
+    "init", [{}, pytest.param({"specs/__init__.py": ""}, marks=pytest.mark.slow)], ids=["namespace", "package"]
+)
 def test_the_users_specs_package_is_not_shadowed_and_no_plugin_is_needed(tmp_path, init):
     test = """
 from checkers.plugin import spec_tests

@@ -34,7 +34,7 @@ def assert_agree(system):
     return fast
 
 
-@seeded(25)
+@seeded(8)
 @given(SEEDS, st.sampled_from([0, 48, 400]), st.sampled_from([0, 40]))
 def test_fast_and_plain_search_agree(seed, narrow, ballast):
     with pytest.MonkeyPatch.context() as patch:

@@ -194,7 +194,7 @@ def test_a_port_in_use_is_named():
         assert f"cannot listen on port {port}" in str(CliRunner().invoke(app, ["serve", "--port", str(port)]).exception)
 
 
-@pytest.mark.parametrize("missing", ["fastapi", "uvicorn"])
+@pytest.mark.parametrize("missing", ["fastapi", pytest.param("uvicorn", marks=pytest.mark.slow)])
 def test_a_missing_extra_gets_one_line(missing):
     code = f"import sys; sys.modules[{missing!r}] = None; from checkers.cli import main; main()"
     ended = subprocess.run([sys.executable, "-c", code, "serve"], capture_output=True, text=True, timeout=60)

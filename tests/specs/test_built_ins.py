@@ -10,20 +10,26 @@ from tests.specs.results import checked
 SPECS = [spec for group in GROUPS for spec in load_all(group)]
 FAULTS = [(spec.name, fault.name) for spec in SPECS for fault in spec.faults]
 GAPS = [(spec.name, gap.property.name) for spec in SPECS for gap in spec.system.gaps]
+LONG = {f"checkpoint.{name}" for name in ("answers", "controller", "deployment", "episode", "recovery")}
 
 
-@pytest.mark.parametrize("name", [spec.name for spec in SPECS])
+def case(name, *rest):
+    """Slow if it needs a long search. The group of checkpoint specs needs them all."""
+    return pytest.param(name, *rest, marks=[pytest.mark.slow] * (name in LONG or name == "checkpoint"))
+
+
+@pytest.mark.parametrize("name", [case(spec.name) for spec in SPECS])
 def test_the_spec_is_proved(name):
     result = checked(name)
     assert (result.verdict, result.exhaustive, result.warnings) == ("holds", True, ()), str(result)
 
 
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("group", [case(group) for group in GROUPS])
 def test_no_row_is_dead(group):
     assert dead_rows([checked(spec.name) for spec in load_all(group)]) == []
 
 
-@pytest.mark.parametrize(("name", "gap"), GAPS)
+@pytest.mark.parametrize(("name", "gap"), [case(*gap) for gap in GAPS])
 def test_the_known_gap_still_shows(name, gap):
     outcome = checked(name)[gap]
     assert outcome.verdict == "known-gap"

@@ -99,9 +99,10 @@ def explained_by_history(table, entries):
 
 
 @pytest.mark.parametrize("cancels", [False, True])
-def test_both_stop_at_the_same_reply(cancels):
+@pytest.mark.parametrize("count", [100, pytest.param(500, marks=pytest.mark.slow)])
+def test_both_stop_at_the_same_reply(count, cancels):
     lengths = set()
-    for seed in range(500):
+    for seed in range(count):
         chance = random.Random(seed)
         table, entries = random_table(chance), random_entries(chance)
         if cancels:

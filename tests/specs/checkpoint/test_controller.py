@@ -156,6 +156,7 @@ def test_the_page_names_every_promise_and_fault():
         assert [name for name in names if f"`{name}`" not in page] == []
 
 
+@pytest.mark.slow
 def test_the_page_works_as_written(tmp_path):
     assert follow(DOCS / "controller.md", tmp_path) == 2
 

@@ -14,6 +14,7 @@ test_participant = exploration_tests(
 )
 test_controller = exploration_tests("checkpoint.controller", examples=30, reach=["can-publish", "reply-comes-late"])
 test_session = exploration_tests("checkpoint.session", examples=30, reach=["late-reply-parked"])
+test_session = pytest.mark.slow(test_session)
 test_deployment = exploration_tests(
     "checkpoint.deployment",
     examples=80,

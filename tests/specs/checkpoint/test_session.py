@@ -35,6 +35,7 @@ def awaiting_model():
     return drive(Session(skip_verification=True), ev.Run(0, {}), ev.Invoke(0, "first", {}))[0]
 
 
+@pytest.mark.slow
 def test_specs_hold_and_fire_every_row():
     results = [checked(spec.name) for spec in SPECS]
     assert [(result.verdict, result.exhaustive) for result in results] == [("holds", True)] * len(SPECS)
