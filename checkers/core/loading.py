@@ -20,7 +20,10 @@ from fsm.specification import Size, as_spec, title
 
 # Where, in its folder, a group's specs are.
 GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py", "contracts": "[!_]*.py"}
-PROTOCOLS = {"checkpoint": "checkers.checkpoint.protocol:CheckpointProtocol"}  # the groups with bindings of their own
+PROTOCOLS = {  # the groups and specs with bindings of their own
+    "checkpoint": "checkers.checkpoint.protocol:CheckpointProtocol",
+    "checkpoint.session": "checkers.checkpoint.agent.protocol:AgentProtocol",
+}
 _MODULE_IN_GROUP = re.compile(r"(?P<file>(.*[/\\])?specs[./\\](?P<group>\w+)[./\\](?P<name>\w+)(\.py)?)(:spec)?")
 _ROOT = Path(fsm.__file__).parent.parent
 _OUR_MODULES: dict[str, ModuleType] = {}  # of `specs`, while the user's have that name

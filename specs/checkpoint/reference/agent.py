@@ -83,7 +83,7 @@ class Agent(RolloutServer[Session]):
         if episode is None:
             raise Refusal("rollout_id_required", "give _ng_rollout_id, or _ng_task_index and _ng_rollout_index")
         rollout_id = episode.rollout_id
-        move = self.step(rollout_id, ev.Run(episode.attempt, body))
+        move = self.step(rollout_id, ev.Run(episode.attempt, agent_records.RunBody(body)))
         if move.reply:
             raise raised(move.reply)
         finished = self._runs[rollout_id] = asyncio.get_running_loop().create_future()
@@ -163,16 +163,16 @@ class Agent(RolloutServer[Session]):
     async def _perform(self, episode: Episode, step: ev.Seed | ev.Dispatch | ev.Verify | ev.CloseSession) -> object:
         """Make one step of /run, and give its completion."""
         if isinstance(step, ev.Dispatch):
-            reply = await self.dispatch(Request("/v1/responses", step.body["responses_create_params"], episode))
-            return ev.Dispatched(reply.body, self._unverified(step.body, reply.body))
+            reply = await self.dispatch(Request("/v1/responses", step.body.json["responses_create_params"], episode))
+            return ev.Dispatched(reply.body, self._unverified(step.body.json, reply.body))
         if self.verifier is None:
             raise Refusal("checkpoint_error", "this episode was saved on its way to a verifier, and the agent has none")
         if isinstance(step, ev.Seed):
-            reply = await self.verifier(Request("/seed_session", step.body, episode))
+            reply = await self.verifier(Request("/seed_session", step.body.json, episode))
             replay, restart = reply.headers.get(VERIFY_HEADER) == "replay", reply.headers.get(RESTART_HEADER) == "1"
             return ev.Seeded(dict(reply.cookies), replay, restart)
         if isinstance(step, ev.Verify):
-            body = step.body | {"response": step.response}
+            body = step.body.json | {"response": step.response}
             headers = {CLOSE_FOLLOWS_HEADER: "1"} if step.close_follows else {}
             reply = await self.verifier(Request("/verify", body, episode, step.cookies or {}, headers))
             return ev.Verified(reply.body)

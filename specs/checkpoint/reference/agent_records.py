@@ -1,15 +1,31 @@
 """An agent's records, in the shape that upstream's tool-simulation agent writes."""
 
+from functools import partial
 from typing import Any
 
+from attrs import field, frozen
+
 from specs.checkpoint.reference.wire import Episode, Json, episode_from_json, episode_to_json
+from specs.checkpoint.session.gaps import RecordWithTask
 from specs.checkpoint.session.state import Boundary, Record, Stage
 
 _STEP_TYPE = "resources_verify_step_type"
 
 
+def _less_ids(body: Json) -> Json:
+    return {name: value for name, value in body.items() if not name.startswith("_ng_")}
+
+
+@frozen
+class RunBody:
+    """The body of a /run. A replacement's equals that of the attempt before it, although their ids differ."""
+
+    json: Json = field(eq=_less_ids)
+
+
 def to_json(rollout_id: str, record: Record) -> Json:
-    return {
+    task = {"task": record.task.json} if isinstance(record, RecordWithTask) else {}  # only under that remedy
+    return task | {
         "episode_id": episode_to_json(Episode(rollout_id, record.attempt)),
         "session_key": f"run:{rollout_id}",
         "session": {"model_completed": record.completed} | _present(response=record.retained),
@@ -27,7 +43,9 @@ def from_json(saved: Json) -> tuple[str, Record]:
     if not isinstance(completed := session.get("model_completed"), bool):
         raise ValueError("`session.model_completed` must be true or false")
     boundary = _object(saved, "episode", required=False)
-    return episode.rollout_id, Record(
+    task = _object(saved, "task", required=False)
+    kind = Record if task is None else partial(RecordWithTask, task=RunBody(task))
+    return episode.rollout_id, kind(
         episode.attempt,
         None if boundary is None else _boundary_from_json(boundary),
         in_turn=_object(saved, "boundary", required=False) is not None,
