@@ -78,8 +78,8 @@ class AgentHarness(Harness):
                 if player.violation and player.violation.name == gap:
                     self.findings[gap, "", frozenset()], self.failure = player, None
                     return
-                if player.violation or not player.looked:
-                    why, self.failure = player.violation.lines[0] if player.violation else player.unplayed[-1], None
+                if why := player.violation.lines[0] if player.violation else player.lacks:
+                    self.failure = None
                     return self.doubts.append(f"the steps to {gap} could not be played: {why}")
                 timed, unclear = timed or player.took_time or player.threaded, unclear or player.unclear
                 if not route.race or player.idle_for > (self.binding.patience if timed else 0):

@@ -14,12 +14,14 @@ from checkers.checkpoint.agent.judge import Judge
 from checkers.checkpoint.agent.player import AgentPlayer
 from checkers.checkpoint.agent.process import Request
 from checkers.checkpoint.agent.runs import (
+    ANSWER,
     COMMIT,
     COMMIT_NONE,
     DUPLICATE,
     FAIL,
     FINISH,
     PREPARE,
+    RESTORE,
     RESUME,
     RUN,
     SAVE,
@@ -41,7 +43,7 @@ class Unplayed(Exception):
 class GapPlayer(AgentPlayer):
     """Its script ends with `look`, which raises a Violation if the gap has shown."""
 
-    looked = False
+    lacks = "the run did not reach its end"  # why the steps show nothing, if they do not
     took_time = False  # whether the agent showed anything later, by the clock, than the step that led to it
     unclear = ""  # why this run may have had the gap without showing it
 
@@ -58,15 +60,13 @@ class GapPlayer(AgentPlayer):
     async def do_status(self) -> str:
         return self._send(self.process.request("status", "status", {}))
 
-    async def do_look(self, gap: str) -> str | None:
+    async def do_look(self, gap: str) -> str:
         try:
-            symptom = ROUTES[gap].symptom(self)
+            if symptom := ROUTES[gap].symptom(self):
+                self.failure = Violation(gap, symptom)
+            self.lacks = ""
         except Unplayed as why:
-            self._skipped = [str(why)]
-            return None
-        self.looked = True
-        if symptom:
-            self.failure = Violation(gap, symptom)
+            self.lacks = str(why)
         return "look at what came of it"
 
     def last(self, operation: str) -> Request:
@@ -93,6 +93,7 @@ class GapPlayer(AgentPlayer):
 
 def generates_again(player: GapPlayer) -> str | None:
     player.need(player.success("run", "response"), "/run returned no model reply")
+    player.success("self-dispatch")  # Otherwise a refusal may only mean that the route is not served.
     duplicate = player.last("duplicate")
     if any(call.kind == "model" and call.number > duplicate.number for call in player.process.calls):
         return f"{duplicate.label}, sent after /run had returned, made the model generate a second time"
@@ -102,6 +103,7 @@ def generates_again(player: GapPlayer) -> str | None:
 
 def continues_other_task(player: GapPlayer) -> str | None:
     player.need(player.success("restore", "restored"), "nothing was restored")
+    player.need(send("answer", kind="model") in player.done, "there was no model call to answer before the checkpoint")
     player.need(seen := (run := player.last("run")).seen, f"{run.label} has no answer")
     if run.body["responses_create_params"] == wire.params(wire.TASK):
         player.success("run")  # An agent that refuses every replacement does no better.
@@ -128,7 +130,9 @@ def cancels_live_run(player: GapPlayer) -> str | None:
     run = player.last("run")
     if run.seen and (run.seen["error"] == "stale_attempt" or "CancelledError" in str(run.seen["error"])):
         return f"{run.label} is not marked, yet the cleanup of the commit ended it with {wire.tell(run.seen)}"
-    if run.seen and not refuses_early(player):
+    if not run.seen:
+        player.unclear = f"{run.label} had no answer even after the resume"
+    elif run.seen["error"] and not refuses_early(player):
         player.unclear = f"{run.label} was answered {wire.tell(run.seen)}, which may be a refusal or a cancellation"
     return None
 
@@ -150,7 +154,7 @@ def refuses_early(player: GapPlayer) -> bool:
 
 @frozen
 class Route:
-    """The two actions of a `race` end each of the `ways`, in both orders and any number of ticks apart.
+    """The two actions of a `race` follow each of the `ways`, in both orders and any number of ticks apart.
 
     `has_no_race` looks at the run in which the second of them came first, and was over before the other.
     """
@@ -159,6 +163,7 @@ class Route:
     ways: Sequence[Script]
     race: tuple[Action, Action] | None = None
     has_no_race: Callable[[GapPlayer], bool] = lambda _: False
+    after_race: Script = ()
 
     def scripts(self, gap: str) -> Iterator[Iterable[Script]]:
         """Series of scripts. Each goes on until the first action of its race is over before the second comes."""
@@ -167,18 +172,24 @@ class Route:
             if not self.race:
                 yield [(*steps, look)]
             for first, second in (self.race, self.race[::-1]) if self.race else ():
-                yield ((*steps, first, soon(second, ticks), look) for ticks in range(MAX_TICKS))
+                yield ((*steps, first, soon(second, ticks), *self.after_race, look) for ticks in range(MAX_TICKS))
 
 
-RETAINED: Final = (*TO_MODEL, send("answer", kind="model"), *SAVE, RESUME)
+GENERATED: Final = (*TO_MODEL, send("answer", kind="model"))
+WITH_REPLY: Final = (  # A record may hold the reply as retained, on its way to the verifier, or in a result.
+    (*GENERATED, *SAVE),
+    (*GENERATED, ANSWER, *SAVE),
+    (*GENERATED, ANSWER, PREPARE, ANSWER, COMMIT, RESTORE),
+)
 ROUTES: Final = {
     "no-redo-after-run": Route(generates_again, [(RUN, *FINISH, DUPLICATE)]),
     "continues-own-task": Route(
-        continues_other_task, [(*RETAINED, run, *FINISH) for run in (send("run", task=wire.OTHER_TASK), RUN)]
+        continues_other_task,
+        [(*steps, RESUME, run, *FINISH) for steps in WITH_REPLY for run in (send("run", task=wire.OTHER_TASK), RUN)],
     ),
     "record-names-owner": Route(hides_owner, [(RUN, PREPARE, FAIL, COMMIT)]),
     "cleanup-spares-live-run": Route(
-        cancels_live_run, [(RUN, *SAVE, RESUME, PREPARE)], (COMMIT_NONE, RUN), refuses_early
+        cancels_live_run, [(RUN, *SAVE, RESUME, PREPARE)], (COMMIT_NONE, RUN), refuses_early, (RESUME, *FINISH)
     ),
     "frozen-when-model-fails": Route(
         blocks_again, [(*TO_MODEL, PREPARE)], (send("fail", kind="model"), send("status"))

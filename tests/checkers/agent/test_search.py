@@ -118,7 +118,8 @@ def test_a_tour_that_is_cut_short_is_inconclusive():
     assert result.verdict == "inconclusive" and "of the tour" in result.notes[0]
 
 
-def test_the_judge_is_the_specs_table(short):
+def test_the_judge_is_the_specs_table(monkeypatch):
+    monkeypatch.setattr(runs, "tour", lambda _: [(runs.RUN, runs.ANSWER, runs.PREPARE, runs.ANSWER)])
     faulty = load("checkpoint.session").with_fault("activation-ignores-admission")
     assert held(plain_agent.make, faulty).verdict == "violated"
     assert held(reference.maker(*faulty.fault("activation-ignores-admission").edits), faulty).trace is None

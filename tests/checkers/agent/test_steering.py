@@ -58,12 +58,41 @@ def test_another_remedy_passes():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("unchecked", ["verify", "return"])
+def test_a_remedy_that_leaves_one_boundary_out_fails(unchecked):
+    class Partial(plain_agent.Agent):
+        async def run(self, body):
+            saved = self.sessions.get(body["_ng_rollout_id"])
+            self.remedies = [] if saved and saved.at["next"] == unchecked else ["continues-own-task"]
+            return await super().run(body)
+
+    assert steer(lambda send: Partial(send), "continues-own-task").verdict == "violated"
+
+
+@pytest.mark.slow
+def test_a_replacement_that_the_cleanup_leaves_hanging_does_not_pass():
+    class Silent(plain_agent.Agent):
+        async def run(self, body):
+            try:
+                return await super().run(body)
+            except asyncio.CancelledError:
+                await asyncio.Event().wait()
+
+        async def cancel(self, tasks):
+            for task in filter(None, tasks):
+                task.cancel()
+
+    result = steer(lambda send: Silent(send), CLEANUP)
+    assert result.verdict == "inconclusive" and "no answer even after the resume" in result.notes[0]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("gap", "mistake", "why"),
     [
         ("continues-own-task", "nothing is written", "nothing was restored"),
         ("continues-own-task", "restore keeps the attempt", "stale_attempt"),
-        ("record-names-owner", "a parked /run blocks", "no occasion for commit"),
+        ("record-names-owner", "a parked /run blocks", "export_failed"),
         (CLEANUP, "nothing is written", "nothing was restored"),
         (FROZEN, "a replay step blocks", "has no answer"),
     ],
