@@ -1,11 +1,13 @@
 """The checkpoint protocol's wire format. This adds no rule: those are all in the table."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import evolve
 
+from checkers.checkpoint.fields import FIELDS, Memory, Such, Told, fields_of, sent_in
+from checkers.checkpoint.ledger import Ledger, entered
 from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
 from checkers.conformance.script import Action, Json, send
 from checkers.conformance.wire import snake
@@ -21,13 +23,14 @@ with built_in_specs():
     from specs.checkpoint.participant.table import FAILURES, PARTICIPANT
     from specs.checkpoint.reference.wire import PREFIX, Refusal
 
-__all__ = ["BAD_FILES", "IDS", "LEASE_TOLERANCE", "PREFIX", "Checkpoint", "Participant", "on"]
+__all__ = ["BAD_FILES", "FAILURES", "IDS", "LEASE_TOLERANCE", "PREFIX", "Checkpoint", "Participant", "on", "says"]
 
 IDS = ("A", "B", "C")
 REQUESTS: dict[str, Any] = {snake(kind.__name__): kind for kind in PARTICIPANT.events if issubclass(kind, on.Request)}
 COMPARED = ("phase", "idempotent", "ready", "checkpoint_id", "lease_expires_at")
 LEASE_TOLERANCE = 1e-3
 BAD_FILES = "restore finds bad files"
+UNSEEN_WAIT = "the lease timer's wait for a cleanup is not followed step by step"
 RECOVERY_GUARDS = ("is_recovering", "install_is_")  # these pass only after a restore has failed
 
 
@@ -35,18 +38,18 @@ class Checkpoint(Binding):
     """What holds wherever the participant runs."""
 
     general = False
-    patience = 5.0
+    patience = 60.0  # closing and opening admission have no time limit, and a timer may keep the lock for 30 s
     timed = True
     cancelled = says.Refused(says.Error.RAISED)
     optional: Sequence[str] = ()  # the fields that a reply may leave out
     failures: Sequence[str] = FAILURES  # the failures of disks and of the data plane that may happen
+    fields: Sequence[str] = FIELDS
 
     def __init__(self, spec: Spec, waive: Iterable[str], grace: float) -> None:
         waive = [name.removeprefix(f"{PARTICIPANT.name}: ") for name in waive]
-        table, impossible = _edited(spec), set(FAILURES) - {*self.failures, *waive}
-        table = evolve(table, rows=[row for row in table.rows if row.name not in impossible])
-        super().__init__(spec, table, Participant(grace=grace), waive)
-        self.grace = grace
+        super().__init__(spec, _edited(spec), Ledger(grace=grace), waive)
+        self.grace, self.memory = grace, Memory()
+        self._impossible = set(FAILURES) - {*self.failures, *waive}
 
     def event(self, operation: str, body: Json) -> object:
         if operation == "status":
@@ -57,16 +60,12 @@ class Checkpoint(Binding):
             checkpoint_id, deadline = body["checkpoint_id"], body["deadline_ts"]
             if not isinstance(checkpoint_id, str) or isinstance(deadline, bool) or not math.isfinite(deadline):
                 raise TypeError("it needs a string `checkpoint_id` and a finite `deadline_ts`")
-            # Episodes matter to the replies only as the scope of a commit or a restore.
-            more = (
-                (body["checkpoint_dir"], _scope(body.get("episode_ids"))) if operation in ("commit", "restore") else ()
-            )
-            hash(event := REQUESTS[operation](checkpoint_id, *more, deadline=float(deadline)))
+            hash(event := REQUESTS[operation](checkpoint_id, *_arguments(operation, body), deadline=float(deadline)))
         except KeyError as error:
             raise NotUnderstood(f"the body of {operation} lacks {error}") from None
         except (TypeError, AttributeError, OverflowError) as error:
             raise NotUnderstood(f"the body of {operation}: {error}") from None
-        return evolve(event, scope=frozenset()) if operation == "restore" and event.scope is None else event
+        return event
 
     def body(self, action: Action, now: float, scene: Scene) -> Json:
         """An action has a short id, a deadline counted from now, and a name for a directory."""
@@ -89,6 +88,8 @@ class Checkpoint(Binding):
 
     def expected(self, reply: object) -> Json:
         match reply:
+            case Told(inner, fields):
+                return self.expected(inner) | dict(fields)
             case says.Refused(error):
                 return {"error": "internal_error" if error is says.Error.RAISED else error.value}
             case says.StatusReply(phase, checkpoint_id, lease, ready):
@@ -111,18 +112,37 @@ class Checkpoint(Binding):
             return {"error": Refusal(code).code if isinstance(code, str) else {"without a code": error}}
         if isinstance(report := reply.get("report"), dict) and "ready" in report:
             reply = {**reply, "ready": report["ready"]}
-        return {name: reply[name] for name in COMPARED if name in reply}
+        return {name: reply[name] for name in COMPARED if name in reply} | sent_in(reply, self.fields)
+
+    def brief(self, observed: object) -> object:
+        if not isinstance(observed, dict):
+            return observed
+        return {name: value for name, value in observed.items() if not name.startswith("report.")}
 
     def agrees(self, reply: object, observed: object) -> bool:
         expected = self.expected(reply)
         if not isinstance(observed, dict) or ("error" in observed) != ("error" in expected):
             return False
-        compared = (name for name in expected if name in observed or name not in self.optional)
-        return all(self.same(name, expected[name], observed.get(name)) for name in compared)
+        compared = [name for name in expected if name in observed or not (name in self.optional or name in self.fields)]
+        for name in compared:
+            due, actual = expected[name], observed.get(name)
+            if not (due.test(actual, observed) if isinstance(due, Such) else self.same(name, due, actual)):
+                return False
+        self.memory.compared.update(compared)
+        return True
+
+    def heard(self, call: Call, observed: object) -> None:
+        if isinstance(observed, dict):
+            self.memory.hear(call, observed)
+
+    def account(self) -> tuple[Sequence[str], Json]:
+        notes, details = self.memory.account(self.fields)
+        return [*notes, *self.notes], details
 
     def same(self, name: str, expected: Any, actual: Any) -> bool:
         if name == "lease_expires_at" and expected is not None and type(actual) in (int, float):
             return bool(expected - LEASE_TOLERANCE <= actual <= expected + LEASE_TOLERANCE)
+        expected = list(expected) if isinstance(expected, tuple) else expected
         return bool(expected == actual and isinstance(expected, bool) == isinstance(actual, bool))
 
     def is_refusal(self, observed: object) -> bool:
@@ -132,10 +152,32 @@ class Checkpoint(Binding):
         if call.cancelling and isinstance(waits[0], on.LockRegained):
             # The pause comes after the wait, but an implementation may count it as a part of the wait.
             waits = (*waits, on.Cancelled(waits[0].checkpoint_id))
-        return super().moves(state, waits, call, now)
+        if isinstance(waits[0], on.Commit):
+            self.memory.commit_begins(call)
+        moves = list(super().moves(state, waits, call, now))
+        for at, move in enumerate(moves):
+            if more := self._fields(move, call, now):
+                told = Told(move.reply, tuple(more.items()))
+                moves[at] = Move(move.row, move.event, move.before, move.after, told, move.waits, move.sent)
+        return moves
+
+    def _fields(self, move: Move[Any], call: Call, now: float) -> Json:
+        return fields_of(move.reply, move.after, call, self.memory)
 
     def outcomes(self, state: Participant, event: object) -> list[Move[Any]]:
-        return self.table.moves(state, event)  # Even a row with no reply must not be answered with an error.
+        return self._possible(self.table.moves(state, event))  # Even a row with no reply must not give an error.
+
+    def background(self, state: Any, now: float) -> Iterable[Move[Any]]:
+        return self._possible(super().background(state, now))
+
+    def _possible(self, moves: Iterable[Move[Any]]) -> list[Move[Any]]:
+        return [entered(move, move.row in self.waived) for move in moves if self._allows(move)]
+
+    def _allows(self, move: Move[Any]) -> bool:
+        return move.row not in self._impossible
+
+    def part_way(self, move: Move[Any]) -> Iterator[Any]:
+        return (evolve(state, marks=move.after.marks, ajar=move.after.ajar) for state in super().part_way(move))
 
     def own_steps(self, state: Participant) -> Sequence[object]:
         return self.own if state.recovering or Progress.RUNNING in (state.write, state.cleanup) else ()
@@ -156,9 +198,16 @@ class Checkpoint(Binding):
         self.probe = self.probe if "status" in operations else None
 
     def is_left_out(self, row: Row[Any]) -> bool:
-        guards = {guard.__name__ for guard in row.when}
-        after_restore = row.source == (says.Phase.RESTORED,) or any(g.startswith(RECOVERY_GUARDS) for g in guards)
-        return super().is_left_out(row) or ("restore" in self.left_out and after_restore)
+        return super().is_left_out(row) or ("restore" in self.left_out and self._follows_restore(row))
+
+    def _follows_restore(self, row: Row[Any]) -> bool:
+        recovers = any(guard.__name__.startswith(RECOVERY_GUARDS) for guard in row.when)
+        return recovers or row.source == (says.Phase.RESTORED,)
+
+    def out_of_reach(self, row: Row[Any]) -> str:
+        if all(kind in (on.CleanedUp, on.Reopen) for kind in row.event) and row.name.startswith(("expiry", "lease")):
+            return UNSEEN_WAIT
+        return UNSEEN_WAIT if row.wait and on.LeaseExpired in row.event else super().out_of_reach(row)
 
     def gist(self, action: Action) -> str:
         return super().gist(evolve(action, body={**action.body, "checkpoint_id": ""}))
@@ -183,5 +232,23 @@ def _edited(spec: Spec) -> Table[Participant]:
     return apply([*edits, *(edit for name in spec.chosen_faults for edit in spec.fault(name).edits)], PARTICIPANT)
 
 
+def _arguments(operation: str, body: Json) -> tuple[object, ...]:
+    match operation:
+        case "commit":
+            return body["checkpoint_dir"], _scope(body.get("episode_ids"))
+        case "restore":
+            return body["checkpoint_dir"], _scope(body.get("episode_ids") or ())
+        case "retire":
+            return (_scope(body.get("episode_ids") or ()),)
+        case "forget":
+            return (frozenset(body.get("rollout_ids") or ()),)
+    return ()
+
+
 def _scope(episodes: Any) -> frozenset[on.Episode] | None:
-    return None if episodes is None else frozenset(on.Episode(e["rollout_id"], e.get("attempt", 0)) for e in episodes)
+    if episodes is None:
+        return None
+    scope = frozenset(on.Episode(each["rollout_id"], each.get("attempt", 0)) for each in episodes)
+    if not all(isinstance(each.rollout_id, str) and isinstance(each.attempt, int) for each in scope):
+        raise TypeError("an episode id needs a string `rollout_id` and a whole `attempt`")
+    return scope

@@ -6,11 +6,15 @@ from typing import Any
 from attrs import evolve
 
 from checkers.checkpoint.binding import LEASE_TOLERANCE, Checkpoint, Participant, on
+from checkers.checkpoint.ledger import Ledger
 from checkers.conformance.binding import Call
 from checkers.conformance.script import Json
-from fsm import FencepostError, Move, Spec
+from fsm import FencepostError, Move, Row, Spec
+from fsm.declarations import holders
 
 TURNED_AWAY = [{"error": code} for code in ("invalid_request", "unauthorized", "not_found", "too_large")]
+
+MOVE_ADMISSION = (on.Prepare, on.Restore, on.Resume)
 
 
 class Outside(Checkpoint):
@@ -19,6 +23,15 @@ class Outside(Checkpoint):
     def __init__(self, spec: Spec, waive: Iterable[str], grace: float) -> None:
         super().__init__(spec, waive, grace)
         self._blocked: tuple[Participant, Participant] = (self.initial, evolve(self.initial, ready=False))
+
+    def _fields(self, move: Move[Any], call: Call, now: float) -> Json:
+        fields, state = super()._fields(move, call, now), move.after
+        if "accepting" in fields:
+            # A row takes effect at once, but admission takes time to close or to open.
+            expiring = state.lease is not None and state.lease <= now + self.skew
+            if expiring or state.recovering or not call.overlaps.isdisjoint(MOVE_ADMISSION):
+                del fields["accepting"]
+        return fields
 
     def outcomes(self, state: Participant, event: object) -> list[Move[Any]]:
         moves, others = self.table.moves(state, event), []
@@ -31,14 +44,17 @@ class Outside(Checkpoint):
         for other in others:
             for move in self.table.moves(other, event):
                 after = state if move.after is other else evolve(move.after, ready=True, restarts=frozenset())
-                moves.append(Move(move.row, event, state, after, move.reply, move.waits))
-        return moves
+                moves.append(Move(move.row, event, state, after, move.reply, move.waits, move.sent))
+        if isinstance(event, on.Status) and isinstance(state, Ledger) and state.strangers is None:
+            moves += [evolve(move, after=evolve(state, strangers=0)) for move in moves]
+        return self._possible(moves)
 
 
 class Live(Outside):
     """A running server. Restore, retire, forget and release would destroy its state, so they are never sent."""
 
     skew = 2.0
+    patience = 20.0
     epilogue = ()
     notes = (
         "not provoked on a running server: blockers, pauses, cancellations, failures",
@@ -49,7 +65,15 @@ class Live(Outside):
         super().__init__(spec, waive, grace)
         commits: list[Json] = [{"checkpoint_dir": "first"}, {"checkpoint_dir": "second"}]
         operations: dict[str, list[Json]] = {"prepare": [{}], "renew": [{}], "commit": commits, "resume": [{}]}
-        self.offer([20, 40, -10, -round(grace) - 20], operations)
+        self.offer([20, 40, -10, -round(grace) - 100_000], operations)
+
+    def out_of_reach(self, row: Row[Any]) -> str:
+        if not {*(holders(row) or row.event)} - {on.Restore, on.Retire, on.Forget, on.Release} or self._follows_restore(
+            row
+        ):
+            return "restore, retire, forget and release would destroy a running server's state"
+        unprovoked = row.maybe or {on.Cancelled, on.SetReady, on.CleanedUp} & {*row.event}
+        return super().out_of_reach(row) or "nothing is made to fail or to block on a running server" * bool(unprovoked)
 
     def limit_to(self, operations: Iterable[str]) -> None:
         operations = set(operations)
@@ -70,6 +94,7 @@ class Logged(Outside):
     def __init__(self, spec: Spec, waive: Iterable[str], header: Json) -> None:
         grace, self.skew = _seconds(header, "lease_grace_seconds"), _seconds(header, "clock_skew_seconds") or 0.01
         super().__init__(spec, waive, grace or 0.0)
+        self.initial = evolve(self.initial, strangers=0 if header else None)
         self._unplaced: dict[str, None] = {}
         self.ordered = header.get("ordered") is True
         if not grace:
@@ -97,7 +122,10 @@ class Logged(Outside):
     def alike(self, states: Sequence[Any]) -> dict[Any, Any]:
         """Ids that ended concurrently may be in the fence in any order, which shows only as they fall off its end."""
         first: dict[Participant, Participant] = {}
-        twins = {state: first.setdefault(evolve(state, fence=tuple(sorted(state.fence))), state) for state in states}
+        # Calls with no reply can leave so many sets of marks possible that it is better to know none.
+        vague = len({state.marks for state in states}) > self.REACH
+        kept = {state: evolve(state, marks=None) if vague else state for state in states}
+        twins = {state: first.setdefault(evolve(s, fence=tuple(sorted(s.fence))), s) for state, s in kept.items()}
         for state, twin in twins.items():
             self._unplaced |= {
                 ours: None for ours, theirs in zip(state.fence, twin.fence, strict=True) if ours != theirs

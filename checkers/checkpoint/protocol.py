@@ -1,33 +1,72 @@
 """The checkpoint protocol, as conformance meets it: a binding for each place where a participant may run."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from checkers.checkpoint.binding import Participant
+from attrs import field, frozen
+
+from checkers.checkpoint.binding import Checkpoint, Participant
+from checkers.checkpoint.fields import Memory
+from checkers.checkpoint.hooked import Hooked, Watching
 from checkers.checkpoint.in_process import InProcess
+from checkers.checkpoint.offers import leave_out_missing
 from checkers.checkpoint.outside import Live, Logged
-from checkers.conformance.binding import Binding
+from checkers.checkpoint.trials import TRIALS
+from checkers.checkpoint.watched import Watched
+from checkers.conformance.play import Pause, VirtualPlayer, build
 from checkers.conformance.protocol import Protocol
 from checkers.conformance.script import Json
 from checkers.core.result import Result
 
 
+@frozen
 class CheckpointProtocol(Protocol):
-    """`remote` is imported late, since it needs the `http` extra."""
+    """`remote` is imported late, since it needs the `http` extra, and the harness since it brings Hypothesis."""
 
     usual_spec = "checkpoint.participant"
     header_keys = frozenset(["lease_grace_seconds"])
+    gaps = TRIALS
+    _memory: Memory = field(factory=Memory, init=False)
 
     def fits(self) -> bool:
         # By module, since a user's own `specs` package can make the loader import ours a second time.
         machines = [each for name, each in self.spec.system.instances.items() if self.setup.machine in (None, name)]
         return any(type(each.initial).__module__ == Participant.__module__ for each in machines)
 
-    def in_process(self) -> Binding:
-        return self.limited(InProcess(self.spec, self.setup.waive))
+    def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
+        from checkers.checkpoint.steering import Steering
+        from checkers.conformance import harness
 
-    def logged(self, header: Json) -> Binding:
-        return Logged(self.spec, self.setup.waive, header)
+        names: list[str] = []
+        with suppress(TypeError, ValueError):  # a built-in function may have no signature
+            names = list(inspect.signature(make).parameters)
+        hooked = "participant" in names and "participant" not in getattr(make, "keywords", ())  # of a `partial`
+        binding = (Hooked if hooked else InProcess)(self.spec, self.setup.waive)
+
+        def made(participant: Watched, pause: Pause) -> Any:
+            def given(*arguments: object) -> Any:
+                at = names.index("participant")
+                if at < len(arguments):
+                    return make(*arguments[:at], participant, *arguments[at:])
+                return make(*arguments, participant=participant)
+
+            return build(given if hooked else make, binding, self.connect, pause)
+
+        def unwatched(pause: Pause) -> Any:
+            return made(Watched(lambda _: None, set()), pause)
+
+        self.limited(binding)
+        if self.setup.operations is None:
+            leave_out_missing(binding, unwatched)
+        player, target = (Watching, made) if hooked else (VirtualPlayer, unwatched)
+        return harness.run(player, target, binding, self.setup, work, Steering)
+
+    def logged(self, header: Json) -> Checkpoint:
+        binding = Logged(self.spec, self.setup.waive, header)
+        binding.memory = self._memory  # What was saved is restored after a restart.
+        return binding
 
     async def connect(self, app: Any) -> object:
         from checkers.checkpoint import remote

@@ -9,6 +9,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from attrs import evolve
+
+from checkers.checkpoint.steering import Steering
 from checkers.conformance import finding, harness
 from checkers.conformance.binding import Binding, Scene, Unusable
 from checkers.conformance.history import ANSWERS, REPLIES, SENTENCES, Violation, show
@@ -25,7 +28,7 @@ from httpx import ASGITransport  # After the client, which says how to install i
 
 TOKEN = "FENCEPOST_TOKEN"
 WAIT_SECONDS = 0.5  # after this long, a call is taken to be waiting, and the run goes on
-HANG_SECONDS = 10.0  # how long a call may stay open after its checkpoint has been resumed
+CONNECT_SECONDS = 10.0
 
 
 class Routes:
@@ -35,7 +38,7 @@ class Routes:
         self._lifespan = lifespan  # or its task could be collected
         self.url, app = (server_url(target), None) if isinstance(target, str) else ("http://app", ASGITransport(target))
         token = os.environ.get(TOKEN)
-        self.connection = Connection(self.url, bearer(token, TOKEN) if token else None, app, HANG_SECONDS)
+        self.connection = Connection(self.url, bearer(token, TOKEN) if token else None, app, CONNECT_SECONDS)
         holder = target if hasattr(target, "set_ready") else getattr(target, "state", None)
         self.set_ready = getattr(holder, "set_ready", None)
 
@@ -47,7 +50,7 @@ class Routes:
         if response.status_code == 401:
             raise Unusable(f"{self.url} refused the token; put its control token in the variable {TOKEN}")
         if response.status_code == 404:
-            advice = "is this a participant, and has it this operation (--operations)?"
+            advice = "is this a participant, and has it this operation?"
             raise Unusable(f"{response.url} does not exist; {advice}")
         coded = isinstance(reply, dict) and reply.get("error") is not None
         if reply is not None and coded == (response.status_code != 200):
@@ -94,7 +97,7 @@ class RealPlayer(Player):
 
     async def settle(self) -> None:
         if tasks := [sent.task for sent in self.open]:
-            await asyncio.wait(tasks, timeout=WAIT_SECONDS)
+            await asyncio.wait(tasks, timeout=WAIT_SECONDS + self.target.slowness)
         self.check()
 
     async def rest(self) -> None:
@@ -116,6 +119,9 @@ class Server:
     def __init__(self, routes: Routes, runner: asyncio.Runner, binding: Binding) -> None:
         self.routes, self.runner, self.binding = routes, runner, binding
         self.opened: set[str] = set()  # the ids that have yet to be resumed
+        self.patience = binding.patience  # also how long a call may stay open after its checkpoint has been resumed
+        self.slowness = 0.0  # how long it took to close and open admission; calls that piled up would look hung
+        self.marks = 0  # how many it had to begin with
 
     def run(self, player: Player, script: Script) -> None:
         if any(action.operation not in ("prepare", "renew", "commit", "resume", "status") for action in script):
@@ -128,33 +134,37 @@ class Server:
         finally:
             unanswered = self.runner.run(self._end(player, names))
         if unanswered:
-            raise Violation(ANSWERS, f"{unanswered[0]} has no answer, {HANG_SECONDS:g} s after its checkpoint ended")
+            raise Violation(ANSWERS, f"{unanswered[0]} has no answer, {self.patience:g} s after its checkpoint ended")
 
     def measure_grace(self) -> float:
         """Open one checkpoint, to see how far its lease outlasts its deadline."""
-        self.runner.run(self._insist_on_idle())
-        name, deadline = f"{_prefix()}A", time.time()
+        marks = self.runner.run(self._insist_on_idle()).get("retired_rollouts")
+        self.marks = marks if type(marks) is int else 0
+        name, began = f"{_prefix()}A", time.time()
+        deadline = began + self.patience
         self.opened.add(name)
-        self.runner.run(self._ask("prepare", {"checkpoint_id": name, "deadline_ts": deadline + 2}))
+        self.runner.run(self._ask("prepare", {"checkpoint_id": name, "deadline_ts": deadline}))
         status = self.runner.run(self._ask("status", {}))
         self.runner.run(self.resume())
+        self.slowness = time.time() - began
         lease = status.get("lease_expires_at")
-        if not isinstance(lease, int | float) or not 0 < lease - deadline < 1e12:
+        if not isinstance(lease, int | float) or not 0 < lease - began < 1e12:
             raise Violation(REPLIES, f"after a prepare, status gave no lease: {show(self.binding.observed(status))}")
-        return max(lease - (deadline + 2), 0)
+        return max(lease - deadline, 0)
 
     async def _ask(self, operation: str, body: Json) -> Json:
         try:
-            reply = await asyncio.wait_for(self.routes.call(operation, body), HANG_SECONDS)
+            reply = await asyncio.wait_for(self.routes.call(operation, body), self.patience)
         except TimeoutError:
-            raise Violation(ANSWERS, f"{operation} has no answer after {HANG_SECONDS:g} s") from None
+            raise Violation(ANSWERS, f"{operation} has no answer after {self.patience:g} s") from None
         return reply if isinstance(reply, dict) else {}
 
-    async def _insist_on_idle(self) -> None:
+    async def _insist_on_idle(self) -> Json:
         status = await self._ask("status", {})
         if status.get("phase") != "idle":
             seen = show(self.binding.observed(status))
             raise Unusable(f"{self.routes.url} must be idle, with no controller at work, but its status is {seen}")
+        return status
 
     async def _end(self, player: Player, names: set[str]) -> list[str]:
         """Gives the calls that stay open."""
@@ -162,7 +172,7 @@ class Server:
         try:
             await self.resume()
             if tasks := [sent.task for sent in player.open]:
-                await asyncio.wait(tasks, timeout=HANG_SECONDS)
+                await asyncio.wait(tasks, timeout=self.patience)
                 self.opened |= names
                 await self.resume()
         finally:
@@ -173,7 +183,7 @@ class Server:
         """Resume each id until none is in the way of another, so that no late prepare can open it again."""
         names = self.opened
         for _ in range(3):
-            bodies = [{"checkpoint_id": name, "deadline_ts": time.time() + HANG_SECONDS} for name in sorted(names)]
+            bodies = [{"checkpoint_id": name, "deadline_ts": time.time() + self.patience} for name in sorted(names)]
             try:
                 if not any([(await self._ask("resume", body)).get("error") for body in bodies]):
                     self.opened = set()
@@ -203,11 +213,12 @@ def run(
         stack.callback(server.leave)
         try:
             binding = bind(server.measure_grace())
+            binding.initial = evolve(binding.initial, strangers=server.marks)
         except Violation as violation:
             return finding.result(binding, SENTENCES, [finding.observed(binding, (), violation, None)], runs=1)
         except KeyboardInterrupt:
             return finding.result(binding, SENTENCES, [], ["interrupted"], runs=0)
-        return harness.run(RealPlayer, server, binding, setup, work)
+        return harness.run(RealPlayer, server, binding, setup, work, Steering)
 
 
 def _prefix() -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Seed, Sizes, TraceFile, chosen_one, finish_one, writable
+from checkers.cli.common import SPEC_HELP, Faults, Json, Seed, Sizes, TraceFile, chosen_one, finish_one, writable
 
 if TYPE_CHECKING:
     from fsm import Trace
@@ -20,7 +20,9 @@ def command(
     target: Annotated[
         str, typer.Argument(metavar="TARGET", help="file.py:make, module:make, an ASGI app, or http://HOST:PORT.")
     ],
-    reference: Annotated[str, typer.Option("--spec", metavar="SPEC", help=SPEC_HELP)] = "checkpoint.participant",
+    reference: Annotated[
+        str | None, typer.Option("--spec", metavar="SPEC", help=f"{SPEC_HELP} By default, checkpoint.participant.")
+    ] = None,
     machine: Machine = None,
     operations: Annotated[str | None, typer.Option(metavar="A,B,C", help="Send only these operations.")] = None,
     waive: Waive = None,
@@ -40,7 +42,10 @@ def command(
     replay: Annotated[Path | None, typer.Option(metavar="FILE", help="Play only this saved finding.")] = None,
     sizes: Sizes = None,
     faults: Faults = None,
-    fixes: Fixes = None,
+    fixes: Annotated[
+        list[str] | None,
+        typer.Option("--fix", metavar="GAP", help="Steer into this known gap. With --spec, also hold it to the fix."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Hold an implementation against a spec.
@@ -50,6 +55,7 @@ def command(
     Ctrl-C. The token is read from the environment variable FENCEPOST_TOKEN.
     """
     from checkers.conformance import conform, rerun
+    from checkers.conformance.protocol import home_of
     from fsm import FencepostError
 
     writable(trace_file, replay)
@@ -61,9 +67,11 @@ def command(
     if replay:
         result = rerun(replay, target)
     else:
+        is_set = reference or sizes or faults
         result = conform(
             target,
-            spec=chosen_one(reference, sizes, faults, fixes),
+            spec=chosen_one(home_of(fixes or (), reference), sizes, faults) if is_set else None,
+            fix=fixes or (),
             machine=machine,
             seed=seed,
             operations=operations,

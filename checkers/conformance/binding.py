@@ -161,6 +161,10 @@ class Binding:
         """The part of a real reply that is compared."""
         return reply
 
+    def brief(self, observed: object) -> object:
+        """The part of that which the steps of a finding show."""
+        return observed
+
     def agrees(self, reply: object, observed: object) -> bool:
         return within(self.expected(reply), observed)
 

@@ -69,13 +69,15 @@ def result(
     **details: Any,
 ) -> Result:
     """The result on the properties `names`, with what the binding left out. Any doubt keeps it from passing."""
-    titles = {row.name: f"{binding.name}: {row.name}" for row in binding.table.rows}
+    only_gaps = bool(names) and {*names} <= {*binding.spec.chosen_fixes}  # then the table is not what was asked about
+    rows = () if only_gaps else binding.table.rows
+    titles = {row.name: f"{binding.name}: {row.name}" for row in rows}
     waived = [title for name, title in titles.items() if name in binding.waived]
-    unfired = (row for row in binding.table.rows if row.name not in fired)
+    unfired = (row for row in rows if row.name not in fired)
     reasons = {titles[row.name]: why for row in unfired if (why := binding.out_of_reach(row))}
     notes = [*notes, *[f"left out: {', '.join(sorted(binding.left_out))}"] * bool(binding.left_out)]
     notes += [f"rows out of reach, {count}: {why}" for why, count in Counter(reasons.values()).items()]
-    own, more = binding.account()
+    own, more = ((), {}) if only_gaps else binding.account()
     notes = dict.fromkeys([*([] if traces else doubts), *notes, *own, *(f"waived: {row}" for row in waived)])
     scope = Scope(binding.spec, {name: _sentence(binding.spec, name) for name in names}, list(titles.values()))
     longest_first = sorted(traces, key=lambda trace: -len(trace.steps))

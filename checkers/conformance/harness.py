@@ -4,7 +4,7 @@ import itertools
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from attrs import evolve
 from checkers.conformance.aliases import real_clock_reads
 from checkers.conformance.binding import Binding, Scene, Unusable
 from checkers.conformance.finding import Setup, observed, result
-from checkers.conformance.history import ERRORS, SENTENCES, Violation
+from checkers.conformance.history import ANSWERS, REPLIES, SENTENCES, Violation
 from checkers.conformance.plan import MAX_BURST, Model, tour, walks
 from checkers.conformance.play import Player
 from checkers.conformance.positions import Undecidable
@@ -25,6 +25,7 @@ from checkers.core.shrinking import shrink
 from fsm import FencepostError
 
 BATCH = 50  # random runs that are generated at a time
+ROWS_SHARE = 0.2  # of the time: the most that the first stage counts for, so that it cannot crowd out the others
 PAIRS_SHARE = 0.6  # of the time; the rest is kept for the random runs
 TIMERS_SHARE = 0.3  # at most, and only if the code has timers
 SMALL_SHARE = 0.7  # the small runs come after the pairs, and end by then
@@ -38,6 +39,8 @@ Gist = tuple[str, str, frozenset[str]]
 
 
 class Harness:
+    properties: Collection[str] = SENTENCES  # those that the result speaks of
+
     def __init__(self, kind: type[Player], target: object, binding: Binding, setup: Setup, directory: Path) -> None:
         self.kind, self.target, self.binding, self.setup, self.directory = kind, target, binding, setup, directory
         self.fired: set[str] = set()
@@ -91,6 +94,8 @@ class Harness:
                     break
                 if self.attempt((*script, *binding.epilogue)).violation and not self.goes_on():
                     return
+            if name == stages[0][0]:
+                self._began = max(self._began, self._clock() - seconds * ROWS_SHARE)
         unfilled = {binding.requests[at].operation for at, runs in model.bursts.items() if runs is None}
         for operation in sorted(unfilled - self.waited):
             self.doubts.append(f"{MAX_BURST} calls of {operation} do not make one wait, so try a smaller size")
@@ -137,7 +142,8 @@ class Harness:
         """Play a saved script. In real time a race may take many tries."""
         if not self.first_run():
             return
-        known = {"", *(action.operation for action in [*self.binding.requests, self.binding.probe] if action)}
+        sent = [*self.binding.requests, self.binding.probe, *itertools.chain(*self.binding.long_runs)]
+        known = {"", *(action.operation for action in sent if action)}
         try:
             for action in script:
                 if action.operation not in known:
@@ -219,17 +225,20 @@ class Harness:
             setup = evolve(self.setup, script=tuple(player.done))
             about = self.binding.explain(setup.script)
             traces.append(observed(self.binding, player.steps, player.violation, setup, *about))
-            if player.violation.name != ERRORS:
+            if player.violation.name in (REPLIES, ANSWERS):
                 self.notes.append("if the implementation differs from a row on purpose, say so with --waive ROW")
             elif re.match(r"release\w*\(.*?\) raised RuntimeError", player.violation.lines[0]):
                 self.notes.append(OWNED)
         doubts = list(dict.fromkeys(self.doubts))
-        found = result(self.binding, SENTENCES, traces, doubts, self.fired, self.notes, self.runs)
+        found = result(self.binding, self.properties, traces, doubts, self.fired, self.notes, self.runs)
         return evolve(found, findings=tuple(traces)) if self.keep_going else found
 
-    def _play(self, script: Script) -> Player:
+    def player(self) -> Player:
         directory = self.directory / f"run{next(self._numbers)}"
-        player = self.kind(self.target, self.binding, directory, self.fired, self.succeeded)
+        return self.kind(self.target, self.binding, directory, self.fired, self.succeeded)
+
+    def _play(self, script: Script) -> Player:
+        player = self.player()
         try:
             player.run(script)
         except Violation as violation:
@@ -250,10 +259,17 @@ def _gist(player: Player) -> Gist:
     return player.violation.name, symptom, frozenset(action.operation or action.kind for action in player.done)
 
 
-def run(kind: type[Player], target: object, binding: Binding, setup: Setup, work: Callable[[Harness], None]) -> Result:
+def run(
+    kind: type[Player],
+    target: object,
+    binding: Binding,
+    setup: Setup,
+    work: Callable[[Harness], None],
+    harness_kind: type[Harness] = Harness,
+) -> Result:
     """An interrupt ends the work, and leaves the result inconclusive unless something has been found."""
     with tempfile.TemporaryDirectory(prefix="fencepost-", ignore_cleanup_errors=True) as directory:
-        harness = Harness(kind, target, binding, setup, Path(directory))
+        harness = harness_kind(kind, target, binding, setup, Path(directory))
         try:
             work(harness)
         except KeyboardInterrupt:

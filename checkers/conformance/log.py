@@ -172,7 +172,7 @@ class Reader:
             if not isinstance(operation, str) or not isinstance(body, dict):
                 raise NotUnderstood("`operation` must be a string, and `body` an object")
             # The line that says so comes only at the end, so any call may be one whose caller has gone.
-            call = Call(binding.event(operation, body), time, cancelling=True)
+            call = Call(binding.event(operation, body), time, cancelling=True, callee=self.name)
             self.remarks.update(f"body.{name}" for name in binding.ignored(call.event, body))
         except NotUnderstood as error:
             call = NotUnderstood(f"line {line} was not understood ({error})")
@@ -212,6 +212,7 @@ class Reader:
         elif entry.get("reply") is not None or entry.get("cancelled") is not True:
             participant.recent.append((line, started, "is answered", seen))
             history.end(started.call, seen, now, started)
+            binding.heard(started.call, seen)
             turned_away = binding.never_arrived(seen)
             self.counts["turned_away" if turned_away else "calls"] += 1
             self.judged[self.name] |= not turned_away

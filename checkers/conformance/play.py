@@ -42,6 +42,7 @@ class Sent:
     was_paused: bool = False
     settled: bool = False  # it was still open when all was quiet, so it is in a wait
     cancelled_in_flight: bool = False
+    reply: object = None
 
 
 class Done(NamedTuple):
@@ -82,6 +83,11 @@ class Player:
     @property
     def done(self) -> list[Action]:
         return [each.action for each in self.record]
+
+    @property
+    def replies(self) -> list[Any]:
+        """What each call of the script was answered, or None."""
+        return [sent.reply for sent in self._sent]
 
     @property
     def unplayed(self) -> list[str]:
@@ -254,15 +260,17 @@ class Player:
                 self._judge(sent, operation, self.binding.observed(reply), free)
 
     def _judge(self, sent: Sent, operation: str, observed: object, free: dict[Call, str]) -> None:
+        sent.reply = observed
         row, since = "", time.time() - self.binding.patience
         try:
             # A late answer must not hide that it was late.
             if self.binding.timed_rows and since > max(self._acted, self.history.known_until()):
                 self.history.quiet(since, time.time(), free)
             row = self.history.end(sent.call, observed, time.time(), sent.label)
+            self.binding.heard(sent.call, observed)
         except Exception as error:
             self.failure, self.ended = error, time.time()
-        self.note(sent, show(observed), row)
+        self.note(sent, show(self.binding.brief(observed)), row)
         if not self.binding.is_refusal(observed):
             self.succeeded.add(operation)
 
@@ -335,11 +343,14 @@ class VirtualPlayer(Player):
         await asyncio.wait([sent.task for sent in self.open], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         await self._idle()
 
+    def stray_errors(self) -> list[BaseException]:
+        return self.loop.stray_errors()
+
     async def _idle(self) -> None:
         self.loop.be_punctual()
         await asyncio.sleep(INSTANT)
         self.check()
-        for error in self.loop.stray_errors():
+        for error in self.stray_errors():
             raise Violation(ERRORS, *f"a background task raised {blame(error)}".split("\n"))
         # A cancelled call ends only now, in case it left its cleanup to another task.
         for sent in [each for each in self.open if each.task.done()]:

@@ -1,6 +1,6 @@
 """Which binding an implementation gets. The loader lists the protocols that have bindings of their own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any, ClassVar
@@ -11,7 +11,7 @@ from checkers.conformance.binding import Binding, Unusable, bind
 from checkers.conformance.finding import Setup
 from checkers.conformance.play import VirtualPlayer, build
 from checkers.conformance.script import Json
-from checkers.core.loading import PROTOCOLS, load
+from checkers.core.loading import PROTOCOLS, load, load_all, require
 from checkers.core.result import Result
 from fsm import FencepostError, Spec, System
 from fsm.specification import as_spec
@@ -27,6 +27,7 @@ class Protocol:
     setup: Setup
     usual_spec: ClassVar[str]  # the one that its group's name stands for
     header_keys: ClassVar[frozenset[str]] = frozenset()  # what it adds to the first line of a log
+    gaps: ClassVar[Collection[str]] = ()  # the known gaps that its harness can steer code into
 
     def fits(self) -> bool:
         return True
@@ -59,12 +60,10 @@ class Protocol:
             if not 0 < patience <= MAX_PATIENCE:
                 raise FencepostError(f"--patience must be more than 0 and at most {MAX_PATIENCE:,} seconds")
             binding.patience = patience
-        if self.setup.patience is not None or self.setup.cancel:
+        if self.setup.cancel:
             if not binding.general:
-                raise FencepostError(
-                    f"{self.spec.name} has its own cancellations and clock, so it takes no --cancel or --patience"
-                )
-            binding.cancels = self.setup.cancel
+                raise FencepostError(f"{self.spec.name} has its own cancellations, so it takes no --cancel")
+            binding.cancels = True
         return binding
 
 
@@ -72,7 +71,26 @@ def protocol_of(spec: Spec | System | str | None, setup: Setup) -> Protocol:
     """With no spec, it is the usual one of the first protocol."""
     chosen = load(usual(spec)) if spec is None or isinstance(spec, str) else as_spec(spec)
     protocols = (kind(chosen, setup) for kind in [*map(resolve_name, PROTOCOLS.values()), Protocol])
-    return next(filter(lambda protocol: protocol.fits(), protocols))
+    fitting = [protocol for protocol in protocols if protocol.fits()]
+    # A spec may have several machines, and a gap says which of them is meant.
+    return max(fitting, key=lambda protocol: any(gap in protocol.gaps for gap in chosen.chosen_fixes))
+
+
+def home_of(gaps: Collection[str], reference: str | None) -> str:
+    """The spec to take these gaps from. A gap of a built-in machine may be in another spec of that machine."""
+    group = (name := usual(reference)).partition(".")[0]
+    specs = {spec.name: spec for spec in load_all(group)} if gaps and group in PROTOCOLS else {}
+    if name not in specs or {*specs[name].system.gap_names}.issuperset(gaps):
+        return name
+    homes = {gap: spec.name for spec in specs.values() for gap in spec.system.gap_names}
+    for gap in gaps:
+        require("known gap", gap, homes)
+    if len(names := {homes[gap] for gap in gaps}) > 1:
+        raise FencepostError(f"{' and '.join(gaps)} are gaps of different specs; try them one at a time")
+    gap = min(gaps)
+    if reference is not None and gap not in protocol_of(specs[name], Setup(())).gaps:
+        raise FencepostError(f"{gap} is not a gap of the machine that {name} is about; leave out --spec")
+    return names.pop()
 
 
 def usual(reference: str | None) -> str:

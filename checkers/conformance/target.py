@@ -19,8 +19,8 @@ def run_on(target: object, protocol: Protocol, work: Callable[[Any], None]) -> R
         if not callable(target):
             raise FencepostError(f"{name or 'make'} is a {type(target).__name__}, not a function or an ASGI app")
     if isinstance(target, str) or is_asgi(target):
-        if protocol.setup.cancel or protocol.setup.patience is not None:
-            raise FencepostError("--cancel and --patience need a `make` function: a running server keeps its own loop")
+        if protocol.setup.cancel:
+            raise FencepostError("--cancel needs a `make` function: a running server keeps its own loop")
         return protocol.run_live(target, work)
     if not callable(target):
         raise FencepostError(f"the target is a {type(target).__name__}, not a `make` function, an ASGI app or a URL")

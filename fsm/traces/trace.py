@@ -143,7 +143,7 @@ def step_lines(step: TraceStep, number: str, is_real: bool = False) -> list[str]
 
 
 def _reply_line(move: TraceMove) -> str:
-    deed = "unseen:" if move.hidden else f"{move.call} -> {move.reply} "
+    deed = "unseen:" if move.hidden else move.call + f" -> {move.reply} " * (move.reply is not None)
     return f'{deed} row "{move.row}"' if move.row else deed.rstrip()
 
 

@@ -1,6 +1,7 @@
 """The reference control plane as `fencepost conform` wants it, and a pattern for your own adapter."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
 
 from fsm import Fault
 from specs.checkpoint.reference.memory import MemoryParticipant
@@ -18,9 +19,12 @@ class Adapter:
 
 
 def make(
-    lease_grace_seconds: float, pause: Callable[[], Awaitable[object]] | None, faults: Iterable[Fault] = ()
+    lease_grace_seconds: float,
+    pause: Callable[[], Awaitable[object]] | None,
+    faults: Iterable[Fault] = (),
+    participant: Any = None,
 ) -> Adapter:
-    """A fresh participant that is idle and ready."""
-    participant = MemoryParticipant()
+    """A fresh control plane, idle and ready, that drives the harness's `participant` or else one in memory."""
+    participant = participant or MemoryParticipant()
     plane = ControlPlane(participant, lease_grace_seconds=lease_grace_seconds, faults=faults, pause=pause)
     return Adapter(participant, plane)

@@ -178,7 +178,7 @@ class Plane:
     async def retire(self, name, body):
         if self.bug != "retire-when-closed" or self.phase in ("idle", "restored"):
             await self.forget(name, body)
-        return {"retired_count": len(body["episode_ids"])}
+        return {"retired_count": len({(each["rollout_id"], each["attempt"]) for each in body["episode_ids"]})}
 
     async def forget(self, name, body):
         if self.phase not in ("idle", "restored"):
@@ -187,7 +187,7 @@ class Plane:
             raise Refusal("checkpoint_conflict")
         if self.active:
             self.extend(body)
-        return {"forgotten_count": await timed(body, int)}
+        return {"forgotten_count": await timed(body, len, set(body.get("rollout_ids", ())))}
 
     async def release(self, name, body):
         if self.phase != "idle":

@@ -161,7 +161,7 @@ def test_a_job_may_take_until_its_deadline(seconds, verdict, tmp_path):
 
 def test_a_call_that_has_no_job_may_not_take_its_time(tmp_path):
     async def renew(self, name, body):
-        await asyncio.sleep(8)
+        await asyncio.sleep(70)
         return await Plane.renew(self, name, body)
 
     result = replay(tmp_path, altered(renew=renew), send("renew", checkpoint_id="A", deadline_in=1000))
