@@ -22,6 +22,10 @@ from fsm.errors import unknown
 
 TOUR_SHARE = 4  # times the seconds, after which the tour is cut short
 RANDOM_SHARE = 0.5  # of the seconds, from the end of the tour
+LEFT_OUT = (
+    "left out: a second rollout, and races with a commit, restore, retire or cancellation; for leases, control calls "
+    "out of order and damaged files, use --spec checkpoint.participant"
+)
 TIMED = "the agent waits for timers or threads in it, so a window of one tick may have been passed over"
 
 
@@ -37,6 +41,7 @@ class AgentHarness(Harness):
 
     def search(self, seed: int, examples: int, seconds: float, keep_going: bool) -> None:
         self.keep_going, self.searched, self.asked = keep_going, True, list(SENTENCES)
+        self.notes.append(LEFT_OUT)
         self.first_run()
         verifiers = self.binding.verifiers
         if not self._stage("the tour", runs.tour(verifiers), seconds * TOUR_SHARE, self.doubts):

@@ -1,6 +1,7 @@
 """Where an agent may be: a state of the session table, with what it has yet to take in and yet to send.
 
-Every decision is a row's. This only carries out the rows' commands, and the steps into which a control call falls.
+Every decision is a row's. This carries out the rows' commands and the steps into which a control call falls, and
+allows for remedies of the known gaps that no row can express.
 """
 
 from collections.abc import Iterator
@@ -28,6 +29,10 @@ class Close: ...
 
 @frozen
 class Open: ...
+
+
+@frozen
+class UntilOpen: ...
 
 
 @frozen
@@ -82,6 +87,7 @@ class World(NamedTuple):
     owed: frozenset[tuple[int, Reply | Command]] = frozenset()  # decided, but not seen yet
     calls: frozenset[tuple[int, Command]] = frozenset()  # the agent's own that are open, by number
     stopping: frozenset[int] = frozenset()  # those of them that it must cancel, and wait for
+    generated: object = None  # the latest model reply that a session had
 
     def given(self, number: int, *steps: object) -> "World":
         return self._replace(todo=self.todo | {(number, steps)}) if steps else self
@@ -124,16 +130,20 @@ def onward(binding: AgentBinding, world: World, work: Work) -> Iterator[Next]:
             after = after.given(UNASKED, ev.WakeRun()).given(UNASKED, ev.WakeActivation())
         case Mark(attempt):
             after = world._replace(session=evolve(state, mark=max(state.mark, attempt)))
+        case UntilOpen() if state.closed:
+            return
         case UntilReady() if blocks(state):
             return
         case UntilGone(attempt, may_give_up) if remains(state, attempt) or world.stopping:
             if may_give_up and world.stopping:
                 yield world.owing(number, Reply.of("deadline_exceeded")), frozenset()
             return
-        case UntilReady() | UntilGone():
+        case UntilOpen() | UntilReady() | UntilGone():
             after = world
         case ev.Stopped() if world.stopping:
             return
+        case Cancel() if waiting := {each for each in world.todo if each[0] == number}:
+            after, rest = world._replace(todo=world.todo - waiting), []
         case Cancel():
             after = world._replace(run=UNASKED).stop(n for n, c in world.calls if not isinstance(c, ev.CallModel))
         case Commit() if blocks(state):
@@ -166,9 +176,11 @@ def _commit(binding: AgentBinding, world: World, number: int, scope: tuple[int, 
 
 def _fire(binding: AgentBinding, world: World, number: int, event: object, rest: Steps) -> Iterator[Next]:
     for move, tables in binding.choices(world.session, event, world.tables).items():
-        after, steps = world._replace(session=move.after, tables=tables), (*move.waits[:1], *rest)
         if move.waits == (event,):
             continue
+        yield from ((other, frozenset()) for other in _other_remedies(world._replace(tables=tables), number, move))
+        generated = move.after.retained or move.after.response or world.generated
+        after, steps = world._replace(session=move.after, tables=tables, generated=generated), (*move.waits[:1], *rest)
         if isinstance(move.reply, ev.Refused):
             # What a duplicate is told after it has waited depends on which task wakes first.
             code = ANY_ERROR if isinstance(event, ev.Rejoin) else move.reply.code
@@ -180,6 +192,15 @@ def _fire(binding: AgentBinding, world: World, number: int, event: object, rest:
         for command in move.sent:
             after = _carry_out(after, command)
         yield after.given(number, *steps), _reached(move)
+
+
+def _other_remedies(world: World, number: int, move: Move[Session]) -> Iterator[World]:
+    """What an agent may do at a known gap in place of this move, and be no worse than with the table's remedy."""
+    if move.row == "refuse late":
+        yield world.owing(number, Reply.of(ANY_ERROR))
+        yield world.owing(number, Reply.of(response=world.generated))
+    elif move.row == "continue restored" and move.before.closed:
+        yield world.given(number, UntilOpen(), move.event)
 
 
 def _carry_out(world: World, command: Any) -> World:

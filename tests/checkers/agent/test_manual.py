@@ -25,7 +25,7 @@ def test_from_adapter_to_finding(tmp_path, monkeypatch):
     Path("plain_agent.py").write_text((here / "plain_agent.py").read_text())
     Path("adapter.py").write_text(ADAPTER)
     Path("my_agent.py").write_text(source + "MISTAKE = 'a late reply is not held'\n")
-    search, _ = re.findall(r"\$ (fencepost .*)", PAGE)
+    search, gap = re.findall(r"\$ (fencepost .*)", PAGE)
     found = run(search := f"{search} --seconds 600 --examples 0")
     assert found.returncode == 1 and re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1] in found.stdout
     assert (
@@ -34,3 +34,4 @@ def test_from_adapter_to_finding(tmp_path, monkeypatch):
     )
     Path("my_agent.py").write_text(source)
     assert run(search).returncode == 0
+    assert (steered := run(gap)).returncode == 1 and "generate a second time" in steered.stdout

@@ -52,6 +52,7 @@ def test_a_correct_agent_passes_with_all_reached(make):
     assert result.holds, result
     assert result.unfired == (UNSEEN,) and list(result.details["out_of_reach"]) == [UNSEEN]
     assert result.details["reached"] == list(SITUATIONS) and not result.details["not_compared"]
+    assert result.notes[0].startswith("left out: a second rollout")
 
 
 @pytest.mark.slow
@@ -143,6 +144,47 @@ def test_an_agent_may_hold_a_failed_model_call_until_the_resume(monkeypatch):
     monkeypatch.setattr(runs, "tour", lambda _: [(*steps, *runs.FINISH)])
     result = held(lambda send: Patient(send))
     assert result.trace is None and "session: model call fails" in result.fired
+
+
+class Remembering(plain_agent.Agent):
+    """It answers a duplicate that comes after /run with `late(reply)`."""
+
+    late = staticmethod(lambda reply: reply)
+
+    async def activation(self, session, params):
+        self.generated = await super().activation(session, params)
+        return self.generated
+
+    async def call_directly(self, rollout, attempt, params):
+        return self.late(self.generated)
+
+
+@pytest.mark.parametrize(
+    ("late", "wrong"),
+    [(lambda reply: reply, False), (lambda _: {"error": {"code": "stale_attempt"}}, False), (lambda _: {}, True)],
+    ids=["the same reply", "another refusal", "an empty reply"],
+)
+def test_an_agent_may_refuse_a_late_duplicate_in_any_way_or_repeat_its_reply(monkeypatch, late, wrong):
+    monkeypatch.setattr(runs, "tour", lambda _: [(runs.RUN, *runs.FINISH, runs.DUPLICATE)])
+    monkeypatch.setattr(Remembering, "late", staticmethod(late))
+    assert bool(held(lambda send: Remembering(send)).trace) == wrong
+
+
+class Waiting(plain_agent.Agent):
+    async def run(self, body):
+        rollout, attempt = body["_ng_rollout_id"], body["_ng_attempt_index"]
+        saved = self.sessions.get(rollout)
+        if saved and not saved.run and saved.attempt == attempt and not self.is_marked(rollout, attempt):
+            await self.until(lambda: not self.closed)
+        return await super().run(body)
+
+
+@pytest.mark.slow
+def test_an_agent_may_keep_a_replacement_waiting_until_the_resume(monkeypatch):
+    early = (runs.RUN, *runs.SAVE, runs.RESUME, runs.PREPARE, runs.RUN)
+    middles = [(), (runs.COMMIT_NONE,), (runs.CANCEL,), (runs.RUN, runs.COMMIT, runs.REOPEN)]
+    monkeypatch.setattr(runs, "tour", lambda _: [(*early, *each, runs.RESUME, *runs.FINISH) for each in middles])
+    assert held(lambda send: Waiting(send), examples=50).trace is None
 
 
 def test_an_error_in_the_background_is_found(short):
