@@ -28,6 +28,8 @@ SKIP: Final = "skip"
 class AgentBinding(Binding):
     """An agent that has the remedy for a known gap is no worse for it, so each choice of remedies gives a table."""
 
+    general = False
+
     def __init__(self, spec: Spec, session: Instance[Session], waive: Iterable[str], can_skip: bool) -> None:
         super().__init__(spec, session.table, session.initial, waive)
         self.requests = []  # The runs are written out, not planned from requests.

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterable
-from pathlib import Path
 
 from attrs import evolve
 
@@ -12,13 +11,12 @@ from checkers.checkpoint.agent.player import AgentPlayer
 from checkers.checkpoint.agent.steering import MAX_TICKS, ROUTES, GapPlayer
 from checkers.checkpoint.agent.worlds import SITUATIONS
 from checkers.conformance.binding import Unusable
-from checkers.conformance.finding import Setup, observed, result
+from checkers.conformance.finding import observed, result
 from checkers.conformance.harness import Harness
 from checkers.conformance.history import SENTENCES
 from checkers.conformance.script import Script
 from checkers.core.result import Result
 from fsm import FencepostError
-from fsm.errors import unknown
 
 TOUR_SHARE = 4  # times the seconds, after which the tour is cut short
 RANDOM_SHARE = 0.5  # of the seconds, from the end of the tour
@@ -34,26 +32,22 @@ class AgentHarness(Harness):
 
     binding: AgentBinding
 
-    def __init__(self, make: object, binding: AgentBinding, setup: Setup, directory: Path) -> None:
-        super().__init__(AgentPlayer, make, binding, setup, directory)
-        self.asked: list[str] = []  # the names of the properties
-        self.searched = False
+    properties: tuple[str, ...] = ()
+    searched = False
 
     def search(self, seed: int, examples: int, seconds: float, keep_going: bool) -> None:
-        self.keep_going, self.searched, self.asked = keep_going, True, list(SENTENCES)
+        self.keep_going, self.searched, self.properties = keep_going, True, (*self.properties, *SENTENCES)
         self.notes.append(LEFT_OUT)
         self.first_run()
         verifiers = self.binding.verifiers
-        if not self._stage("the tour", runs.tour(verifiers), seconds * TOUR_SHARE, self.doubts):
-            return
-        if not self._stage(
-            "the random runs", runs.walks(verifiers, seed, examples), seconds * RANDOM_SHARE, self.notes
-        ):
+        stages = [
+            ("the tour", runs.tour(verifiers), seconds * TOUR_SHARE, self.doubts),
+            ("the random runs", runs.walks(verifiers, seed, examples), seconds * RANDOM_SHARE, self.notes),
+        ]
+        if not all(self._stage(*stage) for stage in stages):
             return
         self.doubts += [f"no run reached {each}" for each in SITUATIONS if each not in self.fired]
-        for gap in self.binding.spec.chosen_fixes:
-            self.steer(gap)
-        if allowed := [gap for gap in GAPS if gap not in self.asked]:
+        if allowed := [gap for gap in GAPS if gap not in self.properties]:
             self.notes.append(
                 f"known gaps were allowed, and so were their remedies; try --fix with {', '.join(allowed)}"
             )
@@ -71,53 +65,42 @@ class AgentHarness(Harness):
 
     def steer(self, gap: str) -> None:
         """Play the steps that show a known gap."""
-        if gap not in ROUTES:
-            raise FencepostError(f"an agent cannot be steered there: {unknown('gap of the session', gap, ROUTES)}")
-        self.asked.append(gap)
+        self.properties += (gap,)
         self.first_run()
-        self.kind, route, before, timed, unclear = GapPlayer, ROUTES[gap], self.runs, False, ""
+        route, before, timed, unclear = ROUTES[gap], self.runs, False, ""
         for series in route.scripts(gap):
             for script in series:
-                player = self.attempt(script)
-                assert isinstance(player, GapPlayer)
+                player, self.runs = self._play_unjudged(script), self.runs + 1
                 if player.violation and player.violation.name == gap:
-                    self.findings[gap, "", frozenset()], self.failure = player, None
+                    self.failure = player
                     return
                 if why := player.violation.lines[0] if player.violation else player.lacks:
-                    self.failure = None
                     return self.doubts.append(f"the steps to {gap} could not be played: {why}")
                 timed, unclear = timed or player.took_time or player.threaded, unclear or player.unclear
                 if not route.race or player.idle_for > (self.binding.patience if timed else 0):
                     break
             else:
                 return self.doubts.append(f"the race of {gap} was still not over after {MAX_TICKS} ticks")
-        assert isinstance(player, GapPlayer)
         if route.race and (timed or unclear) and not route.has_no_race(player):
             return self.doubts.append(f"the race of {gap} did not show, but {unclear or TIMED}")
         tried = f", at each of {self.runs - before} distances in ticks" * bool(route.race)
         self.notes.append(f"the steps to {gap} were played{tried}, and the gap did not show")
 
     def repeat(self, script: Script) -> None:
-        looks = bool(script) and script[-1].operation == "look"
         for action in script:
             try:
-                method = getattr(GapPlayer if looks else AgentPlayer, f"do_{action.operation}")
+                method = getattr(AgentPlayer, f"do_{action.operation}")
                 inspect.signature(method).bind(None, **action.body)
             except (AttributeError, TypeError):
                 raise FencepostError(f"the trace does not fit: an agent has no step {action.operation!r:.80}") from None
-        if looks:
-            # A change to the agent may have moved a race by a tick, so the saved distance alone shows too little.
-            return self.steer(script[-1].body["gap"])
-        self.asked = list(SENTENCES)
+        self.properties = tuple(SENTENCES)
         self.first_run()
         if not (player := self.attempt(script)).violation:
             self.doubts += [f"the trace could not be played: {why}" for why in player.unplayed]
 
     def first_run(self) -> bool:
         """An adapter that does not work is not an agent that is wrong."""
-        kind, self.kind = self.kind, GapPlayer
-        player, self.kind = self._play((runs.RUN,)), kind
-        assert isinstance(player, GapPlayer)
+        player = self._play_unjudged((runs.RUN,))
         for request in player.process.requests:
             if request.seen and request.seen["error"]:
                 name = request.label or request.operation
@@ -125,6 +108,12 @@ class AgentHarness(Harness):
         if not player.violation and not player.process.calls:
             raise Unusable("/run made no call through `send`; the adapter has to route all of the agent's calls to it")
         return True
+
+    def _play_unjudged(self, script: Script) -> GapPlayer:
+        self.kind = GapPlayer
+        player, self.kind = self._play(script), AgentPlayer
+        assert isinstance(player, GapPlayer)
+        return player
 
     def result(self) -> Result:
         traces, notes, details = [], [*self.notes], {}
@@ -141,8 +130,8 @@ class AgentHarness(Harness):
             titles = {"compared": "compared", "not_compared": "not sent, so not compared", "reached": "reached"}
             notes += [f"{titles[name]}: {', '.join(each)}" for name, each in details.items() if each]
         doubts = list(dict.fromkeys(self.doubts))
-        found = result(self.binding, self.asked, traces, doubts, self.fired, notes, self.runs, **details)
-        if not SENTENCES.keys() & self.asked:  # Only a gap was asked about, and for that no row is consulted.
+        found = result(self.binding, self.properties, traces, doubts, self.fired, notes, self.runs, **details)
+        if not SENTENCES.keys() & self.properties:  # Only a gap was asked about, and for that no row is consulted.
             notes = [*([] if traces else doubts), *notes]
             found = evolve(found, unfired=(), notes=tuple(notes), details={**found.details, "out_of_reach": {}})
         return evolve(found, findings=tuple(traces)) if self.keep_going else found

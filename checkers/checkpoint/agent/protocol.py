@@ -2,11 +2,9 @@
 
 import importlib
 import inspect
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from attrs import evolve
 
@@ -21,7 +19,7 @@ class AgentProtocol(Protocol):
     """It fits each spec with a session. The harness stands in for the rest of that spec."""
 
     usual_spec = "checkpoint.session"
-    gaps: ClassVar[frozenset[str]] = frozenset(GAPS)
+    gaps = GAPS
 
     def sessions(self) -> list[Instance[Any]]:
         # By module, since a user's own `specs` package can make the loader import ours a second time.
@@ -32,7 +30,10 @@ class AgentProtocol(Protocol):
         return bool(self.sessions())
 
     def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
-        from checkers.checkpoint.agent.harness import AgentHarness  # It brings Hypothesis, which a log does not need.
+        # These bring Hypothesis, which a log does not need.
+        from checkers.checkpoint.agent.harness import AgentHarness
+        from checkers.checkpoint.agent.player import AgentPlayer
+        from checkers.conformance import harness
 
         if not isinstance((session := self.sessions()[0]).initial, Session):
             # The rows know events by their classes, so the spec has to come from the same import as ours.
@@ -43,14 +44,8 @@ class AgentProtocol(Protocol):
         can_skip = False
         with suppress(ValueError):  # a built-in function may have no signature
             can_skip = "skip_verification" in inspect.signature(make).parameters
-        self.limited(binding := AgentBinding(self.spec, session, self.setup.waive, can_skip))
-        with tempfile.TemporaryDirectory(prefix="fencepost-", ignore_cleanup_errors=True) as directory:
-            harness = AgentHarness(make, binding, self.setup, Path(directory))
-            try:
-                work(harness)
-            except KeyboardInterrupt:
-                harness.doubts.append("interrupted")
-            return harness.result()
+        binding = self.limited(AgentBinding(self.spec, session, self.setup.waive, can_skip))
+        return harness.run(AgentPlayer, make, binding, self.setup, work, AgentHarness)
 
     def run_live(self, target: object, work: Callable[[Any], None]) -> Result:
         raise FencepostError(

@@ -199,7 +199,7 @@ def _other_remedies(world: World, number: int, move: Move[Session]) -> Iterator[
     if move.row == "refuse late":
         yield world.owing(number, Reply.of(ANY_ERROR))
         yield world.owing(number, Reply.of(response=world.generated))
-    elif move.row == "continue restored" and move.before.closed:
+    elif move.row in ("continue restored", "refuse while closed") and move.before.closed and move.before.unclaimed:
         yield world.given(number, UntilOpen(), move.event)
 
 

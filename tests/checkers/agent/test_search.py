@@ -185,6 +185,13 @@ def test_an_agent_may_keep_a_replacement_waiting_until_the_resume(monkeypatch):
     middles = [(), (runs.COMMIT_NONE,), (runs.CANCEL,), (runs.RUN, runs.COMMIT, runs.REOPEN)]
     monkeypatch.setattr(runs, "tour", lambda _: [(*early, *each, runs.RESUME, *runs.FINISH) for each in middles])
     assert held(lambda send: Waiting(send), examples=50).trace is None
+    assert held(lambda send: Waiting(send), fix=["cleanup-spares-live-run"]).trace is None
+
+
+def test_with_a_spec_the_search_follows_the_steps_to_a_gap(short):
+    make = plain_agent.maker("a late reply is not held", remedies=["no-redo-after-run"])
+    result = held(make, fix=["no-redo-after-run"])
+    assert result.trace.finding.property == "replies-fit-the-spec" and "did not show" in result.notes[0]
 
 
 def test_an_error_in_the_background_is_found(short):
@@ -215,6 +222,7 @@ def test_a_call_without_its_prefix_is_found(short):
         (lambda _: plain_agent.make(lambda *_: asyncio.Event().wait()), {}, "made no call through `send`"),
         (routed(lambda server, path, body: ("verifier", path, body)), {}, "as its server, not 'verifier'"),
         (routed(lambda server, path, body: (server, path, json.dumps(body))), {}, "as dicts"),
+        (plain_agent.make, {"cancel": True}, "takes no --cancel"),
         (plain_agent.make, {"operations": ["run"]}, "takes no --operations"),
         (plain_agent.make, {"spec": "checkpoint.recovery", "machine": "model"}, "through a view"),
         ("http://127.0.0.1:9", {}, "a running server"),

@@ -4,10 +4,8 @@ import asyncio
 
 import pytest
 
-from checkers import load, rerun
+from checkers import conform, rerun
 from checkers.checkpoint.agent.binding import GAPS
-from checkers.conformance.finding import Setup
-from checkers.conformance.protocol import protocol_of
 from specs.checkpoint.reference.agent import Agent
 from specs.checkpoint.session import events as ev
 from tests.checkers.agent import plain_agent, reference
@@ -16,8 +14,7 @@ CLEANUP, FROZEN = "cleanup-spares-live-run", "frozen-when-model-fails"
 
 
 def steer(make, gap):
-    spec = load("checkpoint.session" if gap in (CLEANUP, FROZEN) else "checkpoint.recovery").with_fix(gap)
-    return protocol_of(spec, Setup(())).run(make, lambda harness: harness.steer(gap))
+    return conform(make, fix=[gap])
 
 
 class Unhurried(Agent):
