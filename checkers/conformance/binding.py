@@ -3,11 +3,12 @@
 import inspect
 import json
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Final
 
 import cattrs
@@ -17,8 +18,9 @@ from checkers.conformance.blocks import NotABlock, with_blocks
 from checkers.conformance.memo import remembered
 from checkers.conformance.script import Action, Json, Script, jump
 from checkers.conformance.wire import CONVERTER, fields_of, snake, to_json, within
-from fsm import ANY, Environment, FencepostError, LeadsTo, Move, Own, Row, Spec, Table, View
+from fsm import ANY, Environment, FencepostError, LeadsTo, Move, Own, Reply, Row, Spec, Table, Timeout, View
 from fsm.declarations import holders
+from fsm.edits import apply
 from fsm.errors import unknown
 from fsm.rows import is_timed
 from fsm.semantics.interpreter import Interpreter
@@ -63,6 +65,7 @@ class Binding:
     JSON. The machine's own steps may happen at any time, unseen.
     """
 
+    instance = ""  # the machine's name in the spec
     general = True  # whether the table alone says which requests may be sent, and what a cancellation does
     fair: Sequence[Set[str]] = ()  # of each set of Own rows, one fires in the end
     cancels = False  # whether any call may be cancelled at any await
@@ -77,6 +80,7 @@ class Binding:
     epilogue: Script = (jump(3600.0),)  # ends every run
     long_runs: Sequence[Script] = ()  # what lies too deep for the tour
     notes: Sequence[str] = ()
+    sentences: Mapping[str, str] = MappingProxyType({})  # of the properties that it adds
     left_out: frozenset[str] = frozenset()  # the operations that the user excluded
     about: Sequence[str] = ()  # what a reader of a finding needs to know
 
@@ -203,6 +207,10 @@ class Binding:
         # A function that gives None has given a reply. Only a row without one leaves it open.
         return [evolve(m, reply=ANYTHING) if m.row in self._silent else m for m in self.table.moves(state, event)]
 
+    def takes(self, state: Any, event: object) -> bool:
+        """Whether the table has a row for an event, or puts it off."""
+        return bool(self.outcomes(state, event)) or self.table.is_busy(state, event)
+
     def deadline(self, call: Call) -> float:
         return getattr(call.event, "deadline", math.inf) if self.timed else math.inf
 
@@ -307,7 +315,13 @@ class Binding:
     def requests(self) -> list[Action]:
         """The calls that runs are made of: by default, the events that the machine gets in the spec."""
         events = dict.fromkeys(_events_taken(self.spec, self.planned))
-        return [Action("send", snake(type(event).__name__), fields_of(event)) for event in events]
+        return [self._request(event) for event in events if not isinstance(event, Reply | Timeout)]
+
+    def _request(self, event: object) -> Action:
+        action = Action("send", snake(type(event).__name__), fields_of(event))
+        if self.event(action.operation, action.body) != event:
+            raise Unusable(f"{event!r} cannot be read back from its JSON; give each of its fields a concrete type")
+        return action
 
     def gist(self, action: Action) -> str:
         """What tells a request from those that are the same but for a name."""
@@ -353,6 +367,9 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     if (timer := instance.table.timer) and any(row.wait and timer.event in row.event for row in instance.table.rows):
         raise FencepostError(f"the timer of {machine} waits, and a history of calls does not show how far it has got")
     binding = Binding(spec, instance.table, instance.initial, waive)
+    binding.instance = machine
+    if any(row.send for row in instance.table.rows):
+        binding.notes = [f"the outputs of {machine} were not checked; `conform` does that if `make` takes `send`"]
     for name in "outcomes", "certain":
         setattr(binding, name, remembered(getattr(binding, name)))
     own = {row.name for row in instance.table.rows if Own in row.event} - binding.waived
@@ -365,20 +382,30 @@ def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
     return binding
 
 
+def edited(table: Table[Any], spec: Spec) -> Table[Any]:
+    """The whole table, with the spec's faults and fixes. The spec's sizes bound a search, not real code."""
+    gaps = evolve(spec, chosen_fixes=()).system.gaps if spec.chosen_fixes else ()
+    edits = [edit for gap in gaps if gap.property.name in spec.chosen_fixes for edit in gap.fix]
+    return apply([*edits, *(edit for name in spec.chosen_faults for edit in spec.fault(name).edits)], table)
+
+
 def _has_call(implementation: object) -> bool:
     return callable(getattr(implementation, "call", None))
 
 
-def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
+def moves_of(spec: Spec) -> Iterator[Move[Any]]:
+    """The moves of all machines, in the states nearest to the start."""
     interpreter = Interpreter(spec.system)
     states, seen = [interpreter.initial], {interpreter.initial}
-    calls = set(table.events) - {Own, table.timer and table.timer.event}
     for state in states:
         for step in interpreter.steps(state):
-            for move in step.moves:
-                ours = interpreter.instances[move.instance].table is table
-                if ours and type(move.call) in calls:
-                    yield move.call
+            yield from step.moves
             if len(states) < SURVEY_STATES and step.after not in seen:
                 seen.add(step.after)
                 states.append(step.after)
+
+
+def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
+    calls = set(table.events) - {Own, table.timer and table.timer.event}
+    ours = {name for name, instance in spec.system.instances.items() if instance.table is table}
+    return (move.call for move in moves_of(spec) if move.instance in ours and type(move.call) in calls)

@@ -12,7 +12,7 @@ from checkers.conformance.history import SENTENCES, Violation
 from checkers.conformance.script import Script
 from checkers.core.result import Result
 from checkers.core.verdicts import Scope, conclude
-from fsm import FencepostError, Spec, Trace
+from fsm import FencepostError, Trace
 from fsm.traces.trace import Finding, TraceStep
 
 
@@ -40,7 +40,7 @@ def observed(
     binding: Binding, steps: Iterable[TraceStep], violation: Violation, setup: Setup | None, *about: str
 ) -> Observed:
     spec = binding.spec
-    finding = Finding("violation", violation.name, _sentence(spec, violation.name), violation.lines)
+    finding = Finding("violation", violation.name, _sentence(binding, violation.name), violation.lines)
     chosen = (dict(spec.sizes), spec.chosen_faults, spec.chosen_fixes)
     return Observed(spec.reference or spec.name, tuple(steps), finding, *chosen, about, conformance=setup)
 
@@ -79,7 +79,7 @@ def result(
     notes += [f"rows out of reach, {count}: {why}" for why, count in Counter(reasons.values()).items()]
     own, more = ((), {}) if only_gaps else binding.account()
     notes = dict.fromkeys([*([] if traces else doubts), *notes, *own, *(f"waived: {row}" for row in waived)])
-    scope = Scope(binding.spec, {name: _sentence(binding.spec, name) for name in names}, list(titles.values()))
+    scope = Scope(binding.spec, {name: _sentence(binding, name) for name in names}, list(titles.values()))
     longest_first = sorted(traces, key=lambda trace: -len(trace.steps))
     found = {trace.finding.property: trace for trace in longest_first if trace.finding}
     decided, fired = () if traces or doubts else names, {f"{binding.name}: {name}" for name in fired}
@@ -87,6 +87,6 @@ def result(
     return conclude(scope, found, names, decided, fired, notes, details, runs=runs)
 
 
-def _sentence(spec: Spec, name: str) -> str:
+def _sentence(binding: Binding, name: str) -> str:
     """A name that is not one of ours is that of a gap."""
-    return SENTENCES.get(name) or spec.system.sentences[name]
+    return SENTENCES.get(name) or binding.sentences.get(name) or binding.spec.system.sentences[name]

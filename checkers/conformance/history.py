@@ -67,18 +67,22 @@ class History(Positions):
         """Whether the table would take or put off this call, and each that is yet to be taken, in any order."""
         if {type(each.event) for each in (*self.calls, call)} <= self.binding.always_taken:
             return True
-        before, table = self.positions, self.binding.table
+        before = self.positions
         self.start(call)
         try:
             return all(
-                self.binding.outcomes(state, each.event) or table.is_busy(state, each.event)
-                for state, stages, *_ in self._closure(now)
+                self.binding.takes(state, each.event)
+                for state, stages, *_ in self._current(now)
                 for each, reached in zip(self.calls, stages, strict=True)
                 if any(not stage.row for stage in reached)
             )
         finally:
             del self.calls[-1], self._stages[call]
             self.positions = before
+
+    def _current(self, now: float) -> list[Position]:
+        """The positions in which a call may find the machine."""
+        return self._closure(now)
 
     def end(self, call: Call, observed: object, now: float, label: object) -> str:
         """The call was answered. Gives the row that did it, if only one can have."""

@@ -1,5 +1,6 @@
 """Which binding an implementation gets. The loader lists the protocols that have bindings of their own."""
 
+import inspect
 from collections.abc import Callable, Collection
 from functools import partial
 from pkgutil import resolve_name
@@ -9,11 +10,13 @@ from attrs import frozen
 
 from checkers.conformance.binding import Binding, Unusable, bind
 from checkers.conformance.finding import Setup
+from checkers.conformance.outputs.binding import Outputs
+from checkers.conformance.outputs.play import OutputPlayer
 from checkers.conformance.play import VirtualPlayer, build
 from checkers.conformance.script import Json
 from checkers.core.loading import PROTOCOLS, load, load_all, require
 from checkers.core.result import Result
-from fsm import FencepostError, Spec, System
+from fsm import FencepostError, Reply, Spec, System, Timeout
 from fsm.specification import as_spec
 
 MAX_PATIENCE = 86_400  # the clock must stay small enough for a float to tell one instant from the next
@@ -36,7 +39,7 @@ class Protocol:
         return self.limited(bind(self.spec, self.setup.machine, self.setup.waive))
 
     def logged(self, header: Json) -> Binding:
-        return self.in_process()
+        return _self_contained(self.in_process(), "a log does not show those, so use `conform` with `send`")
 
     async def connect(self, app: Any) -> object:
         """Something with `call`, for an ASGI app that `make` gave."""
@@ -44,9 +47,14 @@ class Protocol:
 
     def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
         """Do a harness's work on what `make` makes."""
-        from checkers.conformance import harness  # It brings Hypothesis, which a log does not need.
+        # These bring Hypothesis, which a log does not need.
+        from checkers.conformance import harness
+        from checkers.conformance.outputs.harness import OutputHarness
 
         binding = self.in_process()
+        if has_send(make):
+            return OutputHarness.run(OutputPlayer, make, Outputs(binding), self.setup, work)
+        _self_contained(binding, "give `make` a parameter `send`: see docs/outputs.md")
         return harness.run(VirtualPlayer, partial(build, make, binding, self.connect), binding, self.setup, work)
 
     def run_live(self, target: object, work: Callable[[Any], None]) -> Result:
@@ -65,6 +73,23 @@ class Protocol:
                 raise FencepostError(f"{self.spec.name} has its own cancellations, so it takes no --cancel")
             binding.cancels = True
         return binding
+
+
+def has_send(make: Callable[..., Any]) -> bool:
+    try:
+        return "send" in inspect.signature(make).parameters
+    except (TypeError, ValueError):  # a built-in may have no signature
+        return False
+
+
+def _self_contained(binding: Binding, advice: str) -> Binding:
+    """The binding, unless its machine cannot be judged by its replies alone."""
+    rows = binding.table.rows
+    if {Reply, Timeout} & {*binding.table.events}:
+        raise Unusable(f"{binding.instance} of {binding.spec.name} goes on by the answers to its own calls; {advice}")
+    if any(row.send for row in rows) and all(row.reply is None and not row.wait for row in rows):
+        raise Unusable(f"{binding.instance} of {binding.spec.name} gives no replies, only outputs; {advice}")
+    return binding
 
 
 def protocol_of(spec: Spec | System | str | None, setup: Setup) -> Protocol:
