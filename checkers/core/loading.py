@@ -23,6 +23,7 @@ GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py", "contracts": 
 PROTOCOLS = {  # the groups and specs with bindings of their own
     "checkpoint": "checkers.checkpoint.protocol:CheckpointProtocol",
     "checkpoint.session": "checkers.checkpoint.agent.protocol:AgentProtocol",
+    "checkpoint.controller": "checkers.checkpoint.controller.protocol:ControllerProtocol",
 }
 _MODULE_IN_GROUP = re.compile(r"(?P<file>(.*[/\\])?specs[./\\](?P<group>\w+)[./\\](?P<name>\w+)(\.py)?)(:spec)?")
 _ROOT = Path(fsm.__file__).parent.parent

@@ -1,0 +1,31 @@
+"""The controller, as conformance meets it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from checkers.checkpoint.controller.binding import GAP, Controlling, is_controller
+from checkers.checkpoint.controller.play import ControllerPlayer
+from checkers.conformance.protocol import Protocol, has_send
+from checkers.core.result import Result
+from fsm import FencepostError
+
+
+class ControllerProtocol(Protocol):
+    usual_spec = "checkpoint.controller"
+    gaps = (GAP,)
+
+    def fits(self) -> bool:
+        machines = [each for name, each in self.spec.system.instances.items() if self.setup.machine in (None, name)]
+        return any(is_controller(each.initial) for each in machines)
+
+    def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
+        from checkers.checkpoint.controller.harness import ControllerHarness  # It brings Hypothesis.
+
+        if not has_send(make):
+            raise FencepostError(
+                "a controller is judged by the calls that it makes, so it needs make(participants, send): "
+                "see docs/outputs.md"
+            )
+        # Without the fix the table goes on after a mixed restore, and code that does better must not be accused.
+        self.limited(binding := Controlling(self.spec, mixed_sources=GAP in self.spec.chosen_fixes))
+        return ControllerHarness.run(ControllerPlayer, make, binding, self.setup, work)
