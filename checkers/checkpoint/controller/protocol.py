@@ -9,6 +9,8 @@ from checkers.conformance.protocol import Protocol, has_send
 from checkers.core.result import Result
 from fsm import FencepostError
 
+NEEDS_SEND = "a controller is judged by its calls, so it needs make(participants, send): see docs/outputs.md"
+
 
 class ControllerProtocol(Protocol):
     usual_spec = "checkpoint.controller"
@@ -22,10 +24,10 @@ class ControllerProtocol(Protocol):
         from checkers.checkpoint.controller.harness import ControllerHarness  # It brings Hypothesis.
 
         if not has_send(make):
-            raise FencepostError(
-                "a controller is judged by the calls that it makes, so it needs make(participants, send): "
-                "see docs/outputs.md"
-            )
+            raise FencepostError(NEEDS_SEND)
         # Without the fix the table goes on after a mixed restore, and code that does better must not be accused.
         self.limited(binding := Controlling(self.spec, mixed_sources=GAP in self.spec.chosen_fixes))
         return ControllerHarness.run(ControllerPlayer, make, binding, self.setup, work)
+
+    def run_live(self, target: object, work: Callable[[Any], None]) -> Result:
+        raise FencepostError(NEEDS_SEND)

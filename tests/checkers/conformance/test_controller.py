@@ -95,6 +95,7 @@ def test_a_job_is_neither_passed_untested_nor_accused_of_what_the_table_allows(j
     ("make", "why"),
     [
         (lambda grace, pause: None, r"needs make\(participants, send\)"),
+        (lambda scope, receive, send: None, r"needs make\(participants, send\)"),
         (lambda send: object(), "none of the methods checkpoint, restore"),
         (lambda send: SimpleNamespace(release=lambda: None), r"calls release\(kept=...\), which does not fit"),
         (lambda send: SimpleNamespace(release=lambda kept: None), "must be an async method"),
