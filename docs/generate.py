@@ -32,7 +32,8 @@ transcription of NeMo Gym's source, with stubs for the rest of it.
 
 Each command steers your code into its gap. It exits 1 with the steps if the code has the gap, 0 if the steps were
 played and the code did better, and 3 if they could not be played. `PARTICIPANT`, `AGENT` and `CONTROLLER` stand for
-your [adapter](conformance.md) of that kind."""
+your adapter for a [participant](conformance.md#watching-the-hooks), an [agent](agent.md) or a
+[controller](outputs.md#a-checkpoint-controller)."""
 
 
 @frozen

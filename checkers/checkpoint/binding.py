@@ -31,6 +31,11 @@ COMPARED = ("phase", "idempotent", "ready", "checkpoint_id", "lease_expires_at")
 LEASE_TOLERANCE = 1e-3
 BAD_FILES = "restore finds bad files"
 UNSEEN_WAIT = "the lease timer's wait for a cleanup is not followed step by step"
+TRACELESS = "no reply tells them from another row, or from none"
+TRACELESS_ROWS = (
+    "timer finds no lease", "timer finds lease extended", "cancelled prepare leaves", "cancelled prepare cannot open",
+    "failed restore cannot open", "expiry cannot open", "late write fails",
+)  # fmt: skip
 RECOVERY_GUARDS = ("is_recovering", "install_is_")  # these pass only after a restore has failed
 
 
@@ -121,15 +126,20 @@ class Checkpoint(Binding):
 
     def agrees(self, reply: object, observed: object) -> bool:
         expected = self.expected(reply)
-        if not isinstance(observed, dict) or ("error" in observed) != ("error" in expected):
+        if not isinstance(observed, dict) or "error" in expected or "error" in observed:
+            return observed == expected
+        if any(self.differences(reply, observed)):
             return False
-        compared = [name for name in expected if name in observed or not (name in self.optional or name in self.fields)]
-        for name in compared:
-            due, actual = expected[name], observed.get(name)
-            if not (due.test(actual, observed) if isinstance(due, Such) else self.same(name, due, actual)):
-                return False
-        self.memory.compared.update(compared)
+        self.memory.compared.update(expected.keys() & observed.keys())
         return True
+
+    def differences(self, reply: object, observed: Any) -> Iterator[str]:
+        expected = self.expected(reply)
+        for name, due in expected.items() if isinstance(observed, dict) and "error" not in expected | observed else ():
+            if name in observed or not (name in self.optional or name in self.fields):
+                actual = observed.get(name)
+                if not (due.test(actual, observed) if isinstance(due, Such) else self.same(name, due, actual)):
+                    yield name
 
     def heard(self, call: Call, observed: object) -> None:
         if isinstance(observed, dict):
@@ -205,6 +215,8 @@ class Checkpoint(Binding):
         return recovers or row.source == (says.Phase.RESTORED,)
 
     def out_of_reach(self, row: Row[Any]) -> str:
+        if row.name in TRACELESS_ROWS:
+            return TRACELESS
         if all(kind in (on.CleanedUp, on.Reopen) for kind in row.event) and row.name.startswith(("expiry", "lease")):
             return UNSEEN_WAIT
         return UNSEEN_WAIT if row.wait and on.LeaseExpired in row.event else super().out_of_reach(row)

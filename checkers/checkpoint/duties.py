@@ -15,6 +15,7 @@ from fsm import Move, Progress, Row
 with built_in_specs():
     from specs.checkpoint.participant import commands as do
     from specs.checkpoint.participant import events as on
+    from specs.checkpoint.participant.replies import PrepareReply, RestoreReply
 
 HOOK_OF: dict[type, str] = {
     on.Exported: "export",
@@ -62,6 +63,8 @@ def may_fire(move: Move[Duties], hook: str | None, is_failure: bool, can_fail: b
     state = move.before
     if door := DOOR_FAILURES.get(move.row):
         return bool(state.of(f"{door}_admission"))
+    if state.of(CLOSE) and isinstance(move.reply, PrepareReply | RestoreReply):
+        return False  # Closing has failed, and no row has said so.
     if hook is None:
         return True
     stages = {duty.stage for duty in state.of(hook)}

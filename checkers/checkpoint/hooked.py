@@ -45,6 +45,7 @@ with built_in_specs():
 MEDDLING = ("hold", "free", "fail")
 OPTIONAL_HOOKS = ("note_restarts", "retiring")  # only some servers have a use for these
 TOO_SOON = "forget comes too soon"
+BAD_WRITES = (BAD_WRITE, "late write fails")  # the harness makes only one fail
 RAISED = [{"error": "internal_error"}, {"error": "checkpoint_error"}]  # code may pass a hook's error on, or name it
 _COUNTS = Such(f"at least {COUNTS}", lambda counts, _: isinstance(counts, dict) and COUNTS.items() <= counts.items())
 
@@ -204,6 +205,7 @@ class Hooked(InProcess):
         moves += [evolve(m, reply=self.cancelled) for m in moves if m.row == BAD_WRITE and m.before.write_may_fail]
         # The table forgets how a cleanup ended if a resume or the timer saw it. Code need not redo one that went well.
         moves += [evolve(m, after=evolve(m.after, cleanup=Progress.DONE)) for m in moves if _cleaned_in_passing(m)]
+        moves = [evolve(m, after=evolve(m.after, write_may_fail=False)) if m.row in BAD_WRITES else m for m in moves]
         waived = (evolve(m, after=evolve(m.after, waived=True)) if m.row in self.waived else m for m in moves)
         return list(map(followed, super()._possible(waived)))
 
@@ -233,7 +235,7 @@ class Hooked(InProcess):
         return super().due(state, now) or next(ended, None)
 
     def time_limit(self, waits: tuple[Any, ...], call: Call) -> float:
-        return 0.0 if type(waits[0]) in HOOK_OF else super().time_limit(waits, call)
+        return 0.0 if waits and type(waits[0]) in HOOK_OF else super().time_limit(waits, call)
 
     # The wire.
 
@@ -306,9 +308,17 @@ class Watching(VirtualPlayer):
             self.history.end(look, seen, now, when)
         except Violation:
             allowed = [self.binding.expected(reply) for reply in self.history.replies(look, now, True)]
-            self.failure = Violation(REPLIES, _complaint(event, when, seen, allowed))
+            self.failure = Violation(REPLIES, _complaint(event, when, seen, allowed), *self._refusals(now))
         except Exception as error:
             self.failure = error
+
+    def _refusals(self, now: float) -> Iterator[str]:
+        """A hook is often wrong because its call should have been refused."""
+        for sent in self.open:
+            if sent.call in self.history.calls:
+                due = [self.binding.expected(reply) for reply in self.history.replies(sent.call, now, True)]
+                if due and all(map(self.binding.is_refusal, due)):
+                    yield f"the spec answers {sent.label} with {' or '.join(sorted({*map(show, due)}))}"
 
     def _fact(self, name: str) -> object:
         participant = self.participant

@@ -1,5 +1,6 @@
 """A participant in this process, and the calls worth making to it."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,8 @@ class InProcess(Checkpoint):
         if "checkpoint_dir" in body:
             lay_out(self.saved, Path(body["checkpoint_dir"]))
         if operation == "commit":
+            if Path(body["checkpoint_dir"]) == self.saved:  # The first run is being played again.
+                shutil.rmtree(self.saved, ignore_errors=True)
             Path(body["checkpoint_dir"]).mkdir(parents=True, exist_ok=True)
         if operation != "set_ready":
             return await implementation.call(operation, body)

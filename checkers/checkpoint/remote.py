@@ -141,12 +141,12 @@ class Server:
         marks = self.runner.run(self._insist_on_idle()).get("retired_rollouts")
         self.marks = marks if type(marks) is int else 0
         name, began = f"{_prefix()}A", time.time()
-        deadline = began + self.patience
+        deadline = began + self.patience / 4  # a server that is not ready answers only then
         self.opened.add(name)
         self.runner.run(self._ask("prepare", {"checkpoint_id": name, "deadline_ts": deadline}))
         status = self.runner.run(self._ask("status", {}))
         self.runner.run(self.resume())
-        self.slowness = time.time() - began
+        self.slowness = (time.time() - began) * (status.get("phase") == "prepared")
         lease = status.get("lease_expires_at")
         if not isinstance(lease, int | float) or not 0 < lease - began < 1e12:
             raise Violation(REPLIES, f"after a prepare, status gave no lease: {show(self.binding.observed(status))}")

@@ -96,11 +96,12 @@ def failed_restore_marks_nothing(hooked: bool) -> Iterator[Trial]:
 
 
 def recovery_is_retried(_: bool) -> Iterator[Trial]:
-    failed = [do(fail("install")), do(fail(OPEN)), do(RESTORE, REFUSED)]
-    late = [do(hold("install")), do(RESTORE, REFUSED), do(TIME_OUT), do(fail(OPEN)), do(free("install"))]
+    stuck = [do(fail(OPEN))] * 4  # for code that only tries a few times
+    failed = [do(fail("install")), *stuck, do(RESTORE, REFUSED)]
+    late = [do(hold("install")), do(RESTORE, REFUSED), do(TIME_OUT), *stuck, do(free("install"))]
     for way in failed, late:
-        steps = [*way, do(EXPIRE), do(Action("sleep", seconds=60)), do(LOOK, {"yet_to_fail": []})]
-        symptom = "opening failed once after a failed restore, and an hour later admission was still closed"
+        steps = [*way, do(Action("sleep", seconds=3600)), do(LOOK, {"yet_to_fail": []}, {"accepting": False})]
+        symptom = "an hour after a failed restore admission is closed, though opening fails only four times"
         yield Trial(symptom, steps, lambda replies: not replies[-1]["accepting"])
 
 

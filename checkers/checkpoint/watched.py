@@ -70,7 +70,7 @@ class Watched(Participant):
         self.tell, self.used, self.marks = tell, used, Marks()
         self.accepting, self._ready = True, True
         self.running: list[str] = []
-        self.failing: set[str] = set()  # each fails once
+        self.failing: list[str] = []  # each entry is one failure
         self.noted: set[str] = set()
         self.leftovers = self.installed_twice = False
         self._retiring: set[str] = set()
@@ -86,7 +86,7 @@ class Watched(Participant):
             self._gates.pop(hook).set()
 
     def fail(self, hook: str) -> None:
-        self.failing.add(hook)
+        self.failing.append(hook)
 
     def set_ready(self, ready: bool) -> None:
         self._ready = ready
@@ -177,8 +177,8 @@ class Watched(Participant):
                 raise WriteFailed("the harness made the write fail")
 
     def _fails(self, hook: str) -> bool:
-        fails = hook in self.failing
-        self.failing.discard(hook)
+        if fails := hook in self.failing:
+            self.failing.remove(hook)
         return fails
 
 

@@ -172,6 +172,10 @@ class Binding:
     def agrees(self, reply: object, observed: object) -> bool:
         return within(self.expected(reply), observed)
 
+    def differences(self, reply: object, observed: object) -> Iterable[str]:
+        """The fields in which they do not agree, where replies are too long to compare by eye."""
+        return ()
+
     def heard(self, call: Call, observed: object) -> None:
         """A reply has been explained."""
 

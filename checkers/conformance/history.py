@@ -94,7 +94,13 @@ class History(Positions):
             return stage.reply is ANYTHING or (stage.reply is not UNTOLD and agrees(stage.reply, observed))
 
         when = f" after {now - call.start:.3f} s" * bool(self.timing.rows)
-        return self._finish(call, fits, now, lambda: f"{label} was answered {show(observed)}{when}")
+        try:
+            return self._finish(call, fits, now, lambda: f"{label} was answered {show(observed)}{when}")
+        except Violation as violation:
+            wrong = ([*self.binding.differences(reply, observed)] for reply in self.replies(call, now, True))
+            if nearest := min(filter(None, wrong), key=lambda names: (len(names), names), default=None):
+                violation.lines += (f"the nearest of these differs in {', '.join(nearest)}",)
+            raise
 
     def replies(self, call: Call, now: float, timeouts: bool) -> list[Any]:
         """The replies that an open call may have by now."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from checkers.conformance import conform, validate
 from specs.checkpoint.reference import adapter
-from tests.checkers.conformance import contract_cases, logs, plain, releases
+from tests.checkers.conformance import contract_cases, logs, plain, releases, whole
 
 
 def timed(work, *arguments, **options):
@@ -34,6 +34,7 @@ def seeds(name, make):
 
 def correct():
     seeds("reference", adapter.make)
+    seeds("whole", whole.make)
     seeds("plain", plain.maker())
 
 
@@ -43,9 +44,11 @@ def race():
 
 
 def bugs():
-    for bug in plain.BUGS:
-        result, seconds = timed(conform, plain.maker(bug))
-        print(f"{bug}: {result.verdict} at run {result.runs}, {seconds:.1f} s", flush=True)
+    for code in whole, plain:
+        runs = {bug: timed(conform, code.maker(bug)) for bug in code.BUGS}
+        found = {bug: seconds for bug, (result, seconds) in runs.items() if result.trace}
+        tally = f"{len(found)} of {len(runs)} found, slowest {max(found.values()):.1f} s"
+        print(f"{code.__name__}: {tally}, missed {sorted(runs.keys() - found.keys())}", flush=True)
 
 
 def published():

@@ -33,6 +33,7 @@ BUGS = {
     "replay-ignores-arguments": "A commit to another directory gets the first one's reply.",
     "stale-readiness": "A prepare trusts the readiness that woke it.",
     "duplicate-reverts-commit": "A prepare that wakes sets `prepared`, even after the commit.",
+    "late-prepare-promotes": "A prepare that wakes after its id has ended answers `idle`, but prepares the next id.",
     "resume-any-id": "A resume ends whichever checkpoint is open.",
     "resume-not-idempotent": "A repeated resume says that it reopened.",
     "never-wakes": "A waiting prepare sleeps until its deadline.",
@@ -102,6 +103,8 @@ class Plane:
             await self.pause()
         async with self.lock:
             if self.active != name:
+                if (self.bug, self.phase) == ("late-prepare-promotes", "preparing") and self.ready:
+                    self.phase = "prepared"
                 return self.report(self.phase if self.bug == "race" else "idle")
             ready = self.ready or (was_ready and self.bug == "stale-readiness")
             if ready and (

@@ -10,10 +10,12 @@ import time
 import pytest
 import uvicorn
 
+from checkers.checkpoint.watched import Watched
 from checkers.conformance import conform, rerun
 from fsm import FencepostError
 from specs.checkpoint.reference import adapter
 from specs.checkpoint.reference.http import control_app
+from tests.checkers.conformance import whole
 from tests.checkers.conformance.plain import Plane
 
 pytestmark = pytest.mark.slow
@@ -50,7 +52,7 @@ def test_the_reference_passes_and_is_left_idle():
 @pytest.mark.parametrize("bug", ["resume-does-not-fence", "lease-shrinks", "lease-never-expires"])
 def test_a_faulty_server_is_caught_and_left_idle(bug, tmp_path):
     with served(plane := Plane(600, bug=bug)) as url:
-        result = conform(url, seconds=60)
+        result = conform(url, seconds=60, patience=5)
         assert result.verdict == "violated" and plane.phase == "idle"
         result.trace.save(tmp_path / "t.json")
         assert rerun(tmp_path / "t.json", url).verdict == "violated"
@@ -108,3 +110,31 @@ def test_a_missing_extra_gets_one_line_with_the_install_command():
         ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert ended.returncode == 2
     assert ended.stderr == 'fencepost: HTTP needs httpx, which is not installed: pip install ".[http]"\n'
+
+
+@pytest.mark.parametrize("bug", ["prepare-does-not-close", "manifest-has-old-id"])
+def test_admission_and_the_manifest_are_compared(bug):
+    app = control_app(whole.Plane(600, None, Watched(lambda _: None, set()), bug), "secret")
+    assert "the nearest of these differs in" in str(conform(app, seconds=60))
+
+
+def test_a_server_that_is_slow_to_close_is_not_accused():
+    participant = Watched(lambda _: None, set())
+
+    async def slowly(usual=participant.close_admission):
+        await asyncio.sleep(6)
+        await usual()
+
+    participant.close_admission = slowly
+    result = conform(control_app(whole.Plane(600, None, participant), "secret"), seconds=2)
+    assert result.runs and result.verdict != "violated", result
+
+
+@pytest.mark.parametrize(
+    ("gap", "bug", "verdict"),
+    [("abort-is-final", None, "violated"), ("abort-is-final", "conflict-fences", "holds")]
+    + [(gap, None, "inconclusive") for gap in ("failed-restore-marks-nothing", "ended-id-changes-nothing")],
+)
+def test_a_running_server_is_steered_as_far_as_is_safe(gap, bug, verdict):
+    with served(plane := Plane(600, bug=bug)) as url:
+        assert conform(url, fix=[gap]).verdict == verdict and plane.phase == "idle"

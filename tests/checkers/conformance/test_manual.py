@@ -13,9 +13,10 @@ import pytest
 
 from checkers import load
 from checkers.conformance import conform, validate
-from tests.checkers.conformance import plain
+from tests.checkers.conformance import plain, whole
 from tests.checkers.conformance.logs import write
 from tests.checkers.conformance.primitives import Pool
+from tests.checkers.terminal import fencepost
 
 PAGE = (Path(__file__).parents[3] / "docs/conformance.md").read_text()
 ASYNCIO = (Path(__file__).parents[3] / "docs/asyncio.md").read_text()
@@ -40,12 +41,20 @@ def test_from_adapter_to_ci():
     Path("my_server.py").write_text(source + "Real = Plane\nPlane = lambda grace, _: Real(grace, None, 'race')\n")
     found = run(re.search(r"\$ (fencepost conform adapter.*)", PAGE)[1])
     assert found.returncode == 1
-    assert set(re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1].splitlines()) <= set(found.stdout.splitlines())
+    for line in re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1].splitlines():
+        assert re.search("^" + ".*".join(map(re.escape, line.split("..."))) + "$", found.stdout, re.M), line
     again = re.search(r"`(fencepost conform .* --replay .*?)`", PAGE)[1]
     assert json.loads(run(f"{again} --json").stdout)["verdict"] == "violated"
     Path("my_server.py").write_text(source)
     assert run(again).returncode == 0
     assert "2 passed" in run("pytest test_conformance.py").stdout
+
+
+def test_the_watched_adapter_and_a_gap():
+    Path("my_control_plane.py").write_text(Path(whole.__file__).read_text())
+    assert max(len(Path(name).read_text().splitlines()) for name in ("adapter.py", "watched_adapter.py")) <= 40
+    status, out, _ = fencepost(*re.search(r"\$ fencepost (conform watched_adapter.*)", PAGE)[1].split())
+    assert status == 1 and "calls close_admission()" in out and "Violated: abort-is-final" in out
 
 
 @pytest.mark.slow
