@@ -21,7 +21,7 @@ from fsm.specification import Size, as_spec, title
 # Where, in its folder, a group's specs are.
 GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py", "contracts": "[!_]*.py"}
 PROTOCOLS = {  # the groups and specs with bindings of their own
-    "checkpoint": "checkers.checkpoint.protocol:CheckpointProtocol",
+    "checkpoint": "checkers.checkpoint.participant.protocol:CheckpointProtocol",
     "checkpoint.session": "checkers.checkpoint.agent.protocol:AgentProtocol",
     "checkpoint.controller": "checkers.checkpoint.controller.protocol:ControllerProtocol",
 }

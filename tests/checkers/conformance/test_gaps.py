@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from checkers.checkpoint.trials import TRIALS
+from checkers.checkpoint.participant.trials import TRIALS
 from checkers.conformance import conform, rerun
 from checkers.conformance.finding import Setup
 from checkers.conformance.protocol import home_of, protocol_of

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 from attrs import evolve
 
-from checkers.checkpoint.fields import FIELDS
+from checkers.checkpoint.participant.fields import FIELDS
 from checkers.conformance import conform, harness, rerun, validate
 from tests.checkers.conformance import plain, whole
 from tests.checkers.conformance.logs import HEADER, PREPARED, REOPENED, call, write

@@ -10,7 +10,7 @@ import time
 import pytest
 import uvicorn
 
-from checkers.checkpoint.watched import Watched
+from checkers.checkpoint.participant.watched import Watched
 from checkers.conformance import conform, rerun
 from fsm import FencepostError
 from specs.checkpoint.reference import adapter

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from checkers.checkpoint.in_process import InProcess
+from checkers.checkpoint.participant.in_process import InProcess
 from checkers.conformance.binding import Scene
 from checkers.conformance.clock import Blocked, VirtualLoop
 from checkers.conformance.history import show

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from attrs import evolve, frozen
 
-from checkers.checkpoint.ledger import DOOR_FAILURES, Ledger
-from checkers.checkpoint.watched import CLOSE, OPEN, WRITE, Began, Ended, records_in
+from checkers.checkpoint.participant.ledger import DOOR_FAILURES, Ledger
+from checkers.checkpoint.participant.watched import CLOSE, OPEN, WRITE, Began, Ended, records_in
 from checkers.core.loading import built_in_specs
 from fsm import Move, Progress, Row
 

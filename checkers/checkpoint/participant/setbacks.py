@@ -5,9 +5,9 @@ from itertools import product
 
 from attrs import evolve
 
-from checkers.checkpoint.files import SAVED
-from checkers.checkpoint.in_process import OVERDUE, at, call, episodes, set_ready
-from checkers.checkpoint.watched import CLOSE, OPEN, WRITE
+from checkers.checkpoint.participant.files import SAVED
+from checkers.checkpoint.participant.in_process import OVERDUE, at, call, episodes, set_ready
+from checkers.checkpoint.participant.watched import CLOSE, OPEN, WRITE
 from checkers.conformance.script import Action, Script, jump, send
 
 SCOPE = ("r", "s-a1")

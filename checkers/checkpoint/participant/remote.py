@@ -11,7 +11,7 @@ from typing import Any
 
 from attrs import evolve
 
-from checkers.checkpoint.steering import Steering
+from checkers.checkpoint.participant.steering import Steering
 from checkers.conformance import finding, harness
 from checkers.conformance.binding import Binding, Scene, Unusable
 from checkers.conformance.history import ANSWERS, REPLIES, SENTENCES, Violation, show

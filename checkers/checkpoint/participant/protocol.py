@@ -7,14 +7,15 @@ from typing import Any
 
 from attrs import field, frozen
 
-from checkers.checkpoint.binding import Checkpoint, Participant
-from checkers.checkpoint.fields import Memory
-from checkers.checkpoint.hooked import Hooked, Watching
-from checkers.checkpoint.in_process import InProcess
-from checkers.checkpoint.offers import leave_out_missing
-from checkers.checkpoint.outside import Live, Logged
-from checkers.checkpoint.trials import TRIALS
-from checkers.checkpoint.watched import Watched
+from checkers.checkpoint.participant.binding import Checkpoint, Participant
+from checkers.checkpoint.participant.fields import Memory
+from checkers.checkpoint.participant.hooked import Hooked
+from checkers.checkpoint.participant.in_process import InProcess
+from checkers.checkpoint.participant.offers import leave_out_missing
+from checkers.checkpoint.participant.outside import Live, Logged
+from checkers.checkpoint.participant.trials import TRIALS
+from checkers.checkpoint.participant.watched import Watched
+from checkers.checkpoint.participant.watching import Watching
 from checkers.conformance.play import Pause, VirtualPlayer, build
 from checkers.conformance.protocol import Protocol
 from checkers.conformance.script import Json
@@ -36,7 +37,7 @@ class CheckpointProtocol(Protocol):
         return any(type(each.initial).__module__ == Participant.__module__ for each in machines)
 
     def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
-        from checkers.checkpoint.steering import Steering
+        from checkers.checkpoint.participant.steering import Steering
         from checkers.conformance import harness
 
         names: list[str] = []
@@ -69,12 +70,12 @@ class CheckpointProtocol(Protocol):
         return binding
 
     async def connect(self, app: Any) -> object:
-        from checkers.checkpoint import remote
+        from checkers.checkpoint.participant import remote
 
         return await remote.connect(app)
 
     def run_live(self, target: object, work: Callable[[Any], None]) -> Result:
-        from checkers.checkpoint import remote
+        from checkers.checkpoint.participant import remote
 
         spec, setup = self.spec, self.setup
         return remote.run(target, lambda grace: self.limited(Live(spec, setup.waive, grace)), setup, work)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from attrs import define, field, frozen
 
-from checkers.checkpoint.ledger import Ledger
+from checkers.checkpoint.participant.ledger import Ledger
 from checkers.conformance.binding import Call
 from checkers.conformance.script import Json
 from checkers.core.loading import built_in_specs

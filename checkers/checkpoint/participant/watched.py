@@ -50,6 +50,13 @@ class HookFailed(Provoked, Refusal):
         super().__init__("checkpoint_error", f"the harness made {hook} fail")
 
 
+def is_provoked(error: BaseException | None) -> bool:
+    """Whether this is a failure that the harness made, passed on."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_provoked, error.exceptions))
+    return error is not None and (isinstance(error, Provoked) or is_provoked(error.__cause__))
+
+
 class Record(dict[str, Any]):
     """A write is no hook, but the thread that turns this into JSON can be stopped here."""
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from attrs import evolve
 
-from checkers.checkpoint.binding import BAD_FILES, IDS, Checkpoint, on
-from checkers.checkpoint.files import DAMAGE, MISSING, SAVED, TAKEN, lay_out, manifest_in
+from checkers.checkpoint.participant.binding import BAD_FILES, IDS, Checkpoint, on
+from checkers.checkpoint.participant.files import DAMAGE, MISSING, SAVED, TAKEN, lay_out, manifest_in
 from checkers.conformance.binding import Scene
 from checkers.conformance.script import Action, Json, Script, jump, send
 from checkers.core.loading import built_in_specs

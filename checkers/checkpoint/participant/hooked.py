@@ -1,21 +1,19 @@
 """A control plane that drives the harness's participant, whose hooks are watched, held and made to fail."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import evolve, frozen
 
-from checkers.checkpoint.binding import FAILURES, on, says
-from checkers.checkpoint.duties import HOOK_OF, Duties, after_hook, followed, hook_of, is_held, may_fire
-from checkers.checkpoint.fields import Such, Told
-from checkers.checkpoint.files import DAMAGE, TAKEN, manifest_in
-from checkers.checkpoint.in_process import BAD_WRITE, InProcess, call, episodes
-from checkers.checkpoint.ledger import DOOR_FAILURES
-from checkers.checkpoint.setbacks import setbacks
-from checkers.checkpoint.watched import (
+from checkers.checkpoint.participant.binding import FAILURES, on, says
+from checkers.checkpoint.participant.duties import HOOK_OF, Duties, after_hook, followed, hook_of, is_held, may_fire
+from checkers.checkpoint.participant.fields import Such, Told
+from checkers.checkpoint.participant.files import DAMAGE, TAKEN
+from checkers.checkpoint.participant.in_process import BAD_WRITE, InProcess, call, episodes
+from checkers.checkpoint.participant.ledger import DOOR_FAILURES
+from checkers.checkpoint.participant.setbacks import setbacks
+from checkers.checkpoint.participant.watched import (
     BLOCKERS,
     CLOSE,
     COUNTS,
@@ -25,18 +23,14 @@ from checkers.checkpoint.watched import (
     WRITE,
     Began,
     Ended,
-    Provoked,
-    Watched,
+    is_provoked,
     records_in,
-)  # fmt: skip
-from checkers.conformance.binding import Binding, Call, NotUnderstood
-from checkers.conformance.history import REPLIES, Violation, show
-from checkers.conformance.play import Sent, VirtualPlayer
+)
+from checkers.conformance.binding import Call, NotUnderstood
 from checkers.conformance.script import Json, Script
 from checkers.core.loading import built_in_specs
 from fsm import Move, Own, Progress, Row, Spec
 from fsm.errors import unknown
-from fsm.traces.trace import TraceMove
 
 with built_in_specs():
     from specs.checkpoint.reference.replies import MAX_BLOCKERS
@@ -63,14 +57,6 @@ class Look:
     """The harness looks at its participant. Jobs and files are compared only when all is `quiet`."""
 
     quiet: bool = False
-
-
-class Driven(NamedTuple):
-    """The implementation, with the participant that it drives."""
-
-    call: Any
-    participant: Watched
-    set_ready: Any
 
 
 class Hooked(InProcess):
@@ -265,107 +251,6 @@ class Seen(dict[str, Any]):
     """The answer to `look`, which comes from the harness itself."""
 
 
-class Watching(VirtualPlayer):
-    """`await target(participant, pause)` makes the implementation. Each hook enters the history as a call."""
-
-    binding: Hooked
-
-    def __init__(self, target: Any, binding: Binding, *rest: Any) -> None:
-        super().__init__(self._make, binding, *rest)
-        self.participant = Watched(self._see, self.binding.used)
-        self._build = partial(target, self.participant)
-
-    async def _make(self, pause: Any) -> Driven:
-        return Driven((await self._build(pause)).call, self.participant, self.participant.set_ready)
-
-    def stray_errors(self) -> list[BaseException]:
-        return [error for error in super().stray_errors() if not is_provoked(error)]
-
-    async def rest(self) -> None:
-        await super().rest()
-        self._see(Look(quiet=True))
-        self.check()
-
-    def note(self, sent: Sent, reply: str, row: str) -> None:
-        if not isinstance(sent.call.event, Meddle):
-            super().note(sent, reply, row * (not isinstance(sent.call.event, Look)))
-
-    def _judge(self, sent: Sent, operation: str, observed: object, free: dict[Call, str]) -> None:
-        super()._judge(sent, operation, observed, free)
-        if isinstance(sent.call.event, on.Request):
-            self._see(Look(), f"when {sent.label} was answered")
-
-    def _see(self, event: Began | Ended | Look, when: str = "once all was quiet") -> None:
-        if self.failure or self.implementation is None:
-            return
-        names, now = self.binding.visible(event), time.time()
-        seen, look = {name: self._fact(name) for name in names}, Call(event, now)
-        if not isinstance(event, Look):
-            when = f"when {event.hook} {'was called' if isinstance(event, Began) else 'ended'}"
-            self._show(event)
-        self.history.start(look)
-        try:
-            self.history.end(look, seen, now, when)
-        except Violation:
-            allowed = [self.binding.expected(reply) for reply in self.history.replies(look, now, True)]
-            self.failure = Violation(REPLIES, _complaint(event, when, seen, allowed), *self._refusals(now))
-        except Exception as error:
-            self.failure = error
-
-    def _refusals(self, now: float) -> Iterator[str]:
-        """A hook is often wrong because its call should have been refused."""
-        for sent in self.open:
-            if sent.call in self.history.calls:
-                due = [self.binding.expected(reply) for reply in self.history.replies(sent.call, now, True)]
-                if due and all(map(self.binding.is_refusal, due)):
-                    yield f"the spec answers {sent.label} with {' or '.join(sorted({*map(show, due)}))}"
-
-    def _fact(self, name: str) -> object:
-        participant = self.participant
-        match name:
-            case "admission":
-                return "open" if participant.accepting else "closed"
-            case "marks":
-                return sorted(on.Episode(*each).key for each in participant.marks.highest.items())
-            case "running hooks":
-                return sorted(set(participant.running))
-            case "noted restarts":
-                return sorted(participant.noted)
-        folders = {sent.call.event.directory for sent in self._sent if isinstance(sent.call.event, on.Commit)}
-        found = (each[1] for folder in folders if Path(folder).name != TAKEN and (each := manifest_in(folder)))
-        return sorted(f"{each.get('checkpoint_id')} with {each.get('record_count')} records" for each in found)
-
-    def _show(self, event: Began | Ended) -> None:
-        if self.steps and (isinstance(event, Began) or event.failed):
-            what = f"{event.hook} fails" if isinstance(event, Ended) else f"calls {_hook_call(event)}"
-            step = self.steps[-1]
-            self.steps[-1] = evolve(step, moves=(*step.moves, TraceMove(self.binding.name, what, "", what)))
-
-
 def _cleaned_in_passing(move: Move[Duties]) -> bool:
     went_well = all(duty.stage == "done" for duty in move.before.of("drop_unclaimed"))
     return move.row.endswith("sees cleanup end") and went_well
-
-
-def _hook_call(event: Began) -> str:
-    def plain(value: Any) -> Any:
-        if isinstance(value, frozenset | tuple):
-            return [plain(each) for each in (sorted(value) if isinstance(value, frozenset) else value)]
-        return getattr(value, "key", value)
-
-    return f"{event.hook}({'' if event.argument is None else show(plain(event.argument))})"
-
-
-def _complaint(event: Began | Ended | Look, when: str, seen: Json, allowed: list[Json]) -> str:
-    if isinstance(event, Began) and not allowed:
-        return f"the code called {_hook_call(event)}, which no row asks for here"
-    nearest = min(allowed, key=lambda due: sum(show(due[name]) != show(seen[name]) for name in due))
-    wrong = (name for name in seen if show(nearest[name]) != show(seen[name]))
-    return f"{when}, " + "; ".join(f"{n}: {show(seen[n])}, where the spec has {show(nearest[n])}" for n in wrong)
-
-
-def is_provoked(error: BaseException | None) -> bool:
-    """Whether this is a failure that the harness made, passed on."""
-    if isinstance(error, BaseExceptionGroup):
-        return all(map(is_provoked, error.exceptions))
-    return error is not None and (isinstance(error, Provoked) or is_provoked(error.__cause__))

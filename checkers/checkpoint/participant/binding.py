@@ -6,8 +6,8 @@ from typing import Any
 
 from attrs import evolve
 
-from checkers.checkpoint.fields import FIELDS, Memory, Such, Told, fields_of, sent_in
-from checkers.checkpoint.ledger import Ledger, entered
+from checkers.checkpoint.participant.fields import FIELDS, Memory, Such, Told, fields_of, sent_in
+from checkers.checkpoint.participant.ledger import Ledger, entered
 from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
 from checkers.conformance.script import Action, Json, send
 from checkers.conformance.wire import snake

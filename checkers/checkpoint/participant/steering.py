@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from checkers.checkpoint.trials import STATUS, TRIALS, Trial, fits
+from checkers.checkpoint.participant.trials import STATUS, TRIALS, Trial, fits
 from checkers.conformance.harness import Harness
 from checkers.conformance.history import SENTENCES, History, Violation, show
 from checkers.conformance.play import Player, label

@@ -5,8 +5,8 @@ from typing import Any
 
 from attrs import evolve
 
-from checkers.checkpoint.binding import LEASE_TOLERANCE, Checkpoint, Participant, on
-from checkers.checkpoint.ledger import Ledger
+from checkers.checkpoint.participant.binding import LEASE_TOLERANCE, Checkpoint, Participant, on
+from checkers.checkpoint.participant.ledger import Ledger
 from checkers.conformance.binding import Call
 from checkers.conformance.script import Json
 from fsm import FencepostError, Move, Row, Spec

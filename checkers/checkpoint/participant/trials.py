@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from checkers.checkpoint.files import MISSING, SAVED
-from checkers.checkpoint.in_process import OVERDUE, at, call, episodes, set_ready
-from checkers.checkpoint.setbacks import EXPIRE, RESTORE, TIME_OUT, fail, free, hold
-from checkers.checkpoint.watched import CLOSE, OPEN
+from checkers.checkpoint.participant.files import MISSING, SAVED
+from checkers.checkpoint.participant.in_process import OVERDUE, at, call, episodes, set_ready
+from checkers.checkpoint.participant.setbacks import EXPIRE, RESTORE, TIME_OUT, fail, free, hold
+from checkers.checkpoint.participant.watched import CLOSE, OPEN
 from checkers.conformance.script import Action, Json, send
 
 STATUS, LOOK = send("status"), send("look")
