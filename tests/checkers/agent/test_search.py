@@ -89,6 +89,7 @@ def test_a_mistake_is_found(mistake):
     assert result.verdict == "violated" and len(result.trace.steps) <= 16, result
 
 
+@pytest.mark.slow
 def test_a_finding_is_shrunk_saved_and_played_again(tmp_path):
     wrong = plain_agent.maker("a late reply is not held")
     result = held(wrong)
