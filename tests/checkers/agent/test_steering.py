@@ -26,7 +26,7 @@ class Unhurried(Agent):
         return super()._send(rollout_id, event)
 
 
-@pytest.mark.parametrize("gap", GAPS)
+@pytest.mark.parametrize("gap", [pytest.param(gap, marks=[pytest.mark.slow] * (gap == CLEANUP)) for gap in GAPS])
 def test_the_reference_agent_fails_until_it_is_remedied(gap, tmp_path):
     kind = Unhurried if gap == FROZEN else Agent
     result = steer(reference.maker(kind=kind), gap)
