@@ -16,7 +16,7 @@ from checkers.conformance.play import VirtualPlayer, build
 from checkers.conformance.script import Json
 from checkers.core.loading import PROTOCOLS, load, load_all, require
 from checkers.core.result import Result
-from fsm import FencepostError, Reply, Spec, System, Timeout
+from fsm import FencepostError, Instance, Reply, Spec, System, Timeout
 from fsm.specification import as_spec
 
 MAX_PATIENCE = 86_400  # the clock must stay small enough for a float to tell one instant from the next
@@ -35,6 +35,11 @@ class Protocol:
     def fits(self) -> bool:
         return True
 
+    def machines_of(self, state: type) -> list[Instance[Any]]:
+        """By the name of the class, since a user's own `specs` package can make the loader import ours twice."""
+        machines = [each for name, each in self.spec.system.instances.items() if self.setup.machine in (None, name)]
+        return [each for each in machines if repr(type(each.initial)) == repr(state)]
+
     def in_process(self) -> Binding:
         return self.limited(bind(self.spec, self.setup.machine, self.setup.waive))
 
@@ -52,7 +57,7 @@ class Protocol:
         from checkers.conformance.outputs.harness import OutputHarness
 
         binding = self.in_process()
-        if has_send(make):
+        if "send" in parameters(make):
             return OutputHarness.run(OutputPlayer, make, Outputs(binding), self.setup, work)
         _self_contained(binding, "give `make` a parameter `send`: see docs/outputs.md")
         return harness.run(VirtualPlayer, partial(build, make, binding, self.connect), binding, self.setup, work)
@@ -75,11 +80,12 @@ class Protocol:
         return binding
 
 
-def has_send(make: Callable[..., Any]) -> bool:
+def parameters(make: Callable[..., Any]) -> list[str]:
+    """What `make` asks the harness for: its parameters, less those that a `partial` has bound."""
     try:
-        return "send" in inspect.signature(make).parameters
+        return [name for name in inspect.signature(make).parameters if name not in getattr(make, "keywords", ())]
     except (TypeError, ValueError):  # a built-in may have no signature
-        return False
+        return []
 
 
 def _self_contained(binding: Binding, advice: str) -> Binding:

@@ -6,10 +6,13 @@ from functools import lru_cache
 from typing import Any, Final
 
 from checkers.conformance.binding import Binding
+from checkers.core.loading import built_in_specs
 from fsm import Instance, Move, Row, Spec, SpecError, Table
 from fsm.edits import apply
-from specs.checkpoint.session import gaps
-from specs.checkpoint.session.state import Session
+
+with built_in_specs():
+    from specs.checkpoint.session import gaps
+    from specs.checkpoint.session.state import Session
 
 GAPS: Final = {
     gap.property.name: gap

@@ -10,7 +10,10 @@ from checkers.checkpoint.agent.wire import Command, Reply
 from checkers.checkpoint.agent.worlds import UNASKED, Next, World, onward
 from checkers.conformance.history import ANSWERS, REPLIES, Violation
 from checkers.conformance.script import Json
-from specs.checkpoint.session import events as ev
+from checkers.core.loading import built_in_specs
+
+with built_in_specs():
+    from specs.checkpoint.session import events as ev
 
 Worlds = dict[World, frozenset[str]]  # each with the rows that lie on every way to it
 

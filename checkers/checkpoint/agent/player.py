@@ -21,8 +21,11 @@ from checkers.conformance.history import ANSWERS, ERRORS, REPLIES, Violation
 from checkers.conformance.play import Done, VirtualPlayer
 from checkers.conformance.script import Json, Script
 from checkers.core.evidence import blame
+from checkers.core.loading import built_in_specs
 from fsm.traces.trace import HARNESS, TraceMove, TraceStep
-from specs.checkpoint.session import events as ev
+
+with built_in_specs():
+    from specs.checkpoint.session import events as ev
 
 FAR: Final = 1e7  # seconds to a deadline that is never met
 DATA: Final = frozenset(["run", "duplicate", "answer", "fail"])

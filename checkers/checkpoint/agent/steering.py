@@ -29,7 +29,10 @@ from checkers.checkpoint.agent.runs import (
 )
 from checkers.conformance.history import Violation
 from checkers.conformance.script import Action, Script, send
-from specs.checkpoint.session import events as ev
+from checkers.core.loading import built_in_specs
+
+with built_in_specs():
+    from specs.checkpoint.session import events as ev
 
 MAX_TICKS: Final = 1000
 INSTANT: Final = 1e-6  # seconds

@@ -13,16 +13,19 @@ from attrs import evolve, frozen
 from checkers.conformance.binding import Unusable
 from checkers.conformance.history import REPLIES, Violation, show
 from checkers.conformance.script import Json
-from specs.checkpoint.reference.traffic import (
-    CLOSE_FOLLOWS_HEADER,
-    RESTART_HEADER,
-    VERIFY_HEADER,
-    split_path,
-)
-from specs.checkpoint.reference.wire import CODES, Episode, Refusal, episode_to_json
-from specs.checkpoint.session import events as ev
-from specs.checkpoint.session import state as session
-from specs.checkpoint.session.state import Phase, Session
+from checkers.core.loading import built_in_specs
+
+with built_in_specs():
+    from specs.checkpoint.reference.traffic import (
+        CLOSE_FOLLOWS_HEADER,
+        RESTART_HEADER,
+        VERIFY_HEADER,
+        split_path,
+    )
+    from specs.checkpoint.reference.wire import CODES, Episode, Refusal, episode_to_json
+    from specs.checkpoint.session import events as ev
+    from specs.checkpoint.session import state as session
+    from specs.checkpoint.session.state import Phase, Session
 
 ROLLOUT, OTHER_ROLLOUT = "r", "other"
 TASK, OTHER_TASK = "task-1", "task-2"

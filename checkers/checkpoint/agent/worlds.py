@@ -11,10 +11,13 @@ from attrs import evolve, frozen
 
 from checkers.checkpoint.agent.binding import AgentBinding
 from checkers.checkpoint.agent.wire import ANY_ERROR, NO_CODE, Command, Reply, key
+from checkers.core.loading import built_in_specs
 from fsm import Move
-from specs.checkpoint.session import events as ev
-from specs.checkpoint.session import rules
-from specs.checkpoint.session.state import Activation, Record, Session, blocks, remains, restarts
+
+with built_in_specs():
+    from specs.checkpoint.session import events as ev
+    from specs.checkpoint.session import rules
+    from specs.checkpoint.session.state import Activation, Record, Session, blocks, remains, restarts
 
 UNASKED = 0  # in place of the number of a request
 LATE_REPLY = "a model reply that comes during a checkpoint"

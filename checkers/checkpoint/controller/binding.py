@@ -254,11 +254,6 @@ def key_of(episode_id: Json) -> str:
     return episode_from_json(episode_id).key
 
 
-def is_controller(state: object) -> bool:
-    """By name, since a user's own `specs` package can make the loader import ours a second time."""
-    return (type(state).__module__, type(state).__name__) == (Controller.__module__, Controller.__name__)
-
-
 def _first(request: on.Request) -> on.Request:
     return on.Prepare(request.checkpoint_id) if isinstance(request, on.Commit) else request
 

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from checkers.checkpoint.controller.binding import GAP, Controlling, is_controller
+from checkers.checkpoint.controller.binding import GAP, Controlling
 from checkers.checkpoint.controller.play import ControllerPlayer
-from checkers.conformance.protocol import Protocol, has_send
+from checkers.conformance.protocol import Protocol, parameters
+from checkers.core.loading import built_in_specs
 from checkers.core.result import Result
 from fsm import FencepostError
+
+with built_in_specs():
+    from specs.checkpoint.controller.state import Controller
 
 NEEDS_SEND = "a controller is judged by its calls, so it needs make(participants, send): see docs/outputs.md"
 
@@ -17,13 +21,12 @@ class ControllerProtocol(Protocol):
     gaps = (GAP,)
 
     def fits(self) -> bool:
-        machines = [each for name, each in self.spec.system.instances.items() if self.setup.machine in (None, name)]
-        return any(is_controller(each.initial) for each in machines)
+        return bool(self.machines_of(Controller))
 
     def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
         from checkers.checkpoint.controller.harness import ControllerHarness  # It brings Hypothesis.
 
-        if not has_send(make):
+        if "send" not in parameters(make):
             raise FencepostError(NEEDS_SEND)
         # Without the fix the table goes on after a mixed restore, and code that does better must not be accused.
         self.limited(binding := Controlling(self.spec, mixed_sources=GAP in self.spec.chosen_fixes))

@@ -8,12 +8,11 @@ from attrs import evolve
 
 from checkers.checkpoint.participant.fields import FIELDS, Memory, Such, Told, fields_of, sent_in
 from checkers.checkpoint.participant.ledger import Ledger, entered
-from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
+from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene, edited
 from checkers.conformance.script import Action, Json, send
 from checkers.conformance.wire import snake
 from checkers.core.loading import built_in_specs
-from fsm import Move, Progress, Row, Spec, Table
-from fsm.edits import apply
+from fsm import Move, Progress, Row, Spec
 from fsm.errors import unknown
 
 with built_in_specs():
@@ -52,7 +51,7 @@ class Checkpoint(Binding):
 
     def __init__(self, spec: Spec, waive: Iterable[str], grace: float) -> None:
         waive = [name.removeprefix(f"{PARTICIPANT.name}: ") for name in waive]
-        super().__init__(spec, _edited(spec), Ledger(grace=grace), waive)
+        super().__init__(spec, edited(PARTICIPANT, spec), Ledger(grace=grace), waive)
         self.grace, self.memory = grace, Memory()
         self._impossible = set(FAILURES) - {*self.failures, *waive}
 
@@ -235,13 +234,6 @@ class Checkpoint(Binding):
             for deadline in (deadlines if more is variants[0] else deadlines[:1])
             for name in IDS
         ]
-
-
-def _edited(spec: Spec) -> Table[Participant]:
-    """The whole table, with the spec's faults and fixes. The spec's sizes bound a search, not real code."""
-    gaps = evolve(spec, chosen_fixes=()).system.gaps if spec.chosen_fixes else ()
-    edits = [edit for gap in gaps if gap.property.name in spec.chosen_fixes for edit in gap.fix]
-    return apply([*edits, *(edit for name in spec.chosen_faults for edit in spec.fault(name).edits)], PARTICIPANT)
 
 
 def _arguments(operation: str, body: Json) -> tuple[object, ...]:

@@ -1,8 +1,6 @@
 """The checkpoint protocol, as conformance meets it: a binding for each place where a participant may run."""
 
-import inspect
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from attrs import field, frozen
@@ -17,7 +15,7 @@ from checkers.checkpoint.participant.trials import TRIALS
 from checkers.checkpoint.participant.watched import Watched
 from checkers.checkpoint.participant.watching import Watching
 from checkers.conformance.play import Pause, VirtualPlayer, build
-from checkers.conformance.protocol import Protocol
+from checkers.conformance.protocol import Protocol, parameters
 from checkers.conformance.script import Json
 from checkers.core.result import Result
 
@@ -32,18 +30,13 @@ class CheckpointProtocol(Protocol):
     _memory: Memory = field(factory=Memory, init=False)
 
     def fits(self) -> bool:
-        # By module, since a user's own `specs` package can make the loader import ours a second time.
-        machines = [each for name, each in self.spec.system.instances.items() if self.setup.machine in (None, name)]
-        return any(type(each.initial).__module__ == Participant.__module__ for each in machines)
+        return bool(self.machines_of(Participant))
 
     def run(self, make: Callable[..., Any], work: Callable[[Any], None]) -> Result:
         from checkers.checkpoint.participant.steering import Steering
         from checkers.conformance import harness
 
-        names: list[str] = []
-        with suppress(TypeError, ValueError):  # a built-in function may have no signature
-            names = list(inspect.signature(make).parameters)
-        hooked = "participant" in names and "participant" not in getattr(make, "keywords", ())  # of a `partial`
+        hooked = "participant" in (names := parameters(make))
         binding = (Hooked if hooked else InProcess)(self.spec, self.setup.waive)
 
         def made(participant: Watched, pause: Pause) -> Any:

@@ -269,7 +269,7 @@ def test_patience_says_how_slow_a_call_may_be(patience, found):
         (lambda _: Pool(), {"spec": POOL, "patience": float("nan")}, "more than 0"),
         (lambda _: asyncio.Lock(), {"spec": POOL}, "nor borrow, give_back"),
         (lambda *_: Pool(), {"cancel": True}, "its own cancellations"),
-        (lambda scope, receive, send: None, {"cancel": True}, "need a `make` function"),
+        (lambda scope, receive, send: None, {"cancel": True}, "needs a `make` function"),
     ],
 )
 def test_what_cannot_be_done_is_refused(target, options, cause):

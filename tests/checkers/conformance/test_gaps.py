@@ -2,9 +2,13 @@
 
 import asyncio
 import json
+import shutil
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +22,8 @@ from specs.checkpoint.participant.commands import CloseAdmission
 from specs.checkpoint.participant.events import Reopen
 from specs.checkpoint.reference import adapter
 from specs.checkpoint.reference.plane import ControlPlane
-from tests.checkers.conformance import plain, whole
+from tests.checkers.agent import plain_agent
+from tests.checkers.conformance import plain, plain_controller, whole
 from tests.checkers.terminal import fencepost
 
 REFERENCE = "specs.checkpoint.reference.adapter:make"
@@ -141,3 +146,25 @@ def test_the_exit_statuses():
     assert status == 1 and len(json.loads(out)["trace"]) == 4
     assert fencepost("conform", f"{__name__}:FENCES", "--fix", "abort-is-final")[0] == 0
     assert fencepost("conform", f"{plain.__name__}:make", "--fix", "lock-is-released")[0] == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["import specs", ""], ids=["imported", "not imported"])
+def test_each_machine_is_steered_beside_a_users_own_specs(first, tmp_path):
+    (tmp_path / "specs").mkdir()
+    (tmp_path / "specs/__init__.py").write_text("MINE = True\n")
+    for module in plain, plain_agent, plain_controller:
+        shutil.copy(module.__file__, tmp_path)
+    program = f"""{first}
+import plain, plain_agent, plain_controller
+from checkers import conform
+for module, gap in [
+    (plain, "abort-is-final"), (plain_agent, "no-redo-after-run"), (plain_controller, "restores-one-checkpoint")
+]:
+    assert conform(module.maker(), fix=[gap])[gap].verdict == "violated"
+from specs import MINE
+"""
+    subprocess.run([sys.executable, "-B", "-c", program], cwd=tmp_path, check=True)
+    (tmp_path / "adapter.py").write_text(f"{first}\nimport plain_controller\nmake = plain_controller.maker()\n")
+    command = [Path(sys.executable).with_name("fencepost"), "conform", "adapter.py", "--fix", "restores-one-checkpoint"]
+    assert b"Violated: restores-one" in subprocess.run(command, cwd=tmp_path, capture_output=True).stdout
