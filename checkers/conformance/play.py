@@ -248,7 +248,7 @@ class Player:
         except asyncio.CancelledError:
             if not sent.call.cancelling and not sent.task.cancelling():
                 self.failure = self.failure or Violation(ERRORS, f"{sent.label} raised CancelledError")
-        except Unusable as error:
+        except (Unusable, Violation) as error:
             self.failure = self.failure or error
         except (Exception, SystemExit) as error:
             self.failure = self.failure or Violation(ERRORS, *f"{sent.label} raised {blame(error)}".split("\n"))

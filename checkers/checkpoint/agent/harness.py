@@ -7,6 +7,7 @@ from attrs import evolve
 
 from checkers.checkpoint.agent import runs, wire
 from checkers.checkpoint.agent.binding import GAPS, AgentBinding
+from checkers.checkpoint.agent.judge import OUTLIVED
 from checkers.checkpoint.agent.player import AgentPlayer
 from checkers.checkpoint.agent.steering import MAX_TICKS, ROUTES, GapPlayer
 from checkers.checkpoint.agent.worlds import SITUATIONS
@@ -47,6 +48,7 @@ class AgentHarness(Harness):
         if not all(self._stage(*stage) for stage in stages):
             return
         self.doubts += [f"no run reached {each}" for each in SITUATIONS if each not in self.fired]
+        self.notes += [OUTLIVED] * (OUTLIVED in self.fired)
         if allowed := [gap for gap in GAPS if gap not in self.properties]:
             self.notes.append(
                 f"known gaps were allowed, and so were their remedies; try --fix with {', '.join(allowed)}"

@@ -18,8 +18,11 @@ with built_in_specs():
 Worlds = dict[World, frozenset[str]]  # each with the rows that lie on every way to it
 
 
+OUTLIVED = "where a waiting /v1/responses outlived its /run, the rest of that run was not judged"
+
+
 class Waived(Exception):
-    """A waived row may have fired, so the rest of the run cannot be judged."""
+    """The rest of the run cannot be judged, since a waived row may have fired or a handler has outlived its /run."""
 
 
 class Judge:
@@ -56,6 +59,8 @@ class Judge:
     def answered(self, number: int, seen: Json) -> None:
         worlds = self._closure()
         owed = [(w, each) for w in worlds for n, each in w.owed if n == number and isinstance(each, Reply)]
+        if not any(reply.fits(seen) for _, reply in owed):
+            self._allow_for_outliving(w for w in worlds if number in w.dismissed)
         self._keep(
             ((w._replace(owed=w.owed - {(number, reply)}), worlds[w]) for w, reply in owed if reply.fits(seen)),
             f"{self.labels[number]} was answered {wire.tell(seen)}",
@@ -65,6 +70,8 @@ class Judge:
     def called(self, number: int, seen: Command) -> None:
         self.labels[number], worlds = wire.describe(seen), self._closure()
         owed = [(w, each) for w in worlds for _, each in w.owed if not isinstance(each, Reply)]
+        if isinstance(seen, ev.CallModel) and not any(wire.as_seen(call) == seen for _, call in owed):
+            self._allow_for_outliving(worlds)
         self._keep(
             (
                 (w._replace(owed=w.owed - {(UNASKED, call)}, calls=w.calls | {(number, call)}), worlds[w])
@@ -90,6 +97,7 @@ class Judge:
         """There has been time for all that can be done."""
         worlds = {world: rows for world, rows in self._closure().items() if not self._can_move(world)}
         if not (done := {world: rows for world, rows in worlds.items() if not world.owed and not world.stopping}):
+            self._allow_for_outliving(w for w in worlds if {n for n, _ in w.owed} <= w.dismissed and not w.stopping)
             nearest = min(worlds, key=lambda world: (len(world.owed) + len(world.stopping), -len(world.tables)))
             raise Violation(ANSWERS, *sorted(self._left(nearest)))
         self.worlds = done
@@ -105,6 +113,11 @@ class Judge:
         certain = frozenset.intersection(*self.worlds.values())
         self.fired |= certain
         self.worlds = {world: rows - certain for world, rows in self.worlds.items()}
+
+    def _allow_for_outliving(self, worlds: Iterable[World]) -> None:
+        if any(world.outlived() for world in worlds):
+            self.fired.add(OUTLIVED)
+            raise Waived
 
     def _left(self, world: World) -> Iterable[str]:
         for number, each in world.owed:

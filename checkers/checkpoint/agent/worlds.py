@@ -17,7 +17,7 @@ from fsm import Move
 with built_in_specs():
     from specs.checkpoint.session import events as ev
     from specs.checkpoint.session import rules
-    from specs.checkpoint.session.state import Activation, Record, Session, blocks, remains, restarts
+    from specs.checkpoint.session.state import Activation, Phase, Record, Session, blocks, remains, restarts
 
 UNASKED = 0  # in place of the number of a request
 LATE_REPLY = "a model reply that comes during a checkpoint"
@@ -91,6 +91,7 @@ class World(NamedTuple):
     calls: frozenset[tuple[int, Command]] = frozenset()  # the agent's own that are open, by number
     stopping: frozenset[int] = frozenset()  # those of them that it must cancel, and wait for
     generated: object = None  # the latest model reply that a session had
+    dismissed: frozenset[int] = frozenset()  # the handlers that the table refuses because their /run has ended
 
     def given(self, number: int, *steps: object) -> "World":
         return self._replace(todo=self.todo | {(number, steps)}) if steps else self
@@ -107,9 +108,17 @@ class World(NamedTuple):
             return False
         return not rules.is_awaited(self.session, ev.ModelFailed(call.caller))
 
+    def outlived(self) -> frozenset[int]:
+        """The dismissed handlers that have not answered. In the protocol they live on, which the table leaves out."""
+        return self.dismissed & {number for number, _ in self.owed}
+
     def may_put_off(self, step: object) -> bool:
-        """An agent may hold a failed model call until the resume, as it does a late reply."""
-        return isinstance(step, ev.ModelFailed) and self.session.closed and rules.is_awaited(self.session, step)
+        """Until the resume an agent may hold a failed model call, and the late reply to one whose /run has ended."""
+        if not (isinstance(step, ev.ModelFailed | ev.ModelReplied) and self.session.closed):
+            return False
+        if rules.is_awaited(self.session, step):
+            return isinstance(step, ev.ModelFailed)
+        return all(caller != step.caller for _, caller in self.session.direct)
 
 
 Next = tuple[World, frozenset[str]]  # with the rows that fired, and the situations that came about
@@ -192,9 +201,18 @@ def _fire(binding: AgentBinding, world: World, number: int, event: object, rest:
             steps = (move.reply, UntilGone(move.reply.attempt), *rest)
         elif isinstance(event, ev.Run):
             after = after._replace(run=number)
+        after = after._replace(dismissed=after.dismissed | _dismissed(move))
         for command in move.sent:
             after = _carry_out(after, command)
         yield after.given(number, *steps), _reached(move)
+
+
+def _dismissed(move: Move[Session]) -> set[Any]:
+    """The activation that the end of a /run turns away, or a duplicate that was waiting for one."""
+    if isinstance(move.event, ev.Rejoin) and isinstance(move.reply, ev.Refused):
+        return {move.event.caller} if move.event.attempt > move.before.mark else set()
+    ends = move.after.phase is Phase.ENDING and move.before.phase is not Phase.ENDING
+    return {each.caller for each in move.sent if ends and isinstance(each, ev.Answer)}
 
 
 def _other_remedies(world: World, number: int, move: Move[Session]) -> Iterator[World]:

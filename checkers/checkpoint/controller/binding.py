@@ -58,7 +58,7 @@ JOBS: Final = [
     send("retire", episode_ids=[]),
     send("forget", rollout_ids=["r", "s"]),
     send("forget", rollout_ids=[]),
-    send("release", kept=["c1"]),
+    send("release", kept=["c1", "c2"]),
     send("release", kept=[]),
 ]
 # The rows that no other job leads to, less those that their event gives away.

@@ -39,6 +39,11 @@ def _rewrite(change: Callable[[bytes], bytes], signed: bool = False) -> Callable
     return damage
 
 
+def _move_records(path: Path, manifest: Json) -> None:
+    path.with_name(manifest["records_file"]).rename(path.parent.with_name("records.jsonl"))
+    _edit(records_file="../records.jsonl")(path, manifest)
+
+
 # Each names the directory that a restore is sent to. Where it can be, only one check gives it away.
 DAMAGE: dict[str, Callable[[Path, Json], object]] = {
     "cutmanifest": lambda path, _: path.write_bytes(path.read_bytes()[:20]),
@@ -48,8 +53,29 @@ DAMAGE: dict[str, Callable[[Path, Json], object]] = {
     "wrongversion": _edit(schema_version=1000),
     "wrongkind": _edit(kind="another"),
     "wronginstance": _edit(instance="another"),
+    "strayrecords": _move_records,
     "invalidrecord": _rewrite(lambda data: data.replace(b'"state"', b'"other"'), signed=True),
 }
+
+
+def flaw_in(directory: Path, reply: object, saved: Path) -> str:
+    """What is wrong with the files that a commit has left, if they are laid out as the protocol says."""
+    if directory.name == TAKEN:
+        for path in filter(Path.is_file, sorted(saved.rglob("*"))) if manifest_in(saved) else ():
+            if not (copy := directory / path.relative_to(saved)).is_file() or copy.read_bytes() != path.read_bytes():
+                return f"the {path.suffix} file of the checkpoint that was there is gone or changed"
+    elif isinstance(reply, dict) and reply.get("phase") == "committed":
+        if not (found := manifest_in(directory)):
+            return "there is no manifest with its records" * bool(manifest_in(saved))
+        path, manifest = found
+        data = path.with_name(manifest["records_file"]).read_bytes()
+        facts = {"records_sha256": hashlib.sha256(data).hexdigest(), "record_count": len(data.splitlines())}
+        told = reply["manifest"] if isinstance(reply.get("manifest"), dict) else {}
+        for source, claims in ("the records have", facts), ("the reply has", told):
+            for name in sorted(manifest.keys() & claims.keys()):
+                if manifest[name] != claims[name]:
+                    return f"the manifest on disk has the {name} {manifest[name]!r}, but {source} {claims[name]!r}"
+    return ""
 
 
 def lay_out(saved: Path, directory: Path) -> None:

@@ -6,11 +6,11 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from checkers.checkpoint.participant.binding import FAILURES, on, says
+from checkers.checkpoint.participant.binding import BAD_FILES, FAILURES, on, says
 from checkers.checkpoint.participant.duties import HOOK_OF, Duties, after_hook, followed, hook_of, is_held, may_fire
 from checkers.checkpoint.participant.fields import Such, Told
-from checkers.checkpoint.participant.files import DAMAGE, TAKEN
-from checkers.checkpoint.participant.in_process import BAD_WRITE, InProcess, call, episodes
+from checkers.checkpoint.participant.files import DAMAGE, MISSING, TAKEN
+from checkers.checkpoint.participant.in_process import BAD_WRITE, InProcess, at, call, episodes
 from checkers.checkpoint.participant.ledger import DOOR_FAILURES
 from checkers.checkpoint.participant.setbacks import setbacks
 from checkers.checkpoint.participant.watched import (
@@ -18,6 +18,7 @@ from checkers.checkpoint.participant.watched import (
     CLOSE,
     COUNTS,
     HOOKS,
+    LISTING,
     OPEN,
     RESTARTS,
     WRITE,
@@ -61,26 +62,20 @@ class Look:
 
 class Hooked(InProcess):
     failures = FAILURES
-    notes: Sequence[str] = ("admission, marks, jobs and records were seen at the participant's hooks",)
+    notes: Sequence[str] = ("admission, jobs and records were seen at the participant's hooks",)
     fields = ("report.restarts", "report.counts", *InProcess.fields)
     damage = tuple(DAMAGE)
 
     def __init__(self, spec: Spec, waive: Iterable[str]) -> None:
         self.used: set[str] = set()  # of the optional hooks
-        self.sees_marks = self._has_marks = False
+        self.sees_marks = False
         super().__init__(spec, waive)
         self.initial = Duties(grace=self.grace, restarts=frozenset(RESTARTS), retiring=frozenset())
 
     def learn(self, implementation: Any) -> None:
         # Code that keeps marks of its own is judged by what its status says of them.
-        self.sees_marks = not self._has_marks or bool(implementation and implementation.participant.marks)
-        if not self.sees_marks:
-            self.notes = (*self.notes, "the code does not use `participant.marks`, so its marks were only counted")
+        self.sees_marks = bool(implementation and implementation.participant.marks)
         super().learn(implementation)
-
-    def heard(self, call: Call, observed: Any) -> None:
-        super().heard(call, observed)
-        self._has_marks |= isinstance(observed, dict) and bool(observed.get("retired_rollouts"))
 
     def account(self) -> tuple[Sequence[str], Json]:
         notes, details = super().account()
@@ -90,7 +85,9 @@ class Hooked(InProcess):
             if hook not in self.used
         ]
         waived = ["once a waived row had fired, the hooks were not judged in that run"] * bool(self.waived)
-        return [*notes, *unused, *waived], details
+        counted = "were only counted" if "retired_rollouts" in self.memory.compared else "WERE NOT CHECKED"
+        marks = [f"the code does not use `participant.marks`, so its marks {counted}"] * (not self.sees_marks)
+        return [*notes, *marks, *unused, *waived], details
 
     def out_of_reach(self, row: Row[Any]) -> str:
         never_asks = row.name == TOO_SOON and "retiring" not in self.used
@@ -99,12 +96,22 @@ class Hooked(InProcess):
     # The calls.
 
     def _first_run(self) -> Script:
+        """It also shows which of the optional hooks the code uses, and whose marks."""
         tidy = (call("forget", "T", rollout_ids=["r"]), call("retire", "T", **episodes("r")))
-        return (call("prepare", "S", restarts=["u"]), *super()._first_run()[1:], call("resume", "S"), *tidy)
+        return (
+            call("prepare", "S", restarts=["u"]),
+            *super()._first_run()[1:],
+            call("resume", "S"),
+            *tidy,
+            call("restore", "T", **at(MISSING, "s")),
+        )
 
     def _long_runs(self, ask: str) -> Iterator[Script]:
         yield from super()._long_runs(ask)
         yield from setbacks()
+        if self.has_layout:
+            yield (call("restore", **at("invalidrecord", "x")),)
+            yield (call("prepare", "S"), call("commit", "S", **at(TAKEN, "r")))  # the same id, with other records
 
     def event(self, operation: str, body: Json) -> object:
         if operation in MEDDLING:
@@ -124,7 +131,7 @@ class Hooked(InProcess):
             getattr(participant, operation)(body["hook"])
             return {}
         if operation == "look":
-            facts = {"accepting": participant.accepting, "marks": len(participant.marks)}
+            facts = {"accepting": participant.accepting, "marks": len(participant.marks) if self.sees_marks else None}
             facts["closing"] = CLOSE in participant.running
             return Seen(facts, installed_twice=participant.installed_twice, yet_to_fail=sorted(participant.failing))
         try:
@@ -203,6 +210,8 @@ class Hooked(InProcess):
             return True
         if type(event) is Own and on.Written in row.event:
             return row.maybe == (self.has_layout and Path(state.directory).name == TAKEN)
+        if isinstance(event, on.FilesRead) and BAD_FILES not in self.waived and _is_out_of_scope(state.holder):
+            return move.row != BAD_FILES
         hook = hook_of(row) if type(event) is Own else HOOK_OF.get(type(event))
         outcomes = self.planned.moves(state, event if type(event) is not Own else row.event[0]()) if hook else ()
         can_fail = any(each.row in FAILURES and each.row not in DOOR_FAILURES for each in outcomes)
@@ -229,7 +238,7 @@ class Hooked(InProcess):
         fields = super()._fields(move, call, now)
         match move.reply:
             case says.StatusReply(ready=ready) | says.PrepareReply(ready=ready):
-                blockers = () if ready else BLOCKERS
+                blockers = () if ready or LISTING in move.after.held else BLOCKERS
                 del fields["report.blockers"]
                 fields |= {"report.restarts": RESTARTS, "report.counts": _COUNTS, "report.blocker_count": len(blockers)}
                 fields["report.blockers"] = tuple(sorted(blockers)[:MAX_BLOCKERS])
@@ -249,6 +258,11 @@ class Hooked(InProcess):
 
 class Seen(dict[str, Any]):
     """The answer to `look`, which comes from the harness itself."""
+
+
+def _is_out_of_scope(restore: Any) -> bool:
+    """Whether the invalid records are all that is wrong, and the restore has no use for them."""
+    return Path(restore.directory).name == "invalidrecord" and not records_in(restore.scope)
 
 
 def _cleaned_in_passing(move: Move[Duties]) -> bool:

@@ -8,8 +8,9 @@ from typing import Any
 from attrs import evolve
 
 from checkers.checkpoint.participant.binding import BAD_FILES, IDS, Checkpoint, on
-from checkers.checkpoint.participant.files import DAMAGE, MISSING, SAVED, TAKEN, lay_out, manifest_in
+from checkers.checkpoint.participant.files import DAMAGE, MISSING, SAVED, TAKEN, flaw_in, lay_out, manifest_in
 from checkers.conformance.binding import Scene
+from checkers.conformance.history import REPLIES, Violation
 from checkers.conformance.script import Action, Json, Script, jump, send
 from checkers.core.loading import built_in_specs
 from fsm import Move, Row, Spec
@@ -61,6 +62,10 @@ class InProcess(Checkpoint):
             )
         self._fit()
 
+    def account(self) -> tuple[Sequence[str], Json]:
+        notes, details = super().account()
+        return [*notes, "not checked: any other field of a reply, and whether files are synced or tidied up"], details
+
     def arguments(self) -> tuple[object, ...]:
         return (self.grace,)
 
@@ -75,11 +80,14 @@ class InProcess(Checkpoint):
             if Path(body["checkpoint_dir"]) == self.saved:  # The first run is being played again.
                 shutil.rmtree(self.saved, ignore_errors=True)
             Path(body["checkpoint_dir"]).mkdir(parents=True, exist_ok=True)
-        if operation != "set_ready":
-            return await implementation.call(operation, body)
-        if (pending := implementation.set_ready(body["ready"])) is not None:
-            await pending
-        return {}
+        if operation == "set_ready":
+            if (pending := implementation.set_ready(body["ready"])) is not None:
+                await pending
+            return {}
+        reply = await implementation.call(operation, body)
+        if operation == "commit" and (flaw := flaw_in(Path(body["checkpoint_dir"]), reply, self.saved)):
+            raise Violation(REPLIES, f"after the commit to `{Path(body['checkpoint_dir']).name}`, {flaw}")
+        return reply
 
     def event(self, operation: str, body: Json) -> object:
         return on.SetReady(bool(body["ready"])) if operation == "set_ready" else super().event(operation, body)
@@ -155,12 +163,15 @@ class InProcess(Checkpoint):
         yield (*retires, call("forget", rollout_ids=["r", "y", "r"]), call("forget", "A", OVERDUE, rollout_ids=["s"]))
         receipt = self.memory.receipts.get((None, str(self.saved)))
         keys = [key for key in (receipt and receipt.keys) or () if _is_key(key)][:3]
-        for scope in dict.fromkeys([(*keys, "x"), *((key,) for key in keys)]):
+        saved = set(map(episode_from_key, keys))
+        others = sorted({evolve(e, attempt=max(e.attempt + by, 0)) for e in saved for by in (-1, 1)} - saved)
+        for scope in dict.fromkeys([(*keys, "x"), *((key,) for key in keys), tuple(each.key for each in others)]):
             yield (call("restore", **at(SAVED, *scope)), call("restore", **at(SAVED, *scope[::-1])))
             yield (call("prepare"), call("commit", **at("first", *scope)), call("commit", **at("first", *scope[::-1])))
         if self.has_layout:
             yield tuple(call("restore", **at(name, "r", *keys)) for name in self.damage)
-            yield (call("prepare"), call("commit", checkpoint_dir=TAKEN), call("commit", checkpoint_dir=TAKEN))
+            for commit in call("commit", checkpoint_dir=TAKEN), call("commit", **at(TAKEN)):
+                yield (call("prepare"), commit, commit)
         yield from _late_wakings() if self.can("set_ready") else ()
 
 

@@ -18,6 +18,7 @@ from checkers.conformance.play import Pause, VirtualPlayer, build
 from checkers.conformance.protocol import Protocol, parameters
 from checkers.conformance.script import Json
 from checkers.core.result import Result
+from fsm import FencepostError
 
 
 @frozen
@@ -37,6 +38,8 @@ class CheckpointProtocol(Protocol):
         from checkers.conformance import harness
 
         hooked = "participant" in (names := parameters(make))
+        if "send" in names:
+            raise FencepostError("`make` takes `send`, so name its spec, as in --spec checkpoint.controller")
         binding = (Hooked if hooked else InProcess)(self.spec, self.setup.waive)
 
         def made(participant: Watched, pause: Pause) -> Any:

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from checkers.checkpoint.participant.files import SAVED
 from checkers.checkpoint.participant.in_process import OVERDUE, at, call, episodes, set_ready
-from checkers.checkpoint.participant.watched import CLOSE, OPEN, WRITE
+from checkers.checkpoint.participant.watched import CLOSE, LISTING, OPEN, WRITE
 from checkers.conformance.script import Action, Script, jump, send
 
 SCOPE = ("r", "s-a1")
@@ -48,6 +48,11 @@ def setbacks() -> Iterator[Script]:
     """The simplest come first."""
     restarts = [call("prepare", "A", OVERDUE, restarts=[key]) for key in "uv"]
     yield (set_ready(False), *restarts, set_ready(True), PREPARE, call("commit", **at("first", "t")), COMMIT, RESUME)
+    yield (restarts[0], call("commit", **at("first", "u")))  # Only its own restarts keep a participant from saving.
+    yield (restarts[0], fail(OPEN), RESUME)
+    yield (hold(LISTING), set_ready(False), restarts[0], set_ready(True), PREPARE, set_ready(False), COMMIT)
+    others = call("retire", **episodes("q", "s"))
+    yield (others, hold("retire"), call("retire", **episodes("r")), TIME_OUT, call("forget", rollout_ids=[*"qrs"]))
     for hook, (way, start, _) in JOBS.items():
         yield (*way, fail(hook), start, start, FORGET)
     for start in PREPARE, RESTORE:

@@ -20,6 +20,7 @@ class Unjudged:
 
     inferred: Sequence[str] = ()
     calls: Sequence[object] = ()
+    positions: Sequence[object] = ()
 
     def __getattr__(self, _: str) -> Callable[..., str]:
         return lambda *_: ""
@@ -42,8 +43,8 @@ class Steering(Harness):
         known |= {"look"} if "hold" in known else set()
         for trial in TRIALS[gap]("hold" in known):
             lacking = sorted({step.action.operation for step in trial.steps} - known)
-            if lacking == ["release"]:  # Not every server has one.
-                self.notes.append("release was not tried")
+            if lacking and trial.optional:
+                self.notes.append(f"the steps that need {lacking[0]} were left out")
             elif why := self._attempt(gap, trial) if not lacking else NEEDS.get(lacking[0], f"they need {lacking[0]}"):
                 self.doubts.append(f"some steps could not be played: {why}")
             if self.failure:
@@ -65,7 +66,7 @@ class Steering(Harness):
         if player.unplayed:
             return player.unplayed[0]
         if (shows := trial.shows(player.replies)) is None:
-            return "status has no `retired_rollouts`, and `make` takes no `participant`"
+            return "no marks can be seen, in `retired_rollouts` or in `participant.marks`"
         if shows:
             player.violation, self.failure = Violation(gap, trial.symptom), player
         return ""

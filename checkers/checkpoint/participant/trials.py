@@ -29,6 +29,7 @@ class Trial(NamedTuple):
     symptom: str
     steps: Sequence[Step]
     shows: Callable[[list[Any]], bool | None]
+    optional: bool = False  # it is for code that has each of its operations
 
 
 def do(action: Action, *replies: Json) -> Step:
@@ -47,15 +48,25 @@ def ended_for_good(_: bool) -> Iterator[Trial]:
 
 
 def abort_is_final(_: bool) -> Iterator[Trial]:
-    steps = [do(call("prepare", "B"), PREPARED), do(call("resume"), ANY), do(call("resume", "B"), IDLE)]
-    yield Trial("A closed admission after its resume", [*steps, do(call("prepare"), PREPARED, STALE)], closes)
+    prepared = do(call("prepare", "B"), PREPARED)
+    ways = [
+        [prepared],
+        [prepared, do(call("commit", "B", checkpoint_dir="first"), {"phase": "committed"})],
+        [do(call("restore", "B", **at(SAVED)), {"phase": "restored"})],
+        [do(set_ready(False)), do(call("prepare", "B", OVERDUE), {"phase": "preparing"}), do(set_ready(True))],
+    ]
+    steps = [do(call("resume"), ANY), do(call("resume", "B"), IDLE), do(call("prepare"), PREPARED, STALE)]
+    for way in ways:
+        yield Trial("A closed admission after its resume", [*way, *steps], closes, optional=way is not ways[0])
 
 
 def one_closure_per_id(_: bool) -> Iterator[Trial]:
-    waiting = [do(set_ready(False)), do(call("prepare")), do(STATUS, {"phase": "preparing"})]
-    again = [do(Action("cancel")), do(set_ready(True)), do(STATUS, ANY), do(call("prepare"), PREPARED, STALE)]
+    cancelled = [do(STATUS, {"phase": "preparing"}), do(Action("cancel")), do(STATUS, ANY)]
+    again = [do(set_ready(True)), do(call("prepare"), PREPARED, STALE)]
     symptom = "A closed admission a second time, after its cancelled prepare had reopened it"
-    yield Trial(symptom, [*waiting, *again], lambda replies: fits(replies[-2], IDLE) and closes(replies))
+    for copies in 1, 2:
+        steps = [do(set_ready(False)), *[do(call("prepare"))] * copies, *cancelled, *again]
+        yield Trial(symptom, steps, lambda replies: fits(replies[-3], IDLE) and closes(replies))
 
 
 def repeated_prepare_is_current(_: bool) -> Iterator[Trial]:
@@ -79,7 +90,9 @@ def ended_id_changes_nothing(hooked: bool) -> Iterator[Trial]:
             return _count(replies[-len(marks) :]) != counted if counted else "error" not in replies[2 + len(marks)]
 
         yield Trial(f"a {late.operation} under the ended id A was obeyed", [*way, *marks, do(late, ANY), *marks], shows)
-    yield Trial("a release under the ended id A was obeyed", [way[0], do(call("release", kept=[]), ANY)], closes)
+    yield Trial(
+        "a release under the ended id A was obeyed", [way[0], do(call("release", kept=[]), ANY)], closes, optional=True
+    )
 
 
 def failed_restore_marks_nothing(hooked: bool) -> Iterator[Trial]:

@@ -17,7 +17,10 @@ with built_in_specs():
     from specs.checkpoint.reference.wire import Episode, Refusal, episode_from_json, episode_to_json
 
 CLOSE, OPEN, WRITE = "close_admission", "open_admission", "write"
-HOOKS = (CLOSE, OPEN, "export", WRITE, "drop_unclaimed", "discard_failed_restore", "install", "retire", "release")
+LISTING = "blockers"  # while this is held none are listed, as when only a request in flight blocks
+HOOKS = (
+    CLOSE, OPEN, "export", WRITE, "drop_unclaimed", "discard_failed_restore", "install", "retire", "release", LISTING,
+)  # fmt: skip
 TICKS = 4  # that each hook takes, so that code which does not await it gets ahead
 RECORDS = ((Episode("r"), "one"), (Episode("s", 1), "two"), (Episode("r"), "three"))  # an episode may have several
 RESTARTS = ("t",)
@@ -105,7 +108,7 @@ class Watched(Participant):
         return self._ready
 
     def report(self) -> Report:
-        return Report(() if self._ready else BLOCKERS, dict(COUNTS), RESTARTS)
+        return Report(() if self._ready or LISTING in self._gates else BLOCKERS, dict(COUNTS), RESTARTS)
 
     def status_extras(self) -> Json:
         return {"accepting": self.accepting}
@@ -120,7 +123,7 @@ class Watched(Participant):
         scope = None if scope is None else _episodes("export", scope)
         await self._run("export", scope)
         records = [Record(episode_id=episode_to_json(each), state=state) for each, state in records_in(scope)]
-        for record in records:
+        for record in records[-1:]:  # A write that looks for an abort only before each record has then missed it.
             record.read = self._write
         return records
 

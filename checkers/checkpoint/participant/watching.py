@@ -1,5 +1,6 @@
 """Playing a script against code that drives the harness's participant."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -40,6 +41,7 @@ class Watching(VirtualPlayer):
     def __init__(self, target: Any, binding: Binding, *rest: Any) -> None:
         super().__init__(self._make, binding, *rest)
         self.participant = Watched(self._see, self.binding.used)
+        self._unprompted = False  # a hook has ended with no call open
         self._build = partial(target, self.participant)
 
     async def _make(self, pause: Any) -> Driven:
@@ -47,6 +49,15 @@ class Watching(VirtualPlayer):
 
     def stray_errors(self) -> list[BaseException]:
         return [error for error in super().stray_errors() if not is_provoked(error)]
+
+    async def settle(self) -> None:
+        """Work that no call waits for may be as slow as a call, before its hook and after it."""
+        await super().settle()
+        duties = (duty for position in self.history.positions for duty in position.state.duties)
+        if self._unprompted or any(duty.stage == "asked" for duty in duties):
+            await asyncio.sleep(self.binding.patience)
+            await super().settle()
+            self._unprompted = False
 
     async def rest(self) -> None:
         await super().rest()
@@ -70,6 +81,7 @@ class Watching(VirtualPlayer):
         if not isinstance(event, Look):
             when = f"when {event.hook} {'was called' if isinstance(event, Began) else 'ended'}"
             self._show(event)
+            self._unprompted |= isinstance(event, Ended) and not self.open
         self.history.start(look)
         try:
             self.history.end(look, seen, now, when)

@@ -119,6 +119,10 @@ class OutputPlayer(VirtualPlayer):
         super()._judge(sent, operation, observed, free)
         self._stirred.set()
 
+    def stray_errors(self) -> list[BaseException]:
+        """Code that waits for several calls, as `gather` does, may look at a failure only when all have ended."""
+        return [] if any(not each.future.done() for each in self._requests) else super().stray_errors()
+
     def note(self, sent: Sent, reply: str, row: str) -> None:
         self.history.inferred = []
         super().note(sent, reply, row)

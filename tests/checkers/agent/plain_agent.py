@@ -32,6 +32,7 @@ class Session:
 
 
 class Agent:
+    outlives = False  # whether a handler that waits goes on waiting once its /run has ended
     unwinds = False  # whether a failed model call blocks for a tick, which is the one known gap that it lacks
 
     def __init__(self, send, skip_verification=False, mistake=None, remedies=(), lag=None):
@@ -232,7 +233,7 @@ class Agent:
                 break
             if self.errs("a duplicate is refused in place of waiting"):
                 raise Refusal("checkpoint_error")
-            await self.until(lambda: not session.turn or session.ended)
+            await self.until(lambda: not session.turn or self.dismisses(session))
         session.turn = asyncio.current_task()
         session.unclaimed = session.unclaimed and self.errs("an activation does not claim")
         try:
@@ -241,10 +242,13 @@ class Agent:
             session.turn, session.turn_busy = None, False
             self.changed()
 
+    def dismisses(self, session):
+        return session.ended and (session.retiring or not self.outlives)
+
     async def activation(self, session, params):
         async def park():
-            await self.until(lambda: not self.closed or session.ended)
-            if session.ended:
+            await self.until(lambda: not self.closed or self.dismisses(session))
+            if self.dismisses(session):
                 raise Refusal("checkpoint_error")
 
         if not self.errs("an activation does not park"):
@@ -265,7 +269,7 @@ class Agent:
             session.completed, session.reply = True, reply
         if self.errs("the marker is set before a late reply is held"):
             session.completed = True
-        if self.closed and not session.ended and not self.errs("a late reply is not held"):
+        if self.closed and not self.dismisses(session) and not self.errs("a late reply is not held"):
             session.turn_busy = self.errs("a held reply blocks")
             await park()
             if self.errs("a held reply is thrown away"):

@@ -56,6 +56,13 @@ def test_a_correct_agent_passes_with_all_reached(make):
 
 
 @pytest.mark.slow
+def test_a_handler_may_outlive_its_run(monkeypatch):
+    monkeypatch.setattr(plain_agent.Agent, "outlives", True)
+    result = held(lambda send: plain_agent.make(send), examples=30)
+    assert result.holds and "outlived its /run, the rest of that run was not judged" in str(result), result
+
+
+@pytest.mark.slow
 def test_an_agent_with_every_remedy_and_no_optional_field_passes():
     def bare(reply):
         return {name: value for name, value in reply.items() if name in ("phase", "error")}

@@ -27,10 +27,10 @@ no-undo undo-retires-saved-attempt undo-skips-the-failed undo-all-at-once undo-u
 undo-past-failure no-resume-after-undo no-resume-after-failed-undo starts-over-at-retired-attempt never-starts-over
 undoes-nothing-aloud
 retires-all-at-once retires-callees-first retires-past-failure retires-nothing-aloud forgets-all-at-once
-forgets-past-failure release-skips-resources release-keeps-nothing
+forgets-past-failure release-skips-resources release-keeps-nothing release-keeps-last
 """.split()
 STYLES = ["slow", "backwards", "one-by-one", "asks-status", "retries", "renews", "walks-away", "resumes-again"]
-STYLES += ["compares-sources"]
+STYLES += ["compares-sources", "gathers-errors"]
 
 PREPARE = [["environment"], ["model"], ["agent"], ["resources"]]
 CALLERS_FIRST = [["environment"], ["agent"], ["model", "resources"]]
@@ -90,7 +90,7 @@ class Controller:
         except TimeoutError:
             return {"error": {"code": "timeout"}}
         except ConnectionError:
-            if (self.bug, operation) == ("resume-stops-at-exception", "resume"):
+            if (self.bug, operation) == ("resume-stops-at-exception", "resume") or self.style == "gathers-errors":
                 raise
             return {"error": {"code": "unreachable"}}
 
@@ -103,7 +103,9 @@ class Controller:
             if self.bug.endswith("first"):
                 return {names[0]: await tasks[0]}
             return await asyncio.sleep(0, {})
-        return dict(zip(names, await asyncio.gather(*calls), strict=True))
+        replies = await asyncio.gather(*calls, return_exceptions=self.style == "gathers-errors")
+        replies = [{"error": {"code": "unreachable"}} if isinstance(each, Exception) else each for each in replies]
+        return dict(zip(names, replies, strict=True))
 
     def is_prepared(self, reply):
         if "error" in reply:
@@ -298,7 +300,9 @@ class Controller:
 
     async def release(self, kept):
         (names,) = self.stages(EVERYONE, self.pick([], release_skips_resources=["resources"]))
-        await self.ask(names, "release", "tidy", kept=self.pick(kept, release_keeps_nothing=[]))
+        await self.ask(
+            names, "release", "tidy", kept=self.pick(kept, release_keeps_nothing=[], release_keeps_last=kept[-1:])
+        )
 
 
 def maker(bug=None, style=None):

@@ -89,6 +89,31 @@ def test_a_remedy_of_the_codes_own_passes_and_that_of_another_gap_does_not(gap):
     assert verdicts == {name: "holds" if name == gap else "violated" for name in makers}
 
 
+@pytest.mark.parametrize("phase", ["preparing", "prepared", "committed", "restored"])
+def test_a_refused_resume_must_fence_in_every_phase(phase):
+    class Forgetful(plain.Plane):
+        async def resume(self, name, body):
+            self.bug = None if self.phase == phase else "conflict-fences"
+            return await super().resume(name, body)
+
+    assert conform(Forgetful, fix=["abort-is-final"]).verdict == "violated"
+
+
+def test_a_cancelled_prepare_must_fence_although_its_duplicate_waits():
+    class Polite(plain.Plane):
+        waiting = 0
+
+        async def wait(self, name, deadline):
+            self.waiting += 1
+            try:
+                await super().wait(name, deadline)
+            finally:
+                self.waiting -= 1
+                self.bug = None if self.waiting else "cancel-fences"
+
+    assert conform(Polite, fix=["one-closure-per-id"]).verdict == "violated"
+
+
 def test_one_more_try_at_opening_does_not_pass(monkeypatch):
     monkeypatch.delattr(Persistent, "_moved")
     assert conform(remedied("recovery-is-retried"), fix=["recovery-is-retried"]).verdict == "violated"
@@ -139,6 +164,11 @@ def test_with_a_spec_the_code_is_also_held_to_the_fixed_table():
 def test_a_gap_that_does_not_fit_is_refused(options, message):
     with pytest.raises(FencepostError, match=message):
         conform(adapter.make, **options)
+
+
+def test_an_adapter_with_send_is_told_to_name_its_spec():
+    with pytest.raises(FencepostError, match="name its spec"):
+        conform(plain_controller.maker())
 
 
 def test_the_exit_statuses():

@@ -76,19 +76,36 @@ def test_a_participant_with_none_of_the_optional_fields_passes_and_is_told_so(fi
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("hook", ["close_admission", "open_admission"])
-def test_admission_may_be_slow_to_close_or_to_open(hook, fixed_runs):
-    def make(grace, pause, participant):
-        async def slowly(usual=getattr(participant, hook)):  # noqa: B008
-            await asyncio.sleep(6)
-            await usual()
+@pytest.mark.parametrize(("before", "after"), [(6, 0), (0, 6)])
+def test_the_code_may_be_slow_on_either_side_of_a_hook(before, after, fixed_runs):
+    async def slowly(hook, *arguments):
+        await asyncio.sleep(before)
+        result = await hook(*arguments)
+        await asyncio.sleep(after)
+        return result
 
-        setattr(participant, hook, slowly)
+    def make(grace, pause, participant):
+        for name in "close_admission", "open_admission", "export", "install":
+            setattr(participant, name, partial(slowly, getattr(participant, name)))
         return whole.make(grace, pause, participant)
 
     result = fixed_runs(make)
     assert result.holds, result
     assert fixed_runs(make, patience=1).verdict == "violated"
+
+
+@pytest.mark.slow
+def test_marks_that_cannot_be_seen_are_not_accused_and_not_passed_in_silence(fixed_runs):
+    class Private(whole.Plane):
+        def mark(self, episodes):
+            """As far as the harness can tell, they are kept elsewhere."""
+
+        def status(self):
+            return {name: value for name, value in super().status().items() if name != "retired_rollouts"}
+
+    result = fixed_runs(Private)
+    assert result.holds and "its marks WERE NOT CHECKED" in str(result), result
+    assert conform(Private, fix=["failed-restore-marks-nothing"]).verdict == "inconclusive"
 
 
 def lacking(how):

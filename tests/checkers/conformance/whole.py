@@ -37,7 +37,9 @@ BUGS = {
     "prepare-ignores-recovery": "A prepare is taken while recovery is pending.",
     "resume-ignores-recovery": "A resume does not complete a pending recovery.",
     "late-prepare-promotes": "A prepare that wakes after its id has ended answers `idle`, but prepares the next id.",
+    "ready-from-blockers": "`ready` is true whenever no blocker is listed.",
     # Marks
+    "forget-goes-part-way": "A forget that is refused has removed the other marks.",
     "retire-does-not-mark": "A retire stops the work and sets no mark.",
     "retire-marks-last": "A retire marks only once the work has stopped, so one that is cut short marks nothing.",
     "retire-marks-first-only": "A retire marks only the first episode that it names.",
@@ -65,7 +67,16 @@ BUGS = {
     "restore-skips-validate": "A restore does not let the participant validate the records.",
     "restore-ignores-scope": "A restore installs every record, whatever its scope.",
     "installs-nothing": "A restore reports the records and installs none.",
+    "loser-deletes-records": "A refused commit deletes the records that the manifest in its way names.",
+    "same-id-is-success": "Another manifest with the same id counts as its own.",
+    "noted-restart-refused": "A commit refuses a scope that names another server's restart.",
+    "restore-ignores-attempt": "A restore installs the records of any attempt of a rollout in its scope.",
+    "restore-validates-all": "A restore refuses an invalid record that is outside its scope.",
+    "restore-follows-path": "A restore reads the records from wherever the manifest says.",
+    "reply-has-wrong-digest": "The reply's manifest is not the one on disk.",
     # Jobs, and the order of hooks
+    "write-stops-too-early": "A write looks for an abort before each record, and not before it publishes.",
+    "restarts-dropped-late": "The noted restarts are dropped only once admission has opened.",
     "export-outlives-abort": "An abort does not cancel a running export.",
     "write-outlives-abort": "An abort does not stop a running write, which then publishes its manifest.",
     "cleanup-outlives-abort": "An abort opens admission while the cleanup still runs.",
@@ -217,7 +228,7 @@ class Plane:
         if self.export is None and not self.server.ready():
             self.export_failed = True
             raise Refusal("export_failed")
-        restarts = self.server.report().restarts
+        restarts = {*self.server.report().restarts, *[*self.restarts] * (self.bug == "noted-restart-refused")}
         if any(episode.key in restarts for episode in scope or ()) and self.bug != "restart-in-scope-taken":
             raise Refusal("restart_in_scope")
         if self.pinned not in (None, arguments) and self.bug != "retry-changes-arguments":
@@ -235,6 +246,8 @@ class Plane:
             self.mark(scope or ())
         if self.bug == "record-count-off":
             manifest = manifest | {"record_count": len(records) + 1}
+        if self.bug == "reply-has-wrong-digest":
+            manifest = manifest | {"records_sha256": "0" * 64}
         saved = scope if self.bug == "commit-echoes-scope" and scope is not None else map(owner, records)
         keys = {episode.rollout_id if self.bug == "commit-drops-attempts" else episode.key for episode in saved}
         reply = {"phase": "committed", "manifest": manifest, "episode_ids": sorted(keys)}
@@ -388,6 +401,9 @@ class Plane:
     async def forget(self, name, body):
         self.outside(name, body)
         rollouts, marks = set(body["rollout_ids"]), self.server.marks
+        for rollout in rollouts if self.bug == "forget-goes-part-way" and body["deadline_ts"] > time.time() else ():
+            if any(map(self.server.retiring, rollouts)) and not self.server.retiring(rollout):
+                marks.forget(rollout)
         if any(map(self.server.retiring, rollouts)) and self.bug != "forget-ignores-retiring":
             raise Refusal("retire_incomplete")
         if self.bug != "overdue-forget-unmarks":
@@ -431,7 +447,7 @@ class Plane:
         found = self.server.report()
         surplus = len(found.restarts) + found.counts.get("sessions", 0) if self.bug == "blocker-count-off" else 0
         report = {
-            "ready": self.server.ready(),
+            "ready": not found.blockers if self.bug == "ready-from-blockers" else self.server.ready(),
             "blockers": [] if self.bug == "blockers-left-out" else sorted(found.blockers)[:100],
             "blocker_count": len(found.blockers) + surplus,
             "counts": {} if self.bug == "report-drops-counts" else dict(found.counts),
@@ -492,11 +508,13 @@ class Plane:
             self.export.cancel()
         if self.cleanup and not self.cleanup.done() and self.bug != "cleanup-outlives-abort":
             await ended(self.cleanup, deadline)
-        if self.bug != "restarts-outlive-checkpoint":
+        if self.bug not in ("restarts-outlive-checkpoint", "restarts-dropped-late"):
             self.note(set())
         with contextlib.suppress(*[Exception] * (self.bug == "failed-open-ignored")):
             if opens:
                 await self.server.open_admission()
+        if self.bug == "restarts-dropped-late":
+            self.note(set())
         if fence:
             self.end(self.active)
         if self.bug == "reopen-clears-marks":
@@ -523,7 +541,10 @@ class Store:
             self.stopped = True
 
     def write(self, name, records):
-        data = "".join(json.dumps(record) + "\n" for record in records).encode()
+        data, too_late = b"", False
+        for record in records:
+            too_late = self.stopped
+            data += json.dumps(record).encode() + b"\n"
         digest = hashlib.sha256(data).hexdigest()
         manifest = self.identity | {"checkpoint_id": name, "record_count": len(records)}
         manifest |= {"records_file": f"records-{digest}.jsonl", "records_sha256": digest}
@@ -532,7 +553,7 @@ class Store:
             self.folder.mkdir(parents=True, exist_ok=True)
             temporary.write_bytes(data)
             with self.publishing:
-                if self.stopped:
+                if too_late if self.bug == "write-stops-too-early" else self.stopped:
                     raise Refusal("invalid_checkpoint_state")
                 self.publish(temporary, manifest)
         except (OSError, ValueError):
@@ -549,9 +570,10 @@ class Store:
         try:
             (os.replace if self.bug == "overwrites-manifest" else os.link)(temporary, target)
         except FileExistsError:
-            if records.name not in (existing := target.read_text()):
+            if records.name not in (existing := target.read_text()) or self.bug == "loser-deletes-records":
                 records.unlink()
-            if json.loads(existing) != manifest:
+            same_id = json.loads(existing)["checkpoint_id"] == manifest["checkpoint_id"]
+            if json.loads(existing) != manifest and not (same_id and self.bug == "same-id-is-success"):
                 raise
 
     def read(self, scope):
@@ -559,13 +581,16 @@ class Store:
             manifest = json.loads((self.folder / "manifest.json").read_text())
             digest, file = manifest["records_sha256"], manifest["records_file"]
             require(self.identity.items() <= manifest.items() or self.bug == "restore-skips-identity")
-            require(isinstance(manifest["checkpoint_id"], str) and file in (f"records-{digest}.jsonl", "records.jsonl"))
+            require(isinstance(manifest["checkpoint_id"], str))
+            require(file in (f"records-{digest}.jsonl", "records.jsonl") or self.bug == "restore-follows-path")
             data = (self.folder / file).read_bytes()
             records = [json.loads(line) for line in data.splitlines()]
             require(hashlib.sha256(data).hexdigest() == digest or self.bug == "restore-skips-digest")
             require(len(records) == manifest["record_count"] or self.bug == "restore-skips-count")
             kept = [record for record in records if owner(record) in scope or self.bug == "restore-ignores-scope"]
-            for record in kept * (self.bug != "restore-skips-validate"):
+            if self.bug == "restore-ignores-attempt":
+                kept = [each for each in records if owner(each).rollout_id in {one.rollout_id for one in scope}]
+            for record in {"restore-skips-validate": [], "restore-validates-all": records}.get(self.bug, kept):
                 self.server.validate(record)
         except (OSError, ValueError, KeyError, TypeError):
             raise Refusal("invalid_checkpoint_state") from None
