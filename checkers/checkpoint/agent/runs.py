@@ -46,6 +46,9 @@ CHECKPOINTS: Final[Sequence[Script]] = [
 OTHERS: Final[list[Script]] = [
     (DUPLICATE, RUN, *NEXT, send("retire", other=True)),
     (DUPLICATE, send("fail", kind="model")),
+    (DUPLICATE, FAIL),
+    (FAIL, PREPARE, ANSWER, RESUME),
+    (PREPARE, DUPLICATE, ANSWER, CANCEL, RESUME),
     (CANCEL, DUPLICATE, RUN, send("answer", which=-1), send("answer", which=-1), send("answer", which=-1)),
     (CANCEL, NEXT[0], send("answer", which=-1), send("answer", which=-1), OLD[0], DUPLICATE),
     (PREPARE, DUPLICATE, ANSWER, DUPLICATE, RUN, COMMIT_NONE, RESUME),
