@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from checkers.checkpoint.participant.trials import STATUS, TRIALS, Trial, fits
+from checkers.checkpoint.participant.trials import STATUS, TRIALS, UNTRIED, Trial, fits
 from checkers.conformance.harness import Harness
 from checkers.conformance.history import SENTENCES, History, Violation, show
 from checkers.conformance.play import Player, label
@@ -49,6 +49,7 @@ class Steering(Harness):
                 self.doubts.append(f"some steps could not be played: {why}")
             if self.failure:
                 return None
+        self.notes += [f"not tried: {UNTRIED[gap]}"] if gap in UNTRIED else []
         return self.notes.append(f"the steps of {gap} were judged by that property alone, not by the table")
 
     def _attempt(self, gap: str, trial: Trial) -> str:

@@ -14,6 +14,12 @@ PREPARED, IDLE, STALE = {"phase": "prepared"}, {"phase": "idle"}, {"error": "sta
 ANY: Json = {}
 REFUSED: Json = {"error": ...}
 MANY = 1024  # ended ids, for a fence that is only larger
+UNTRIED = {
+    "ended-for-good": f"more than {MANY:,} other ids, and a restart",
+    "one-closure-per-id": "a reopening after a failed close or restore",
+    "recovery-is-retried": "an install that never ends",
+    "lock-is-released": "an opening or a write that hangs",
+}
 
 
 class Step(NamedTuple):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from checkers.checkpoint.participant.trials import TRIALS
+from checkers.checkpoint.participant.trials import TRIALS, UNTRIED
 from checkers.conformance import conform, rerun
 from checkers.conformance.finding import Setup
 from checkers.conformance.protocol import home_of, protocol_of
@@ -80,6 +80,7 @@ def test_the_reference_has_the_gap_until_its_remedy_is_applied(gap, tmp_path):
     assert rerun(path, whole.make)[gap].verdict == "violated"
     mended = rerun(path, remedied(gap))
     assert mended.holds and "by that property alone" in str(mended) and "not reached" not in str(mended), mended
+    assert ("not tried: " in str(mended)) == (gap in UNTRIED)
 
 
 @pytest.mark.parametrize("gap", ["one-closure-per-id", "abort-is-final"])
