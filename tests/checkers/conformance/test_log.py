@@ -227,14 +227,14 @@ def test_memory_is_flat(judge, monkeypatch):
     take, blocks = Reader._take, []
 
     def measured(reader, line, entry):
-        if line in (4000, 14_000):
+        if line in (12_000, 22_000):  # by then, the memory of the last 1,000 commits is full
             sys._clear_type_cache()  # it slowly fills with up to 4,096 names
             gc.collect()
             blocks.append(sys.getallocatedblocks())
         take(reader, line, entry)
 
     monkeypatch.setattr(Reader, "_take", measured)
-    assert judge([start(9, "prepare", "never-answered", participant="server0")], checkpoints(1400)).holds
+    assert judge([start(9, "prepare", "never-answered", participant="server0")], checkpoints(2200)).holds
     assert blocks[1] - blocks[0] < 500
 
 
