@@ -15,18 +15,15 @@ import cattrs
 from attrs import define, evolve, field, frozen
 
 from checkers.conformance.blocks import NotABlock, with_blocks
-from checkers.conformance.memo import remembered
 from checkers.conformance.script import Action, Json, Script, jump
+from checkers.conformance.survey import events_taken
 from checkers.conformance.wire import CONVERTER, fields_of, snake, to_json, within
-from fsm import ANY, Environment, FencepostError, LeadsTo, Move, Own, Reply, Row, Spec, Table, Timeout, View
+from fsm import ANY, FencepostError, Move, Own, Reply, Row, Spec, Table, Timeout
 from fsm.declarations import holders
-from fsm.edits import apply
 from fsm.errors import unknown
 from fsm.rows import is_timed
-from fsm.semantics.interpreter import Interpreter
 from fsm.values import field_names
 
-SURVEY_STATES = 2000  # how much of a spec is searched for the events that its machine is sent
 ANYTHING: Final = object()  # the reply of a row that has none, or is waived
 
 
@@ -318,7 +315,7 @@ class Binding:
     @cached_property
     def requests(self) -> list[Action]:
         """The calls that runs are made of: by default, the events that the machine gets in the spec."""
-        events = dict.fromkeys(_events_taken(self.spec, self.planned))
+        events = dict.fromkeys(events_taken(self.spec, self.planned))
         return [self._request(event) for event in events if not isinstance(event, Reply | Timeout)]
 
     def _request(self, event: object) -> Action:
@@ -356,60 +353,5 @@ class Binding:
         return self.about
 
 
-def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:
-    """The general binding to the named machine; by default, to the only one that the environment calls."""
-    system = spec.system
-    called: set[str] = {environment.target for environment in system.all(Environment)} or set(system.instances)
-    if machine is None and len(called) != 1:
-        raise FencepostError(f"{spec.name} has several machines; name one of {', '.join(system.instances)} (--machine)")
-    machine = min(called) if machine is None else machine
-    if machine not in system.instances:
-        raise FencepostError(f"{spec.name}: {unknown('machine', machine, system.instances)}")
-    if any(view.target == machine for view in system.all(View)):
-        raise FencepostError(f"{machine} reads its neighbours through a view, which a history of calls does not show")
-    instance = system.instances[machine]
-    if (timer := instance.table.timer) and any(row.wait and timer.event in row.event for row in instance.table.rows):
-        raise FencepostError(f"the timer of {machine} waits, and a history of calls does not show how far it has got")
-    binding = Binding(spec, instance.table, instance.initial, waive)
-    binding.instance = machine
-    if any(row.send for row in instance.table.rows):
-        binding.notes = [f"the outputs of {machine} were not checked; `conform` does that if `make` takes `send`"]
-    for name in "outcomes", "certain":
-        setattr(binding, name, remembered(getattr(binding, name)))
-    own = {row.name for row in instance.table.rows if Own in row.event} - binding.waived
-    assumed = [each for claim in system.claims if isinstance(claim, LeadsTo) for each in claim.fair]
-    binding.fair = [rows for each in assumed if each.instance == machine and (rows := set(each.rows or own)) <= own]
-    bounded = [row for row in binding.timed_rows if row.latest < math.inf]
-    binding.fair = [*binding.fair, *({row.name} for row in bounded)]
-    # A spec that speaks of seconds would be of little use if every call could be a minute late.
-    binding.patience = min([binding.patience, *(row.latest / 4 for row in bounded)])
-    return binding
-
-
-def edited(table: Table[Any], spec: Spec) -> Table[Any]:
-    """The whole table, with the spec's faults and fixes. The spec's sizes bound a search, not real code."""
-    gaps = evolve(spec, chosen_fixes=()).system.gaps if spec.chosen_fixes else ()
-    edits = [edit for gap in gaps if gap.property.name in spec.chosen_fixes for edit in gap.fix]
-    return apply([*edits, *(edit for name in spec.chosen_faults for edit in spec.fault(name).edits)], table)
-
-
 def _has_call(implementation: object) -> bool:
     return callable(getattr(implementation, "call", None))
-
-
-def moves_of(spec: Spec) -> Iterator[Move[Any]]:
-    """The moves of all machines, in the states nearest to the start."""
-    interpreter = Interpreter(spec.system)
-    states, seen = [interpreter.initial], {interpreter.initial}
-    for state in states:
-        for step in interpreter.steps(state):
-            yield from step.moves
-            if len(states) < SURVEY_STATES and step.after not in seen:
-                seen.add(step.after)
-                states.append(step.after)
-
-
-def _events_taken(spec: Spec, table: Table[Any]) -> Iterator[object]:
-    calls = set(table.events) - {Own, table.timer and table.timer.event}
-    ours = {name for name, instance in spec.system.instances.items() if instance.table is table}
-    return (move.call for move in moves_of(spec) if move.instance in ours and type(move.call) in calls)

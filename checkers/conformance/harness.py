@@ -4,7 +4,7 @@ import itertools
 import re
 import tempfile
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -87,11 +87,7 @@ class Harness:
             ("the random runs", itertools.chain.from_iterable(batches), seconds),
         ]
         for name, scripts, limit in stages:
-            for count, script in enumerate(scripts):
-                if self._clock() - self._began > limit:
-                    cut = f"time ran out after {count} of {name}; raise --seconds for more"
-                    (self.doubts if name == stages[0][0] or not count else self.notes).append(cut)
-                    break
+            for script in self.in_time(name, scripts, self._began + limit, name == stages[0][0]):
                 if self.attempt((*script, *binding.epilogue)).violation and not self.goes_on():
                     return
             if name == stages[0][0]:
@@ -104,6 +100,14 @@ class Harness:
         if binding.left_out:
             for operation in sorted({each.operation for each in binding.requests} - plan.succeeding - self.succeeded):
                 self.doubts.append(f"{operation} cannot succeed without an operation that is left out")
+
+    def in_time(self, stage: str, scripts: Iterable[Script], stop: float, is_vital: bool) -> Iterator[Script]:
+        """The scripts, until the clock passes `stop`. It is a doubt if that cuts a vital stage, or all of any."""
+        for count, script in enumerate(scripts):
+            if self._clock() > stop:
+                cut = f"time ran out after {count} of {stage}; raise --seconds for more"
+                return (self.doubts if is_vital or not count else self.notes).append(cut)
+            yield script
 
     def _timer_races(self, model: Model, seconds: float) -> Iterator[Script]:
         if not self.has_timers:

@@ -196,11 +196,8 @@ class Player:
             sent.call.cancelling, sent.cancelled_in_flight = True, any(each.paused for each in self.open)
             sent.hold = sent.paused = False
             sent.task.cancel()
-        haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
-            action.ticks, f"{action.ticks} ticks later, "
-        )
         if self.record and action.kind != "timer":
-            event = haste + event
+            event = haste(action.ticks) + event
         self.steps.append(TraceStep(cause, HARNESS, self.binding.name, event))
         still = [number for number, each in enumerate(self._sent) if each in self.open]
         self.record.append(Done(action, now, self._sent.index(sent) if sent else 0, still))
@@ -237,9 +234,13 @@ class Player:
 
     def note(self, sent: Sent, reply: str, row: str) -> None:
         name, unseen, self.history.inferred = self.binding.name, self.history.inferred, []
-        step = self.steps.pop() if self.steps else TraceStep("start", HARNESS, name, "at the start")
-        moves = [*step.moves, *(TraceMove(name, "", each, "", hidden=True) for each in unseen)]
-        self.steps.append(evolve(step, moves=(*moves, TraceMove(name, sent.label, row, sent.label, reply))))
+        inferred = (TraceMove(name, "", each, "", hidden=True) for each in unseen)
+        self.add_to_step(*inferred, TraceMove(name, sent.label, row, sent.label, reply))
+
+    def add_to_step(self, *moves: TraceMove) -> None:
+        """Show what the code did under the latest step."""
+        step = self.steps.pop() if self.steps else TraceStep("start", HARNESS, self.binding.name, "at the start")
+        self.steps.append(evolve(step, moves=(*step.moves, *moves)))
 
     async def _call(self, sent: Sent, operation: str, body: Json) -> None:
         _current.set(sent)
@@ -393,6 +394,11 @@ def is_asgi(value: Any) -> bool:
 def label(operation: str, body: Json) -> str:
     fields = ", ".join(f"{name}={value if isinstance(value, str) else show(value)}" for name, value in body.items())
     return f"{operation}({fields})"[:300]
+
+
+def haste(ticks: int | None) -> str:
+    """How a step says that it did not wait for quiet."""
+    return {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(ticks, f"{ticks} ticks later, ")
 
 
 def _pick(candidates: list[Sent], action: Action) -> Sent | None:

@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 
 from attrs import frozen
 
-from checkers.conformance.binding import Binding, Unusable, bind
+from checkers.conformance.binding import Binding, Unusable
 from checkers.conformance.finding import Setup
+from checkers.conformance.machines import bind
 from checkers.conformance.outputs.binding import Outputs
 from checkers.conformance.outputs.play import OutputPlayer
 from checkers.conformance.play import VirtualPlayer, build

@@ -1,7 +1,6 @@
 """The search of an agent, the way into one of its gaps, and the verdict on either."""
 
 import inspect
-from collections.abc import Iterable
 
 from attrs import evolve
 
@@ -42,28 +41,19 @@ class AgentHarness(Harness):
         self.first_run()
         verifiers = self.binding.verifiers
         stages = [
-            ("the tour", runs.tour(verifiers), seconds * TOUR_SHARE, self.doubts),
-            ("the random runs", runs.walks(verifiers, seed, examples), seconds * RANDOM_SHARE, self.notes),
+            ("the tour", runs.tour(verifiers), seconds * TOUR_SHARE),
+            ("the random runs", runs.walks(verifiers, seed, examples), seconds * RANDOM_SHARE),
         ]
-        if not all(self._stage(*stage) for stage in stages):
-            return
+        for name, scripts, limit in stages:
+            for script in self.in_time(name, scripts, self._clock() + limit, name == stages[0][0]):
+                if self.attempt(script).violation and not self.goes_on():
+                    return
         self.doubts += [f"no run reached {each}" for each in SITUATIONS if each not in self.fired]
         self.notes += [OUTLIVED] * (OUTLIVED in self.fired)
         if allowed := [gap for gap in GAPS if gap not in self.properties]:
             self.notes.append(
                 f"known gaps were allowed, and so were their remedies; try --fix with {', '.join(allowed)}"
             )
-
-    def _stage(self, name: str, scripts: Iterable[Script], seconds: float, remarks: list[str]) -> bool:
-        """Says whether to go on."""
-        stop = self._clock() + seconds
-        for count, script in enumerate(scripts):
-            if self._clock() > stop:
-                remarks.append(f"time ran out after {count} of {name}; raise --seconds for more")
-                break
-            if self.attempt(script).violation and not self.goes_on():
-                return False
-        return True
 
     def steer(self, gap: str) -> None:
         """Play the steps that show a known gap."""
@@ -133,7 +123,4 @@ class AgentHarness(Harness):
             notes += [f"{titles[name]}: {', '.join(each)}" for name, each in details.items() if each]
         doubts = list(dict.fromkeys(self.doubts))
         found = result(self.binding, self.properties, traces, doubts, self.fired, notes, self.runs, **details)
-        if not SENTENCES.keys() & self.properties:  # Only a gap was asked about, and for that no row is consulted.
-            notes = [*([] if traces else doubts), *notes]
-            found = evolve(found, unfired=(), notes=tuple(notes), details={**found.details, "out_of_reach": {}})
         return evolve(found, findings=tuple(traces)) if self.keep_going else found

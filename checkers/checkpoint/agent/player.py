@@ -18,7 +18,7 @@ from checkers.checkpoint.agent.process import Call, CallFailed, Process, Request
 from checkers.checkpoint.agent.wire import Reply
 from checkers.conformance.clock import LEAST_LATE
 from checkers.conformance.history import ANSWERS, ERRORS, REPLIES, Violation
-from checkers.conformance.play import Done, VirtualPlayer
+from checkers.conformance.play import Done, VirtualPlayer, haste
 from checkers.conformance.script import Json, Script
 from checkers.core.evidence import blame
 from checkers.core.loading import built_in_specs
@@ -96,10 +96,7 @@ class AgentPlayer(VirtualPlayer):
             if not (event := allowed and await getattr(self, f"do_{action.operation}")(**action.body)):
                 self._skipped.append(f"there was no occasion for {action.operation} after step {len(self.steps)}")
                 continue
-            haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
-                action.ticks, f"{waited} ticks later, "
-            )
-            self.steps.append(TraceStep("request", HARNESS, self.binding.name, haste + event))
+            self.steps.append(TraceStep("request", HARNESS, self.binding.name, haste(action.ticks) + event))
             self.record.append(Done(action, time.time(), 0, []))
             burst, waited = [*burst, action.operation] if action.operation != "start" else [], 0
         await self.rest()
@@ -193,8 +190,7 @@ class AgentPlayer(VirtualPlayer):
 
     def _flush(self) -> None:
         if self._notes:
-            step = self.steps.pop() if self.steps else TraceStep("start", HARNESS, self.binding.name, "at the start")
-            self.steps.append(evolve(step, moves=(*step.moves, *self._notes)))
+            self.add_to_step(*self._notes)
             self._notes = []
 
     # The data plane.

@@ -14,7 +14,8 @@ from attrs import evolve, frozen
 import fsm
 from checkers.checkpoint.controller import participants
 from checkers.checkpoint.controller.participants import KINDS, RESTARTS, SAVED, UNREACHABLE
-from checkers.conformance.binding import ANYTHING, Binding, NotUnderstood, Scene, Unusable, edited
+from checkers.conformance.binding import ANYTHING, Binding, NotUnderstood, Scene, Unusable
+from checkers.conformance.machines import edited
 from checkers.conformance.memo import remembered
 from checkers.conformance.outputs.binding import Answer, Debt, Output, Outputs, Wired
 from checkers.conformance.outputs.play import answering

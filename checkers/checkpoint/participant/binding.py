@@ -8,7 +8,8 @@ from attrs import evolve
 
 from checkers.checkpoint.participant.fields import FIELDS, Memory, Such, Told, fields_of, sent_in
 from checkers.checkpoint.participant.ledger import Ledger, entered
-from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene, edited
+from checkers.conformance.binding import Binding, Call, NotUnderstood, Scene
+from checkers.conformance.machines import edited
 from checkers.conformance.script import Action, Json, send
 from checkers.conformance.wire import snake
 from checkers.core.loading import built_in_specs

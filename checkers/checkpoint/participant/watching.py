@@ -7,17 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attrs import evolve
-
 from checkers.checkpoint.participant.binding import on
 from checkers.checkpoint.participant.files import TAKEN, manifest_in
 from checkers.checkpoint.participant.hooked import Hooked, Look, Meddle
-from checkers.checkpoint.participant.watched import (
-    Began,
-    Ended,
-    Watched,
-    is_provoked,
-)
+from checkers.checkpoint.participant.watched import Began, Ended, Watched, is_provoked
 from checkers.conformance.binding import Binding, Call
 from checkers.conformance.history import REPLIES, Violation, show
 from checkers.conformance.play import Sent, VirtualPlayer
@@ -117,8 +110,7 @@ class Watching(VirtualPlayer):
     def _show(self, event: Began | Ended) -> None:
         if self.steps and (isinstance(event, Began) or event.failed):
             what = f"{event.hook} fails" if isinstance(event, Ended) else f"calls {_hook_call(event)}"
-            step = self.steps[-1]
-            self.steps[-1] = evolve(step, moves=(*step.moves, TraceMove(self.binding.name, what, "", what)))
+            self.add_to_step(TraceMove(self.binding.name, what, "", what))
 
 
 def _hook_call(event: Began) -> str:

@@ -8,10 +8,11 @@ from typing import Any, Final, NamedTuple
 from attrs import evolve, field, frozen
 
 import fsm
-from checkers.conformance.binding import Binding, Unusable, moves_of
+from checkers.conformance.binding import Binding, Unusable
 from checkers.conformance.history import show
 from checkers.conformance.play import label
 from checkers.conformance.script import Action, Json
+from checkers.conformance.survey import moves_of
 from checkers.conformance.wire import fields_of, snake, to_json, within
 from fsm import Channel, Crash, Move, Own, Reply, Row, Timeout, To
 from fsm.values import describe, field_names

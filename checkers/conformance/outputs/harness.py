@@ -53,12 +53,7 @@ class OutputHarness(Harness):
             ("the random runs", (_walk(seed * 1_000_003 + number) for number in range(examples)), seconds * SHARE),
         ]
         for name, scripts, limit in stages:
-            stop = self._clock() + limit
-            for count, script in enumerate(scripts):
-                if self._clock() > stop:
-                    cut = f"time ran out after {count} of {name}; raise --seconds for more"
-                    (self.doubts if name == stages[0][0] or not count else self.notes).append(cut)
-                    break
+            for count, script in enumerate(self.in_time(name, scripts, self._clock() + limit, name == stages[0][0])):
                 if count == MAX_TOUR and not isinstance(script, Walk):
                     self.notes.append(f"{name} stopped after {MAX_TOUR:,} runs, short of the end of the spec's graph")
                     break

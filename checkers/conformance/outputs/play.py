@@ -19,7 +19,7 @@ from checkers.conformance.binding import Call, NotUnderstood, Unusable
 from checkers.conformance.history import Violation
 from checkers.conformance.outputs.binding import OUTPUTS, Answer, Output, Outputs
 from checkers.conformance.outputs.history import OutputHistory
-from checkers.conformance.play import IN_THE_END, Done, Sent, VirtualPlayer, label
+from checkers.conformance.play import IN_THE_END, Done, Sent, VirtualPlayer, haste, label
 from checkers.conformance.positions import Undecidable
 from checkers.conformance.script import Action, Json, Script
 from fsm import Reply
@@ -128,9 +128,7 @@ class OutputPlayer(VirtualPlayer):
         super().note(sent, reply, row)
 
     def _show(self, deed: str, what: str, row: str) -> None:
-        name = self.binding.name
-        step = self.steps.pop() if self.steps else TraceStep("start", HARNESS, name, "at the start")
-        self.steps.append(evolve(step, moves=(*step.moves, TraceMove(name, what, row, deed, what))))
+        self.add_to_step(TraceMove(self.binding.name, what, row, deed, what))
 
     # What the harness does.
 
@@ -237,10 +235,7 @@ class OutputPlayer(VirtualPlayer):
             await asyncio.sleep(action.seconds)
             self.check()
         if not request.future.done():
-            haste = {None: "", 0: "in the same tick, ", 1: "a tick later, "}.get(
-                action.ticks, f"{action.ticks} ticks later, "
-            )
-            self.answer(request, answer, f"{action.seconds:g} s later, " if action.seconds else haste)
+            self.answer(request, answer, f"{action.seconds:g} s later, " if action.seconds else haste(action.ticks))
 
     def answer(self, request: Request, answer: Answer, when: str = "") -> None:
         self.history.answered(request.number, answer.value, time.time())
