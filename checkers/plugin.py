@@ -7,7 +7,7 @@ gives an ordinary test function, which runs even where plugins are not loaded: a
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -112,7 +112,7 @@ class _Searches:
             _fail(request, str(outcome.trace or f"{name} is never reached. {outcome.sentence}"), outcome.trace)
         if outcome.verdict != "holds":
             _fail(request, f"{name} is inconclusive, which is not a pass\n\n{result}")
-        _warn(request, result.spec, self._warnings(name), self._strict)
+        _warn(request, result, self._warnings(name), self._strict)
 
     def _warnings(self, name: str) -> list[str]:
         from checkers.core.result import as_group
@@ -198,12 +198,13 @@ def _seed(request: pytest.FixtureRequest, default: int) -> int:
 def _require(request: pytest.FixtureRequest, result: "Result") -> None:
     if not result.holds:
         _fail(request, str(result), result.trace)
-    _warn(request, result.spec, result.warnings)
+    _warn(request, result, result.warnings)
 
 
-def _warn(request: pytest.FixtureRequest, spec: str, lines: Iterable[str], strict: bool = False) -> None:
-    lines = [f"{spec}: {line}" for line in lines]
-    if lines and (strict or request.config.getoption("fencepost_strict", False)):
+def _warn(request: pytest.FixtureRequest, result: "Result", lines: Sequence[str], strict: bool = False) -> None:
+    serious = {*lines} - {*result.details.get("excused", ())}
+    lines = [f"{result.spec}: {line}" for line in lines]
+    if serious and (strict or request.config.getoption("fencepost_strict", False)):
         _fail(request, "\n".join(["a warning is an error in strict mode:", *lines]))
     for line in lines:
         warnings.warn(line, stacklevel=1)

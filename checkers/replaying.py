@@ -1,7 +1,6 @@
 """Running a saved trace again, through the plain interpreter."""
 
 import json
-from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -10,10 +9,10 @@ from checkers.core.lasso import lasso_witness
 from checkers.core.loading import built, spec_of
 from checkers.core.result import Result
 from checkers.core.verdicts import Scope, conclude
-from fsm import Cause, FencepostError, LeadsTo, Misfit, Spec, Trace, Walk
+from fsm import Cause, FencepostError, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
-from fsm.properties import DEADLOCK
-from fsm.semantics.steps import Step
+from fsm.properties import DEADLOCK, Liveness
+from fsm.semantics.steps import State, Step
 
 
 def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:
@@ -36,15 +35,15 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
     if finding and finding.property not in sentences:
         raise Misfit(f"the trace no longer fits: {unknown('property', finding.property, sentences)}")
     try:
-        walk.follow(trace, partial(_lasso, spec, trace))
+        walk.follow(trace, lambda steps: steps and _lasso(spec, trace, steps[0].origin, steps))
         found = _findings(walk, trace)
     except FencepostError:
         raise
     except FAILURES as error:
-        raise SpecCrashed(spec, walk.steps, error) from error
+        raise SpecCrashed(spec, walk.steps, error, walk.start) from error
     # One run says nothing of a goal or of liveness, unless it was recorded for that. A recorded gap counts as broken.
     system, recorded = spec.system, {finding.property} if finding else set()
-    silent = {*system.goal_names, *(claim.name for claim in system.claims if isinstance(claim, LeadsTo))}
+    silent = {*system.goal_names, *(claim.name for claim in system.claims if isinstance(claim, Liveness))}
     decided = sentences.keys() - (silent - recorded)
     scope = Scope.of(spec, rows=(), gaps={*system.gap_names} - recorded, is_sample=True)
     return conclude(scope, found, decided, decided, notes=[f"all {len(trace.steps)} steps fit"], runs=1)
@@ -52,20 +51,20 @@ def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Resu
 
 def _findings(walk: Walk, trace: Trace) -> dict[str, Trace]:
     interpreter, steps = walk.interpreter, walk.steps
-    lengths = interpreter.found_along(steps)
+    lengths = interpreter.found_along(walk.start, steps)
     if interpreter.stuck(walk.state, walk.enabled):
         lengths[DEADLOCK] = len(steps)
-    found = {name: witness(walk.spec, steps[:length], name) for name, length in lengths.items()}
-    if lasso := _lasso(walk.spec, trace, steps):
+    found = {name: witness(walk.spec, walk.start, steps[:length], name) for name, length in lengths.items()}
+    if lasso := _lasso(walk.spec, trace, walk.start, steps):
         assert lasso.finding
         found[lasso.finding.property] = lasso
     return found
 
 
-def _lasso(spec: Spec, trace: Trace, steps: list[Step]) -> Trace | None:
+def _lasso(spec: Spec, trace: Trace, start: State, steps: list[Step]) -> Trace | None:
     """The trace's endless run, if these steps are one."""
     if (finding := trace.finding) and finding.loop is not None:
         for claim in spec.system.claims:
-            if isinstance(claim, LeadsTo) and claim.name == finding.property:
-                return lasso_witness(spec, steps, finding.loop, claim)
+            if isinstance(claim, Liveness) and claim.name == finding.property:
+                return lasso_witness(spec, start, steps, finding.loop, claim)
     return None

@@ -15,10 +15,11 @@ from attrs import evolve, frozen
 from checkers import check
 from checkers.core.loading import load_all
 from checkers.mutation.mutants import DELETION
-from fsm import FencepostError, Gap, LeadsTo, Spec, Table, Trace
+from fsm import FencepostError, Gap, Spec, Table, Trace
 from fsm.draw import escape, grids, markdown
 from fsm.draw.markdown import heading
 from fsm.edits import Edit, apply
+from fsm.properties import Liveness
 from fsm.specification import describe_sizes
 from specs import checkpoint
 
@@ -173,7 +174,7 @@ def _evidence(spec: Spec, gap: Gap, trace: Trace | None) -> Iterator[str]:
     yield f"**The property that fails.** {escape.markdown(gap.property.sentence)}"
     yield f"**Because.** {escape.markdown(gap.because)}"
     yield f"**Remedy.** {escape.markdown(gap.remedy)}"
-    yield heading(2, "A run that never gets there" if isinstance(gap.property, LeadsTo) else "The shortest trace")
+    yield heading(2, "A run that never gets there" if isinstance(gap.property, Liveness) else "The shortest trace")
     diagram, story = markdown.trace(evolve(trace, about=()))
     yield from (story, "<details><summary>As a sequence diagram</summary>", diagram, "</details>")
     yield heading(2, "The fix")

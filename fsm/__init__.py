@@ -7,8 +7,22 @@ from fsm.edits import Fault, Survivor, change, drop, insert
 from fsm.errors import FencepostError, NoRow, SpecError
 from fsm.events import Call, Crashed, Own, Reply, Timeout, To
 from fsm.machine import Machine
-from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, View, World
-from fsm.properties import Always, AlwaysStep, Gap, LeadsTo, Sometimes, SometimesStep, Strong, Weak
+from fsm.parts import Budget, Channel, Constraint, Crash, Environment, Instance, Link, Monitor, Shared, View, World
+from fsm.properties import (
+    Always,
+    AlwaysChange,
+    AlwaysEventually,
+    AlwaysStep,
+    Eventually,
+    EventuallyAlways,
+    Gap,
+    LeadsTo,
+    Refines,
+    Sometimes,
+    SometimesStep,
+    Strong,
+    Weak,
+)
 from fsm.rows import ANY, Failure, Move, Row, State
 from fsm.semantics.steps import Cause
 from fsm.specification import Spec, spec
@@ -22,9 +36,10 @@ if TYPE_CHECKING:
     from fsm.runner import Runner
 
 __all__ = [
-    "ANY", "Always", "AlwaysStep", "Budget", "Call", "Cause", "Channel", "Crash", "Crashed", "Environment", "Failure",
-    "Fault", "FencepostError", "Gap", "Id", "Instance", "Job", "LeadsTo", "Link", "Lock", "Machine", "Misfit",
-    "Monitor", "Move", "NoRow", "Own", "Progress", "Reply", "Row", "Runner", "Sometimes", "SometimesStep", "Spec",
+    "ANY", "Always", "AlwaysChange", "AlwaysEventually", "AlwaysStep", "Budget", "Call", "Cause", "Channel",
+    "Constraint", "Crash", "Crashed", "Environment", "Eventually", "EventuallyAlways", "Failure", "Fault",
+    "FencepostError", "Gap", "Id", "Instance", "Job", "LeadsTo", "Link", "Lock", "Machine", "Misfit", "Monitor", "Move",
+    "NoRow", "Own", "Progress", "Refines", "Reply", "Row", "Runner", "Shared", "Sometimes", "SometimesStep", "Spec",
     "SpecError", "State", "Strong", "Survivor", "System", "Table", "Timeout", "Timer", "To", "Trace", "View", "Walk",
     "Weak", "World", "change", "drop", "insert", "spec", "steps",
 ]  # fmt: skip

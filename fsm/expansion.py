@@ -195,6 +195,9 @@ class Expansion:
         row = evolve(row, step_of=()) if calls else row
         if lock is None or (not calls and (self.again or any(hasattr(guard, "holders") for guard in row.when))):
             return row
+        _require(
+            row.choose is None or not (calls and row.wait), row, "it waits in a call's `steps`, so it cannot choose"
+        )
         exempt, enters = ({kind in kinds for kind in row.event} for kinds in (lock.exempt, calls))
         _require(len(exempt) < 2 and len(enters) < 2, row, "its events treat the lock differently; split the row")
         if True in exempt:
@@ -221,7 +224,8 @@ def _with_twin(row: AnyRow) -> Iterator[AnyRow]:
         _require(row.send, row, "it has `fails`, but sends no command that could raise")
         name, done = row.fails.name or f"{row.name} fails", row.send[:-1]
         _require(not any(map(callable, done)), row, "it has `fails`, so only its last command may be a function")
-        yield evolve(_failing(row, row.fails), name=name, send=done + row.fails.send, maybe=True, to=None, fails=None)
+        twin = evolve(_failing(row, row.fails), name=name, to=None, goto=None, fails=None)
+        yield evolve(twin, send=done + row.fails.send, maybe=True)
         row = evolve(row, fails=name)
     yield row
 

@@ -10,8 +10,8 @@ from attrs import evolve
 
 from fsm.errors import NoRow
 from fsm.events import Own
-from fsm.rows import Move, Row, S
-from fsm.table import Table
+from fsm.rows import ANY, Move, Row, S, phase_of, targets
+from fsm.table import Table, take
 
 
 class Machine(Generic[S]):
@@ -22,10 +22,11 @@ class Machine(Generic[S]):
         self._state = table.initial if state is None else state
         self._model = SimpleNamespace()
         self._move: Move[S] | None = None
+        self._choice: object = ANY
         self._engine = transitions.Machine(
             self._model,
             states=list(table.phases),
-            initial=self._state.phase,
+            initial=phase_of(self._state),
             auto_transitions=False,
             ignore_invalid_triggers=True,
         )
@@ -54,13 +55,14 @@ class Machine(Generic[S]):
     @state.setter
     def state(self, state: S) -> None:
         self._state = state
-        if state.phase is not self._model.state:
-            self._engine.set_state(state.phase)
+        if phase_of(state) is not self._model.state:
+            self._engine.set_state(phase_of(state))
 
-    def send(self, event: object, row: str | None = None) -> Move[S]:
-        """Take one event. A `maybe` row fires only if `row` names it."""
-        self._move = None
-        if trigger := self._trigger(type(event), getattr(event, "row", ""), self._state.phase):
+    def send(self, event: object, row: str | None = None, choice: object = ANY) -> Move[S]:
+        """Take one event. A `maybe` row fires only if `row` names it. A row that chooses makes this `choice`, or else
+        the first that it may."""
+        self._move, self._choice = None, choice
+        if trigger := self._trigger(type(event), getattr(event, "row", ""), phase_of(self._state)):
             self._model.trigger(trigger, event, row)
         if self._move is None:
             raise self.table.no_row(self._state, event, row)
@@ -69,7 +71,8 @@ class Machine(Generic[S]):
     def may(self, event: object, row: str | None = None) -> bool:
         """Whether `send` would take this event now. Nothing changes."""
         row = row and self.table.row(row).name
-        trigger = self._trigger(type(event), getattr(event, "row", ""), self._state.phase)
+        trigger = self._trigger(type(event), getattr(event, "row", ""), phase_of(self._state))
+        self._choice = ANY
         try:
             return bool(trigger and self._model.may_trigger(trigger, event, row))
         except NoRow:
@@ -103,20 +106,20 @@ class Machine(Generic[S]):
             if not (rows := self.table.rows_for(own if kind is Own else kind, phase)):
                 return None
             for row in rows:
-                allows, fire = partial(self._allows, row), partial(self._fire, row)
-                self._engine.add_transition(trigger, phase, row.to, conditions=[allows], before=[fire])
+                for to in targets(row) or [None]:
+                    allows, fire = partial(self._allows, row, to), partial(self._fire, row)
+                    self._engine.add_transition(trigger, phase, to, conditions=[allows], before=[fire])
             self._added.add(key)
         return trigger
 
-    def _allows(self, row: Row[S], event: object, chosen: str | None) -> bool:
+    def _allows(self, row: Row[S], to: Enum | None, event: object, chosen: str | None) -> bool:
         wanted = not row.maybe or row.name == chosen
         if not (wanted and type(event) in row.event and row.allows(self._state, event)):
             return False
         if chosen not in (None, row.name):
             raise self.table.no_row(self._state, event, chosen)
-        return True
+        return row.goto is None or phase_of(take(self.table, row, self._state, event, self._choice).after) is to
 
     def _fire(self, row: Row[S], event: object, chosen: str | None) -> None:
-        self.table.refuse_rivals(row, self._state, event)
-        self._move = row.fire(self._state, event)
+        self._move = take(self.table, row, self._state, event, self._choice)
         self._state = self._move.after

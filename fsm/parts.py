@@ -1,26 +1,46 @@
 """What a system is put together from: machines, links and what happens to them; and its state, read by part."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, Protocol, TypeVar, overload
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, overload
 
-from attrs import Factory, field, frozen
+from attrs import Factory, evolve, field, frozen
 
 from fsm.errors import SpecError, unknown
 from fsm.events import Reply, Timeout
 from fsm.rows import Move, S
 from fsm.table import Table
-from fsm.values import Id, several
+from fsm.values import Id, listed, several
 
 T = TypeVar("T")
 
 
+def _starts(values: Iterable[Any] | None) -> tuple[Any, ...] | None:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable | None):
+        raise SpecError(f"`starts` is a collection of all the ways to start, not {values!r}")
+    return None if values is None else listed(values)
+
+
 @frozen
 class Instance(Generic[S]):
-    """A named machine that follows a table, from the table's initial state or from one of its own."""
+    """A named machine that follows a table: from the table's initial state, one of its own, or any of its `starts`."""
 
     name: Id = field(converter=Id)
     table: Table[S]
     initial: S = Factory(lambda self: self.table.initial, takes_self=True)
+    starts: tuple[S, ...] | None = field(default=None, kw_only=True, converter=_starts)
+
+
+def starts_of(instance: Instance[S]) -> list[S]:
+    """The states in which a machine may start, and start again after a crash."""
+    return [named(instance, state) for state in instance.starts or [instance.initial]]
+
+
+def named(instance: Instance[S], state: Any) -> S:
+    """A state with the machine's name in it. A field that starts as plain text stays so, to equal other plain text."""
+    if attribute := instance.table.identity:
+        name = str(instance.name) if type(getattr(instance.table.initial, attribute)) is str else instance.name
+        state = evolve(state, **{attribute: name})
+    return state  # type: ignore[no-any-return]
 
 
 def name_of(instance: Instance[Any] | str) -> Id:
@@ -99,6 +119,38 @@ class View:
     summary: Callable[..., object]
 
 
+Sharers: TypeAlias = Iterable[Instance[Any] | str] | Mapping[Instance[Any], str] | Mapping[str, str]
+
+
+@frozen(init=False)
+class Shared:
+    """One variable, which each of the machines `among` reads and writes as its own field of this `name`.
+
+    `among` may also map each machine to the name of its field. The variable starts as those fields do, or as any one
+    of `starts`. No crash touches it.
+    """
+
+    name: str
+    among: tuple[tuple[Id, str], ...]
+    starts: tuple[Any, ...] | None
+
+    def __init__(self, name: str, among: Sharers, *, starts: Iterable[Any] | None = None) -> None:
+        pairs = among.items() if isinstance(among, Mapping) else [(each, name) for each in names_of(among)]
+        self.__attrs_init__(name, tuple((name_of(each), attribute) for each, attribute in pairs), _starts(starts))
+
+
+@frozen
+class Constraint:
+    """A bound on a search: a state in which `test(world)` fails is judged, but nothing after it is.
+
+    Liveness that is checked under it draws a warning. With a reason to `excuse` that, strict mode lets it pass.
+    """
+
+    sentence: str
+    test: Callable[["World"], bool]
+    excuse: str = field(default="", kw_only=True)
+
+
 @frozen
 class Monitor(Generic[T]):
     """History that properties need and machines must not see: `update` folds each move into a value.
@@ -113,7 +165,7 @@ class Monitor(Generic[T]):
     when: Callable[[Move[Any]], bool] | None = field(default=None, kw_only=True)
 
 
-Part = Instance[Any] | Link | Environment | Crash | View | Monitor[Any]
+Part = Instance[Any] | Link | Environment | Crash | View | Shared | Constraint | Monitor[Any]
 
 
 @frozen
@@ -132,7 +184,7 @@ class Pending:
         return not self.waits and not self.answer
 
 
-# ("machine", name), ("monitor", name), ("budget", name), ("link", source, target) or ("caller", target, name, n, k)
+# ("machine" or "shared" or "monitor" or "budget", name), ("link", source, target) or ("caller", target, name, n, k)
 Address = tuple[Any, ...]
 
 
@@ -162,9 +214,9 @@ class World:
     @overload
     def __getitem__(self, part: Environment) -> tuple[Pending | None, ...]: ...
     @overload
-    def __getitem__(self, part: str) -> Any: ...
+    def __getitem__(self, part: Shared | str) -> Any: ...
     def __getitem__(self, part: Any) -> Any:
-        """A machine's state, a monitor's value, what is left of a budget, or the calls under way."""
+        """A machine's state, a variable's or a monitor's value, what is left of a budget, or the calls under way."""
         if type(part) is Instance and (cell := self._where.get(part.name)) is not None:
             return self._cells[cell]  # by far the most common, so it goes first
         if isinstance(part, Environment):

@@ -1,13 +1,13 @@
 """What a system promises, stated apart from the rows. Each property has a name and one sentence."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 from attrs import field, frozen
 
 from fsm.edits import Edit, edits_of
 from fsm.errors import verdict_of
-from fsm.parts import Instance, World, name_of, names_of
+from fsm.parts import Instance, World, names_of
 from fsm.rows import Move
 from fsm.values import Id, listed, several
 
@@ -68,23 +68,69 @@ class SometimesStep(StepProperty):
     sought = True
 
 
+@frozen
+class AlwaysChange:
+    """`test(before, after)` holds of the whole system around every step that changes it."""
+
+    name: str
+    sentence: str
+    test: Callable[[World, World], bool]
+
+
+def _system(abstract: object) -> Any:
+    return getattr(abstract, "system", abstract)
+
+
+@frozen
+class Refines:
+    """Seen through `mapping(world)`, this system starts as the `abstract` system or spec may, and each of its steps
+    is one step of that, or none.
+
+    The mapping gives a dict from the abstract system's parts to their values, or the state of its only machine.
+    """
+
+    name: str
+    sentence: str
+    abstract: Any = field(converter=_system, repr=False)
+    mapping: Callable[[World], object]
+
+
+Machines: TypeAlias = Instance[Any] | str | Iterable[Instance[Any] | str]
+
+
 @frozen(init=False)
 class Fairness:
     """An assumption that a machine does not put off a group of rows for ever.
 
-    It holds apart for each waiting call and each message. With no rows named, it covers all that the machine
-    begins itself: not a request of the environment, nor what reaches it over a direct link. A loss, a crash and a step
-    that changes nothing satisfy no fairness.
+    It holds apart for each waiting call and each message, and for `each_choice` if it says so. With no rows named, it
+    covers all that the machine begins itself: not a request of the environment, nor what reaches it over a direct
+    link. A loss, a crash and a step that changes nothing satisfy no fairness.
+
+    Of a list of machines it speaks `together`: any of the rows in any of them, for any call or message, satisfies it.
+    A row of one of them alone is named `machine: row`.
     """
 
-    instance: Id
+    instances: tuple[Id, ...]
     rows: tuple[str, ...]
+    together: bool
+    each_choice: bool
 
-    def __init__(self, instance: Instance[Any] | str, *rows: str) -> None:
-        self.__attrs_init__(name_of(instance), rows)
+    def __init__(self, instance: Machines, *rows: str, each_choice: bool = False) -> None:
+        self.__attrs_init__(names_of(instance), rows, not isinstance(instance, Instance | str), each_choice)
 
     def __str__(self) -> str:
-        return f"{type(self).__name__.lower()} fairness for {self.instance}: {', '.join(self.rows) or 'its own steps'}"
+        who = ", ".join(self.instances) + " together" * self.together
+        rows = ", ".join(self.rows) or f"{'their' if self.together else 'its'} own steps"
+        return f"{type(self).__name__.lower()} fairness for {who}: {rows}{', for each choice' * self.each_choice}"
+
+    @property
+    def instance(self) -> Id:
+        return self.instances[0]
+
+
+def covers(fair: Fairness, instance: str, row: str) -> bool:
+    """Whether an assumption names this row of this machine."""
+    return instance in fair.instances and (row in fair.rows or f"{instance}: {row}" in fair.rows)
 
 
 class Weak(Fairness):
@@ -103,38 +149,96 @@ def _each(values: Iterable[Any] | None) -> tuple[Any, ...] | None:
     return None if values is None else listed(values)
 
 
-@frozen
-class LeadsTo:
-    """In every `fair` run, once `trigger(world)` holds, `goal(world)` does then or later.
+def _assumptions(claims: "Always | Liveness | Iterable[Always | Liveness]") -> "tuple[Always | Liveness, ...]":
+    return several(claims)
 
-    With `each`, it is claimed for each of those values, which both functions take as a second argument.
+
+@frozen
+class Liveness:
+    """A claim about every `fair` run in which the properties that it is `assuming` hold.
+
+    With `each`, it is claimed for each of those values, which its functions take as a second argument.
     """
 
     name: str
     sentence: str
-    trigger: Callable[..., bool]
-    goal: Callable[..., bool]
     fair: tuple[Fairness, ...] = field(default=(), converter=_fairness, kw_only=True)
     each: tuple[Any, ...] | None = field(default=None, kw_only=True, converter=_each)
+    assuming: "tuple[Always | Liveness, ...]" = field(default=(), converter=_assumptions, kw_only=True)
+
+
+@frozen
+class LeadsTo(Liveness):
+    """Once `trigger(world)` holds, `goal(world)` does then or later."""
+
+    trigger: Callable[..., bool]
+    goal: Callable[..., bool]
 
     def cases(self) -> list[tuple[Sometimes, Sometimes]]:
         """The trigger and the goal of each claim, as tests of a state."""
-
-        def case(test: Callable[..., bool], *item: object) -> Sometimes:
-            return Sometimes(self.name, self.sentence, lambda world: test(world, *item))
-
-        items = [()] if self.each is None else [(item,) for item in self.each]
-        return [(case(self.trigger, *item), case(self.goal, *item)) for item in items]
+        return [(debt.trigger, debt.goal) for debt in debts(self)]
 
 
-Property = Always | Sometimes | AlwaysStep | SometimesStep | LeadsTo
+@frozen
+class _OfOneTest(Liveness):
+    test: Callable[..., bool]
+
+
+class Eventually(_OfOneTest):
+    """`test(world)` holds at some time."""
+
+
+class AlwaysEventually(_OfOneTest):
+    """`test(world)` holds again and again."""
+
+
+class EventuallyAlways(_OfOneTest):
+    """From some time on, `test(world)` holds for good."""
+
+
+@frozen
+class Debt:
+    """What all claims about a run come down to. It is owed from a state with the `trigger`, or from `the_start`, until
+    a state with the `goal`. A run must be free of it again and again, or in the end `for_good`."""
+
+    trigger: Sometimes
+    goal: Sometimes
+    the_start: bool = False
+    for_good: bool = False
+
+
+def debts(claim: Always | Liveness) -> list[Debt]:
+    """One for each of its cases."""
+
+    def debt(*item: object) -> Debt:
+        def test(function: Callable[..., bool]) -> Sometimes:
+            return Sometimes(claim.name, claim.sentence, lambda world: function(world, *item))
+
+        if isinstance(claim, LeadsTo):
+            return Debt(test(claim.trigger), test(claim.goal))
+        if isinstance(claim, Always):
+            return Debt(test(claim.found_in), test(lambda *_: False))
+        assert isinstance(claim, _OfOneTest)
+        once = isinstance(claim, Eventually)
+        return Debt(test(lambda *_: not once), test(claim.test), once, isinstance(claim, EventuallyAlways))
+
+    each = getattr(claim, "each", None)
+    return [debt()] if each is None else [debt(item) for item in each]
+
+
+def assumed_by(claim: Liveness) -> tuple[str, ...]:
+    return (*map(str, claim.fair), *(f"{each.name} ({each.sentence})" for each in claim.assuming))
+
+
+Promise = Always | AlwaysStep | AlwaysChange | Refines | Liveness
+Property = Promise | Sometimes | SometimesStep
 
 
 @frozen
 class Gap:
     """A property that is known not to hold, `because` of something; the edits of `fix` are the `remedy`."""
 
-    property: Always | AlwaysStep | LeadsTo
+    property: Promise
     because: str
     remedy: str
     fix: tuple[Edit, ...] = field(converter=edits_of)

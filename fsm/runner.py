@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Final, Generic
 
-from attrs import astuple, define, evolve, field, frozen
+from attrs import asdict, define, evolve, field, frozen
 
 from fsm.declarations import Job, Progress
 from fsm.errors import FencepostError, NoRow
@@ -95,7 +95,7 @@ class Runner(Generic[S]):
                 self._unlock(call)
         if call.error and (call.broken or isinstance(call.error, asyncio.CancelledError)):
             raise call.error
-        return Answer(*astuple(evolve(move, call=event), recurse=False), call.error)  # type: ignore[call-arg]
+        return Answer(**asdict(evolve(move, call=event), recurse=False), error=call.error)
 
     def changed(self) -> None:
         """Something that `observe` reads has changed, so the waiting calls look again."""
@@ -195,7 +195,9 @@ class Runner(Generic[S]):
         job, run = self._ends.get(type(event)), self.jobs.get(type(event))
         if job and not (run and run.done()):
             return None, {}
-        moves = {move.row: move for move in self.table.moves(self._observe(self.machine.state, event), event)}
+        moves: dict[str, Move[S]] = {}
+        for move in self.table.moves(self._observe(self.machine.state, event), event):
+            moves.setdefault(move.row, move)  # of a row's choices, the first
         if job and run and (error := _failure(run)):
             for name in filter(moves.__contains__, (failure_name(job), job.fails_late, job.ends_late)):
                 call.note(error)

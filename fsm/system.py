@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from math import prod
 from typing import Any, TypeVar
 
 from attrs import evolve, field, frozen
@@ -9,10 +10,40 @@ from attrs import evolve, field, frozen
 from fsm.edits import Edit, apply
 from fsm.errors import SpecError, misfits, refuse, unknown
 from fsm.events import Crashed
-from fsm.parts import Budget, Channel, Crash, Environment, Instance, Link, Monitor, Part, View, World, names_of
-from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, Gap, LeadsTo, Property, StateProperty, StepProperty
+from fsm.parts import (
+    Budget,
+    Channel,
+    Constraint,
+    Crash,
+    Environment,
+    Instance,
+    Link,
+    Monitor,
+    Part,
+    Shared,
+    View,
+    World,
+    names_of,
+    starts_of,
+)  # fmt: skip
+from fsm.properties import (
+    DEADLOCK,
+    DEADLOCK_SENTENCE,
+    Always,
+    AlwaysChange,
+    Fairness,
+    Gap,
+    Liveness,
+    Property,
+    Refines,
+    StateProperty,
+    StepProperty,
+    covers,
+)  # fmt: skip
 from fsm.table import Table, state_mistakes
 from fsm.values import Id, describe, exact, field_names, several
+
+MAX_STARTS = 1_000_000  # combinations, before `initially` chooses among them
 
 T = TypeVar("T")
 _BUDGETED = ("budget", "lose", "duplicate")
@@ -36,8 +67,9 @@ def _groups(groups: Iterable[Iterable[Instance[Any] | str]]) -> tuple[tuple[Id, 
 
 @frozen(eq=False)
 class System:
-    """Instances, links, environments, crashes, views and monitors, with what they promise.
+    """Machines and the other parts, with what they promise.
 
+    It starts in any combination of its parts' starts of which `initially(world)` holds.
     A state in which nothing more can change is a deadlock, unless the system has `finished`: by default, every
     machine is in a final phase and no call awaits an answer. Each group in `symmetric` lists instances or ids
     that are interchangeable. A system that `shares_tables` leaves some rows to the other specs of its group.
@@ -49,11 +81,12 @@ class System:
     finished: Callable[[World], bool] | None = field(default=None, kw_only=True)
     symmetric: tuple[tuple[Id, ...], ...] = field(default=(), converter=_groups, kw_only=True)
     shares_tables: bool = field(default=False, kw_only=True)
+    initially: Callable[[World], bool] | None = field(default=None, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         refuse("the system", _strays(self))
         refuse("the system", [*_name_mistakes(self), *_part_mistakes(self), *_property_mistakes(self)])
-        refuse("the system", _function_mistakes(self))
+        refuse("the system", [*_function_mistakes(self), *_sharing_mistakes(self)])
 
     def all(self, kind: type[T]) -> list[T]:
         """The parts of one kind."""
@@ -98,6 +131,11 @@ class System:
             if not part.events
         ]
         lines += ["a Crash has no targets, so it does nothing" for part in self.all(Crash) if not part.targets]
+        lines += [
+            f"only {part.among[0][0]} has the shared variable {part.name}, so it is not shared"
+            for part in self.all(Shared)
+            if len(part.among) == 1
+        ]
         limited = {id(budget): budget.name for budget in _drawn_on(self) if budget.size}
         return lines + [
             f"{count} budgets are named {name!r}, so they are one; name them apart, or pass the one object around"
@@ -119,12 +157,21 @@ def _drawn_on(system: System) -> list[Budget]:
 
 
 def _strays(system: System) -> Iterator[str]:
-    kinds = (Instance, Link, Environment, Crash, View, Monitor)
+    kinds = (Instance, Link, Environment, Crash, View, Shared, Constraint, Monitor)
     yield from (f"{part!r} is not a part of a system" for part in system.parts if not isinstance(part, kinds))
     yield from (f"{gap!r} is not a Gap" for gap in system.gaps if not isinstance(gap, Gap))
-    for claim in system.properties:
-        if not isinstance(claim, StateProperty | StepProperty | LeadsTo):
+    for claim in (*system.properties, *(gap.property for gap in system.gaps if isinstance(gap, Gap))):
+        if not isinstance(claim, StateProperty | StepProperty | AlwaysChange | Refines | Liveness):
             yield f"{claim!r} is not a property"
+        elif isinstance(claim, Refines) and not isinstance(claim.abstract, System):
+            yield f"property {claim.name!r} must refine a System or a spec, not {claim.abstract!r}"
+        elif isinstance(claim, Liveness):
+            yield from (f"{f!r} is not Weak or Strong fairness" for f in claim.fair if not isinstance(f, Fairness))
+            for each in claim.assuming:
+                if not isinstance(each, Always | Liveness):
+                    yield f"{claim.name!r} may be `assuming` an Always or a property of runs, but not {each!r}"
+                elif isinstance(each, Liveness) and (each.fair or each.assuming):
+                    yield f"the assumption {each.name!r} has assumptions of its own; give them to {claim.name!r}"
     for instance in system.all(Instance):
         if not isinstance(instance.table, Table):
             yield f"instance {instance.name!r} needs a Table, not {instance.table!r}"
@@ -141,7 +188,7 @@ def _strays(system: System) -> Iterator[str]:
 
 
 def _name_mistakes(system: System) -> Iterator[str]:
-    named: list[Any] = [*system.all(Instance), *system.all(Monitor), *system.budgets]
+    named: list[Any] = [*system.all(Instance), *system.all(Shared), *system.all(Monitor), *system.budgets]
     for kind, names in {
         "name": [part.name for part in named],
         "table name": [table.name for table in system.tables],
@@ -152,7 +199,8 @@ def _name_mistakes(system: System) -> Iterator[str]:
     }.items():
         yield from (f"duplicate {kind} {name!r}" for name, count in Counter(names).items() if count > 1)
     mentions = [getattr(p, key, None) for p in (*system.parts, *system.claims) for key in _REFERENCES]
-    mentions += [fair.instance for claim in system.claims if isinstance(claim, LeadsTo) for fair in claim.fair]
+    mentions += [fair.instances for claim in system.claims if isinstance(claim, Liveness) for fair in claim.fair]
+    mentions += [name for variable in system.all(Shared) for name, _ in variable.among]
     instances = system.instances
     for name in dict.fromkeys(name for mention in mentions for name in several(mention)):
         if name not in instances:
@@ -165,9 +213,21 @@ _REFERENCES = ("source", "target", "targets", "of")
 def _part_mistakes(system: System) -> Iterator[str]:
     instances = system.instances
     for instance in instances.values():
-        yield from (f"instance {instance.name!r}: {mistake}" for mistake in state_mistakes(instance.initial))
-        if type(instance.initial) is not type(instance.table.initial):
-            yield f"instance {instance.name!r} must start in a {type(instance.table.initial).__name__}"
+        for start in (instance.initial, *(instance.starts or ())):
+            if mistakes := [f"instance {instance.name!r}: {mistake}" for mistake in state_mistakes(start)]:
+                yield from mistakes
+            if type(start) is not type(instance.table.initial):
+                yield f"instance {instance.name!r} must start in a {type(instance.table.initial).__name__}"
+            if mistakes or type(start) is not type(instance.table.initial):
+                break
+        if instance.starts and instance.initial not in (instance.table.initial, *instance.starts):
+            yield f"instance {instance.name!r} has both `initial` and `starts`; list every start in `starts`"
+    starting: list[Instance[Any] | Shared] = [*instances.values(), *system.all(Shared)]
+    yield from (
+        f"{part.name!r} has no way to start, as its `starts` is empty" for part in starting if part.starts == ()
+    )
+    if (count := prod(len(part.starts) for part in starting if part.starts)) > MAX_STARTS:
+        yield f"its parts can start in {count:,} combinations, and the limit is {MAX_STARTS:,}"
     for environment in system.all(Environment):
         if environment.waiting < 1:
             yield f"the environment of {environment.target!r} must let at least one call wait"
@@ -193,6 +253,30 @@ def _part_mistakes(system: System) -> Iterator[str]:
     for group in system.symmetric:
         if len({instances[name].table if name in instances else None for name in group}) > 1:
             yield f"{', '.join(group)} are declared symmetric, but they do not all follow one table"
+        for table in dict.fromkeys(instances[name].table for name in group if name in instances):
+            if table.identity and type(getattr(table.initial, table.identity)) is str:
+                yield f"symmetry renames only Ids, so in table {table.name!r} write `{table.identity}: Id = Id()`"
+
+
+def _sharing_mistakes(system: System) -> Iterator[str]:
+    instances = system.instances
+    owned = [(name, each.table.identity) for name, each in instances.items() if each.table.identity]
+    owned += [(view.target, view.attribute) for view in system.all(View)]
+    owned += [pair for variable in system.all(Shared) for pair in variable.among]
+    for name, attribute in (pair for pair, count in Counter(owned).items() if count > 1):
+        yield f"the field {name}.{attribute} can be only one of a shared variable, a view and the machine's identity"
+    for variable in system.all(Shared):
+        subject, values = f"the shared variable {variable.name!r}", []
+        for name, attribute in variable.among:
+            fields = [each for each in field_names(type(instances[name].initial)) or () if each != "phase"]
+            if attribute in fields:
+                values += [getattr(start, attribute) for start in starts_of(instances[name])]
+            else:
+                yield f"{subject}, in {name}: {unknown('field', str(attribute), fields)}"
+        yield from [f"{subject} is among no machines"] * (not variable.among)
+        yield from _mutable(variable.starts, subject)
+        if not variable.starts and len(set(map(exact, values))) > 1:
+            yield f"{subject} starts as {' and as '.join(dict.fromkeys(map(describe, values)))}; give it `starts`"
 
 
 def _mutable(value: object, subject: str) -> Iterator[str]:
@@ -205,8 +289,12 @@ def _mutable(value: object, subject: str) -> Iterator[str]:
 def _function_mistakes(system: System) -> Iterator[str]:
     if system.finished is not None:
         yield from misfits("`finished`", system.finished, "world")
+    if system.initially is not None:
+        yield from misfits("`initially`", system.initially, "world")
     for part in system.parts:
-        if isinstance(part, Environment) and part.when is not None:
+        if isinstance(part, Constraint):
+            yield from misfits("the test of a constraint", part.test, "world")
+        elif isinstance(part, Environment) and part.when is not None:
             yield from misfits(f"`when` of the environment of {part.target}", part.when, "world", "event")
         elif isinstance(part, Crash) and part.when is not None:
             yield from misfits("`when` of a crash", part.when, "world")
@@ -218,29 +306,41 @@ def _function_mistakes(system: System) -> Iterator[str]:
             yield from misfits(f"`update` of monitor {part.name!r}", part.update, "value", "move")
             if part.when is not None:
                 yield from misfits(f"`when` of monitor {part.name!r}", part.when, "move")
-    for claim in system.claims:
-        if isinstance(claim, LeadsTo):
-            parameters = ["world"] if claim.each is None else ["world", "case"]
-            yield from misfits(f"the trigger of {claim.name!r}", claim.trigger, *parameters)
-            yield from misfits(f"the goal of {claim.name!r}", claim.goal, *parameters)
-        else:
-            parameters = ["move", "world"] if isinstance(claim, StepProperty) else ["world"]
-            yield from misfits(f"the test of {claim.name!r}", claim.test, *parameters)
+    for claim in _with_assumptions(system):
+        parameters = ["move"] * isinstance(claim, StepProperty) + ["world"]
+        parameters += ["case"] * (getattr(claim, "each", None) is not None)
+        parameters = ["before", "after"] if isinstance(claim, AlwaysChange) else parameters
+        for role in ("trigger", "goal", "test", "mapping"):
+            if hasattr(claim, role):
+                yield from misfits(f"the {role} of {claim.name!r}", getattr(claim, role), *parameters)
+
+
+def _with_assumptions(system: System) -> list[Property]:
+    return [each for claim in system.claims for each in (claim, *getattr(claim, "assuming", ()))]
 
 
 def _property_mistakes(system: System) -> Iterator[str]:
     # An edited table may have lost what a property names. The system was checked before the edit.
     tables = {name: instance.table for name, instance in system.instances.items()}
-    for claim in system.claims:
+    for claim in _with_assumptions(system):
         if isinstance(claim, StepProperty):
             judged = [table for name, table in tables.items() if name in claim.of or not claim.of]
             for kind in claim.on:
                 if kind is not Crashed and not any(kind in table.events or table.edited for table in judged):
                     yield f"property {claim.name!r} is about {kind!r}, which no row of its machines takes"
-        if isinstance(claim, LeadsTo):
+        if isinstance(claim, Liveness):
             if claim.each == ():
                 yield f"property {claim.name!r} is claimed for each of no values"
             for fair in claim.fair:
-                if (table := tables.get(fair.instance)) and not table.edited:
-                    rows = [row.name for row in table.rows]
-                    yield from (f"{claim.name!r}: {unknown('row', r, rows)}" for r in fair.rows if r not in rows)
+                yield from (f"{claim.name!r}: {mistake}" for mistake in _fairness_mistakes(fair, tables))
+
+
+def _fairness_mistakes(fair: Fairness, tables: dict[str, Table[Any]]) -> Iterator[str]:
+    yield from ["its fairness is for no machine"] * (not fair.instances)
+    if fair.instances and all(name in tables and not tables[name].edited for name in fair.instances):
+        rows = [(name, row) for name in fair.instances for row in tables[name].rows]
+        known = [each for name, row in rows for each in (row.name, f"{name}: {row.name}")]
+        yield from (unknown("row", name, known) for name in fair.rows if name not in known)
+        covered = [row for name, row in rows if covers(fair, name, row.name) or not fair.rows]
+        if fair.each_choice and all(row.choose is None for row in covered):
+            yield "its fairness is for each choice, but none of those rows has `choose`"

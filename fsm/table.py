@@ -12,14 +12,15 @@ from fsm.declarations import Job, Lock, Timer
 from fsm.errors import NoRow, SpecError, misfits, refuse, unknown, verdict_of
 from fsm.events import Own
 from fsm.expansion import Expansion, declaration_mistakes, jobs_of, waits_of
-from fsm.rows import ANY, Guard, Move, Row, S, Several, row_mistakes
+from fsm.rows import ANY, RUNNING, Guard, Move, Row, S, Several, choices, is_sure, phase_of, row_mistakes
 from fsm.values import describe, exact, field_names, is_frozen, listed, several
 
 
 @frozen(init=False, eq=False)
 class Table(Generic[S]):
-    """Rows over a frozen attrs state with an enum `phase`. The first row that matches wins.
+    """Rows over a frozen attrs state, whose field `phase`, if it has one, is an enum. The first row that matches wins.
 
+    In a system, the field that is its `identity` holds each machine's own name.
     A machine may rest for good in a `final` phase. `durable` fields survive a crash. `commands` are the types
     of output that the running program carries out, which a system therefore need not deliver to anyone.
 
@@ -47,6 +48,7 @@ class Table(Generic[S]):
     cancellations: tuple[type, ...]
     jobs: tuple[Job, ...] = field(repr=False)
     expanded: bool = field(repr=False)
+    identity: str | None
     uncertain: set[str] = field(init=False, repr=False, factory=set)  # the names of the `maybe` rows
     _index: dict[tuple[object, str], list[Row[S]]] = field(init=False, repr=False, factory=dict)
 
@@ -69,6 +71,7 @@ class Table(Generic[S]):
         cancellations: Several[type] = (),
         jobs: Several[Job] = (),
         expanded: bool = False,
+        identity: str | None = None,
     ) -> None:
         if isinstance(rows, set | frozenset):
             raise SpecError(f"the rows of table {name!r} are tried in order, so give them as a list, not a set")
@@ -81,7 +84,8 @@ class Table(Generic[S]):
         commands = tuple(dict.fromkeys((*several(commands), *(job.start for job in new))))
         lists = tuple(plain), several(final), several(durable), commands
         total = total if isinstance(total, bool) else several(total)
-        self.__attrs_init__(name, initial, *lists, total, busy, exclusive, edited, lock, timer, *ends, (*new,), True)
+        options: tuple[Any, ...] = total, busy, exclusive, edited, lock, timer, *ends, (*new,), True, identity
+        self.__attrs_init__(name, initial, *lists, *options)
         refuse(f"table {name!r}", _mistakes(self))
         self.uncertain.update(row.name for row in self.rows if row.maybe)
         for row in self.rows:
@@ -91,7 +95,7 @@ class Table(Generic[S]):
 
     @property
     def phases(self) -> tuple[Enum, ...]:
-        return tuple(type(self.initial.phase))
+        return tuple(type(phase_of(self.initial)))
 
     @property
     def events(self) -> tuple[type, ...]:
@@ -111,20 +115,28 @@ class Table(Generic[S]):
         """Every outcome of an event: the `maybe` rows that match, up to and with the first certain one."""
         found = []
         for row in self.candidates(state, event):
-            if row.allows(state, event):
+            if row.choose is None:
+                if not row.allows(state, event):
+                    continue
                 found.append(row.fire(state, event, instance, call))
-                if not row.maybe:
-                    self.refuse_rivals(row, state, event)
-                    break
+            elif values := choices(row, state, event):
+                found += [row.fire(state, event, instance, call, choice) for choice in values]
+            else:
+                continue
+            if not row.maybe:
+                self.refuse_rivals(row, state, event)
+                break
         return found
 
-    def step(self, state: S, event: object, row: str | None = None) -> Move[S]:
-        """The one outcome that a running program takes: the certain one, or the `maybe` row that it names."""
+    def step(self, state: S, event: object, row: str | None = None, choice: object = ANY) -> Move[S]:
+        """The one outcome that a running program takes: the certain one, or the `maybe` row that it names.
+
+        A row that chooses makes this `choice`, or else the first that it may.
+        """
         for each in self.candidates(state, event):
             if (not each.maybe or each.name == row) and each.allows(state, event):
                 if row in (None, each.name):
-                    self.refuse_rivals(each, state, event)
-                    return each.fire(state, event)
+                    return take(self, each, state, event, choice)
                 break
         raise self.no_row(state, event, row)
 
@@ -154,21 +166,34 @@ class Table(Generic[S]):
 
     def no_row(self, state: S, event: object, row: str | None = None) -> NoRow:
         subject = f"row {row!r} of {self.name!r} does not take" if row else f"no row of {self.name!r} takes"
-        return NoRow(f"{subject} {describe(event)} in phase {describe(state.phase)}")
+        place = describe(state) if phase_of(state) is RUNNING else f"phase {describe(phase_of(state))}"
+        return NoRow(f"{subject} {describe(event)} in {place}")
 
     def candidates(self, state: S, event: object) -> Collection[Row[S]]:
         """The rows for this event and phase, in order, whatever their guards say."""
-        return self._index.get((event.row if type(event) is Own else type(event), state.phase._name_), ())
+        kind = event.row if type(event) is Own else type(event)
+        return self._index.get((kind, getattr(state, "phase", RUNNING)._name_), ())
 
     def rows_for(self, kind: type | str, phase: Enum) -> Collection[Row[S]]:
         """The same, for a class of event or for the name of an Own row."""
         return self._index.get((kind, phase._name_), ())
 
 
+def take(table: Table[S], row: Row[S], state: S, event: object, choice: object) -> Move[S]:
+    """Fire the row that has won, in a running program."""
+    table.refuse_rivals(row, state, event)
+    if choice is not ANY and (row.choose is None or exact(choice) not in map(exact, choices(row, state, event))):
+        raise NoRow(f"row {row.name!r} of {table.name!r} cannot choose {describe(choice)} in {describe(state)}")
+    return row.fire(state, event, choice=choice)
+
+
 def state_mistakes(state: object) -> Iterator[str]:
     kind = type(state)
-    if not attrs.has(kind) or not isinstance(getattr(state, "phase", None), Enum):
-        yield f"the state must be a frozen attrs value with an enum field `phase`, not {state!r}"
+    if isinstance(state, list | tuple | set | frozenset) and not field_names(kind):
+        yield "a table has one initial state; give an Instance of it several, as `starts=[...]`"
+        return
+    if not attrs.has(kind) or not isinstance(phase_of(state), Enum):
+        yield f"the state must be a frozen attrs value with an enum field `phase`, or with no `phase`, not {state!r}"
         return
     if not is_frozen(kind):
         yield f"the state class {kind.__name__} is mutable; declare it with @attrs.frozen"
@@ -181,10 +206,12 @@ def state_mistakes(state: object) -> Iterator[str]:
 
 def _mistakes(table: Table[Any]) -> Iterator[str]:
     yield from state_mistakes(table.initial)
-    phases = type(getattr(table.initial, "phase", None))
-    if not issubclass(phases, Enum):
+    phases = type(phase_of(table.initial))
+    if not issubclass(phases, Enum) or not attrs.has(type(table.initial)):
         return
     fields = field_names(type(table.initial)) or ()
+    if table.identity is not None and (table.identity not in fields or table.identity == "phase"):
+        yield "`identity`: " + unknown("field", str(table.identity), (name for name in fields if name != "phase"))
     yield from (unknown("durable field", name, fields) for name in table.durable if name not in fields)
     yield from (f"unknown final phase {p!r}" for p in table.final if p is not ANY and not isinstance(p, phases))
     for kind in () if isinstance(table.total, bool) else table.total:
@@ -204,5 +231,5 @@ def _mistakes(table: Table[Any]) -> Iterator[str]:
         # A fault may well hide a row: that is what losing a guard does.
         if cases and all(case in taken for case in cases) and not table.edited:
             yield f"row {row.name!r} is hidden by the earlier, unguarded row {taken[cases[0]]!r}"
-        if not (row.when or row.unless or row.maybe):
+        if is_sure(row):
             taken = {case: row.name for case in cases if case[0] is not Own} | taken

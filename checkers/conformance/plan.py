@@ -19,6 +19,7 @@ from checkers.conformance.script import Action, Script, jump
 from checkers.conformance.timing import spans
 from checkers.conformance.wire import snake
 from fsm import Environment, Move
+from fsm.rows import phase_of
 from fsm.values import field_names
 
 MAX_WAITING = 2  # in the tour; a random walk may have one more
@@ -173,7 +174,7 @@ class Model:
         state, initial = place.state, self.binding.initial
         fields = [getattr(state, name) != getattr(initial, name) for name in field_names(type(state)) or ()]
         onward = [(w.held, self.binding.likely(state, w.waits, w.call, place.now)) for w in place.waiters]
-        return state.phase, *fields, *sorted((held, move.row if move else "") for held, move in onward)
+        return phase_of(state), *fields, *sorted((held, move.row if move else "") for held, move in onward)
 
 
 def tour(model: Model) -> Tour:
@@ -189,7 +190,7 @@ def tour(model: Model) -> Tour:
         return len(covered) > size
 
     def section_for(last: str, edge: Edge) -> list[Script] | None:
-        new_row = claim(*((move.row, type(move.event), move.before.phase) for move in edge.moves))
+        new_row = claim(*((move.row, type(move.event), phase_of(move.before)) for move in edge.moves))
         new_pair = claim(*zip((last, *edge.rows), edge.rows, strict=False))
         # A row may treat its requests differently, if only by what it leaves unchanged.
         new_request = claim((edge.rows[:1], binding.gist(edge.action)))

@@ -7,6 +7,7 @@ from attrs import evolve
 
 from checkers.conformance.plan import MAX_WAITING, Model, Place, Run
 from checkers.conformance.script import Action, Script
+from fsm.rows import phase_of
 
 GAPS = range(4)
 MAX_DEPTH = 6
@@ -71,7 +72,7 @@ def _firsts(model: Model) -> Iterator[tuple[object, Run, Run]]:
     filled = (run for runs in model.bursts.values() for run in runs or ())
     for state in itertools.chain(itertools.islice(_states(model), RACE_STATES), filled):
         if len(waiters := state[1].waiters) <= MAX_WAITING:
-            kind = state[1].state.phase, *(type(waiter.call.event) for waiter in waiters)
+            kind = phase_of(state[1].state), *(type(waiter.call.event) for waiter in waiters)
             yield from (((kind, _gist(first[0][-1])), state, first) for first in _steps(model, state))
 
 

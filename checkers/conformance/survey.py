@@ -12,7 +12,7 @@ SURVEY_STATES = 2000  # how much of a spec is searched for the events that its m
 def moves_of(spec: Spec) -> Iterator[Move[Any]]:
     """The moves of all machines, in the states nearest to the start."""
     interpreter = Interpreter(spec.system)
-    states, seen = [interpreter.initial], {interpreter.initial}
+    states, seen = list(interpreter.starts), set(interpreter.starts)
     for state in states:
         for step in interpreter.steps(state):
             yield from step.moves

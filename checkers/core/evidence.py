@@ -10,11 +10,13 @@ import attrs
 
 import fsm
 from checkers.core.watch import Slots, Watched, values_seen
-from fsm import FencepostError, Spec, SpecError, Trace, World
+from fsm import AlwaysChange, FencepostError, Refines, Spec, SpecError, Trace, World
 from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, StateProperty, StepProperty
+from fsm.rows import RUNNING, phase_of
 from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Step
-from fsm.traces.recording import record, under_way
+from fsm.semantics.refinement import Abstraction
+from fsm.semantics.steps import State, Step
+from fsm.traces.recording import fields_of, record, under_way
 from fsm.traces.trace import Finding
 from fsm.values import describe
 
@@ -32,12 +34,12 @@ class Impure(SpecError):
 class SpecCrashed(SpecError):
     """A function of the spec raised. `trace` leads to the state in which it did, if there was one yet."""
 
-    def __init__(self, spec: Spec, steps: Sequence[Step] | None, error: BaseException) -> None:
-        self.trace = Trace(spec.reference or spec.name, ()) if steps is None else record(spec, steps)
+    def __init__(self, spec: Spec, steps: Sequence[Step] | None, error: BaseException, start: State = ()) -> None:
+        self.trace = Trace(spec.reference or spec.name, ()) if steps is None else record(spec, start, steps)
         place = (
             f"after these {len(steps)} steps:\n\n{attrs.evolve(self.trace, about=())}"
             if steps
-            else "in the initial state."
+            else f"in the initial state{''.join(f'; {line}' for line in self.trace.opening)}."
         )
         super().__init__(f"{spec.name}: {blame(error)}\n\nIt happened {place}")
 
@@ -59,22 +61,30 @@ def blame(error: BaseException) -> str:
     return f"{message}\n  at {theirs[-1].filename}:{theirs[-1].lineno}, in {theirs[-1].name}\n    {theirs[-1].line}"
 
 
-def witness(spec: Spec, steps: Sequence[Step], name: str) -> Trace:
+def witness(spec: Spec, start: State, steps: Sequence[Step], name: str) -> Trace:
     """The trace of steps that end by breaking the named property, reaching the named goal, or in a deadlock."""
     interpreter = Interpreter(spec.system)
-    state = steps[-1].after if steps else interpreter.initial
+    state = steps[-1].after if steps else start
     if name == DEADLOCK:
         if not interpreter.stuck(state, interpreter.steps(state)):
             raise Impure("a row, or `finished`,")
-        return record(spec, steps, Finding("violation", name, DEADLOCK_SENTENCE, tuple(_stuck(interpreter, state))))
+        return record(
+            spec, start, steps, Finding("violation", name, DEADLOCK_SENTENCE, tuple(_stuck(interpreter, state)))
+        )
     claim = next(claim for claim in spec.system.claims if claim.name == name)
     if isinstance(claim, StateProperty) and claim.found_in(interpreter.world(state)):
         values = values_read(interpreter, state, claim.test)
     elif isinstance(claim, StepProperty) and steps and claim in interpreter.found_in_step(steps[-1]):
         values = list(_offending_move(interpreter, steps[-1], claim))
+    elif isinstance(claim, AlwaysChange) and steps and claim in interpreter.found_in_step(steps[-1]):
+        values = _values_around(interpreter, steps[-1], claim)
+    elif isinstance(claim, Refines) and claim in (
+        interpreter.found_in_step(steps[-1]) if steps else interpreter.found_at_start(start)
+    ):
+        values = list(_abstract_states(interpreter, interpreter.abstractions[name], start, steps))
     else:
         raise Impure(f"property {name!r}, or a row on the way to it,")
-    return record(spec, steps, Finding(kind_of(spec, name), name, claim.sentence, tuple(values)))
+    return record(spec, start, steps, Finding(kind_of(spec, name), name, claim.sentence, tuple(values)))
 
 
 def kind_of(spec: Spec, name: str) -> Any:
@@ -98,7 +108,7 @@ def _offending_move(interpreter: Interpreter, step: Step, claim: StepProperty) -
     )
     # Watch the move's two states as if they were the machine's cell, to see which fields decided.
     cell, slots = interpreter.where[move.instance], Slots(interpreter)
-    state: Any = step.before
+    state = step.origin
     sides = {"before": move.before, "after": move.after}
     watched = {side: Watched.of(slots, [*state[:cell], value, *state[cell + 1 :]]) for side, value in sides.items()}
     around = Watched.of(slots, state)
@@ -109,12 +119,41 @@ def _offending_move(interpreter: Interpreter, step: Step, claim: StepProperty) -
     yield from dict.fromkeys(f"{value} ({side})" for side, each in seen for value in values_seen(slots, each))
 
 
-def _stuck(interpreter: Interpreter, state: tuple[Any, ...]) -> Iterator[str]:
+def _values_around(interpreter: Interpreter, step: Step, claim: AlwaysChange) -> list[str]:
+    slots = Slots(interpreter)
+    sides = {"before": Watched.of(slots, step.origin), "after": Watched.of(slots, step.after)}
+    with slots.watching():
+        claim.test(*map(interpreter.world, sides.values()))
+    return [f"{value} ({side})" for side, each in sides.items() for value in values_seen(slots, each)]
+
+
+def _abstract_states(interpreter: Interpreter, view: Abstraction, start: State, steps: Sequence[Step]) -> Iterator[str]:
+    sides = {"before": steps[-1].before, "after": steps[-1].after} if steps else {"at the start": start}
+    yield (
+        "no abstract step leads from one of these states to the other" if steps else "no abstract run starts like this"
+    )
+    for side, state in sides.items():
+        image = view.image(interpreter.world(state))
+        parts = [
+            f"{owner}: {', '.join(f'{name} {text}'.lstrip() for name, text in fields.items())}"
+            for owner, fields in fields_of(view.abstract, image).items()
+        ]
+        parts += [
+            f"{each.name}: {image[view.abstract.where[each.name]]} left"
+            for each in view.abstract.system.budgets
+            if each.size
+        ]
+        yield f"abstract state {side}: {'; '.join([*parts, *under_way(view.abstract, image)])}"
+
+
+def _stuck(interpreter: Interpreter, state: State) -> Iterator[str]:
     yield "nothing more can change, and the system has not finished"
     for name, instance in interpreter.instances.items():
-        phase = state[interpreter.where[name]].phase
+        phase = phase_of(machine := state[interpreter.where[name]])
         if interpreter.system.finished:
-            yield f"{name} is {describe(phase)}"
+            yield f"{name} is {describe(machine if phase is RUNNING else phase)}"
+        elif phase is RUNNING and not instance.table.final:
+            yield f"{name} is {describe(machine)}; it has no phases, so it may rest only if its table says `final=ANY`"
         elif phase not in instance.table.expand(instance.table.final):
             yield f"{name} is {describe(phase)}, which is not one of its table's `final` phases"
     yield from under_way(interpreter, state)

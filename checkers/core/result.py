@@ -113,8 +113,8 @@ class Result:
 
 
 def strictly(result: Result) -> Result:
-    """The result with its pass withdrawn, if it has warnings."""
-    if not result.warnings or not result.holds:
+    """The result with its pass withdrawn, if it has warnings that its spec does not excuse."""
+    if {*result.warnings} <= {*result.details.get("excused", ())} or not result.holds:
         return result
     notes = dict.fromkeys([*result.notes, *(WARNING + line for line in result.warnings)])
     return evolve(result, verdict="violated", notes=tuple(notes), details={**result.details, "strict": True})
@@ -147,20 +147,24 @@ def group_summary(results: Sequence[Result]) -> str:
         facts = [f"{sum(result.states or 0 for result in results):,} states"]
         facts += ["every row fired"] * (not dead_rows(results))
         facts += ["assuming symmetry"] * any(result.details.get("symmetry_assumed") for result in results)
+        bounded = sum("constraint" in result.details for result in results)
+        facts += [f"{bounded} within a constraint"] * bool(bounded)
         lines.append(f"All {len(results)} specs hold: {', '.join(facts + [f'{len(gaps)} known gaps'] * bool(gaps))}.")
     return "\n".join(map(printable, lines))
 
 
 def summary(result: Result) -> str:
+    bound = " within the constraint" * ("constraint" in result.details)
     if result.runs is not None:
         runs = f"{result.runs:,} run{'s' * (result.runs != 1)}"
-        return {"holds": f"no violation in {runs}", "violated": "VIOLATED"}.get(
+        return {"holds": f"no violation in {runs}{bound}", "violated": "VIOLATED"}.get(
             result.verdict, f"INCONCLUSIVE after {runs}"
         )
     warned = ""
     status = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
     if result.exhaustive and result.holds and any(o.verdict == "not-checked" for o in result.properties):
         status = "proved in part"
+    status += bound * result.holds
     if result.holds and result.details.get("symmetry_assumed"):
         status += " assuming symmetry"
     if result.details.get("strict"):

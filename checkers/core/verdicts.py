@@ -1,15 +1,15 @@
 """From what a checker found, and how far it got, to the verdicts."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from attrs import evolve, field, frozen
 
 from checkers.core.loading import require
 from checkers.core.result import WARNING, Outcome, PropertyVerdict, Result
-from fsm import AlwaysStep, FencepostError, LeadsTo, Spec, System, Trace
+from fsm import AlwaysChange, AlwaysStep, Constraint, FencepostError, Refines, Spec, System, Trace
 from fsm.errors import unknown
-from fsm.properties import DEADLOCK
+from fsm.properties import DEADLOCK, Liveness
 from fsm.rows import is_timed
 from fsm.semantics.interpreter import Interpreter
 from fsm.specification import Size
@@ -62,24 +62,52 @@ def fired_rows(system: System, fired: Iterable[Firing]) -> set[str]:
     return {f"{instances[name].table.name}: {row}" for name, row, _ in fired}
 
 
-def case_of(claim: LeadsTo, n: int) -> str:
+def case_of(claim: Liveness, n: int) -> str:
     return "" if claim.each is None else f" in the case of {describe(getattr(claim.each[n], 'name', claim.each[n]))}"
 
 
-def untested(
-    system: System, names: Collection[str], fired: Collection[Firing], untriggered: Iterable[tuple[LeadsTo, int]] = ()
-) -> list[str]:
-    """Those of the named claims that hold only because nothing put them to the test."""
-    lines = [
+def never_triggered(claim: Liveness, n: int) -> str:
+    return (
         f"the trigger of {claim.name} never holds{case_of(claim, n)}, so it claims nothing{' there' * bool(claim.each)}"
-        for claim, n in untriggered
-    ]
-    return lines + [
-        f"the step property {claim.name} saw no move, so it claims nothing"
-        for claim in system.claims
-        if isinstance(claim, AlwaysStep)
-        and claim.name in names
-        and not any(claim.judges(instance, event) for instance, _, event in fired)
+    )
+
+
+def no_run(claim: Liveness, n: int) -> str:
+    return (
+        f"the property {claim.name} saw no run{case_of(claim, n)}, as assumptions or a constraint rule all out, "
+        f"so it claims nothing{' there' * bool(claim.each)}"
+    )
+
+
+def untested(interpreter: Interpreter, names: Collection[str], fired: Collection[Firing]) -> Iterator[str]:
+    """Those of the named claims about steps that hold only because nothing put them to the test."""
+    for claim in (claim for claim in interpreter.system.claims if claim.name in names):
+        if isinstance(claim, AlwaysStep | AlwaysChange):
+            if not any(isinstance(claim, AlwaysChange) or claim.judges(name, event) for name, _, event in fired):
+                yield f"the step property {claim.name} saw no move, so it claims nothing"
+        elif isinstance(claim, Refines) and not interpreter.abstractions[claim.name].moved:
+            yield f"the mapping of {claim.name} never changes, so it claims nothing of any step"
+
+
+def left_out(system: System, names: Collection[str], details: dict[str, Any], beyond: int | None = None) -> list[str]:
+    """Notes on what a constraint or a refinement does not cover. `beyond` states were met outside the constraint."""
+    claims, notes = [claim for claim in system.claims if claim.name in names], []
+    if constraints := system.all(Constraint):
+        met = "" if beyond is None else f" States met beyond it, judged but not followed: {beyond:,}."
+        notes.append(f"within the constraint: {' '.join(each.sentence for each in constraints)}{met}")
+        excuse = " ".join(each.excuse for each in constraints) if all(each.excuse for each in constraints) else ""
+        warnings = [
+            f"the property {claim.name} saw only runs that stay within the constraint; one that leaves it may break it"
+            + f". Excused: {excuse}" * bool(excuse)
+            for claim in claims
+            if isinstance(claim, Liveness)
+        ]
+        notes += [WARNING + line for line in warnings]
+        details |= {"constraint": [each.sentence for each in constraints], "excused": warnings * bool(excuse)}
+    return notes + [
+        f"{claim.name} is about steps; the liveness of the abstract system does not carry over"
+        for claim in claims
+        if isinstance(claim, Refines) and any(isinstance(each, Liveness) for each in claim.abstract.claims)
     ]
 
 

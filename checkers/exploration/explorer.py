@@ -6,15 +6,16 @@ from random import Random
 
 from checkers.core.evidence import FAILURES, Impure, SpecCrashed, witness
 from checkers.core.result import Result
-from checkers.core.verdicts import Firing, Scope, conclude, fatal, fired_rows, untested, warned
+from checkers.core.verdicts import Firing, Scope, conclude, fatal, fired_rows, left_out, untested, warned
 from checkers.exploration.lookahead import Key, Lookahead, Option
 from checkers.exploration.novelty import Novelty, Place
 from checkers.exploration.retracing import shortened
 from checkers.exploration.twins import Twins
 from checkers.purity import Purity
 from checkers.purity.order import in_every_order
-from fsm import LeadsTo, Spec, Trace
-from fsm.properties import DEADLOCK
+from fsm import Spec, Trace
+from fsm.properties import DEADLOCK, Liveness
+from fsm.rows import phase_of
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
 from fsm.values import exact
@@ -49,6 +50,7 @@ class Explorer:
         try:
             with self._purity.enforced():
                 self._interpreter = Interpreter(spec.system)
+                self._unvisited = self._interpreter.starts[::-1]
         except FAILURES as error:
             raise SpecCrashed(spec, None, error) from error
         self._machines = [self._interpreter.where[name] for name in spec.system.instances]
@@ -67,7 +69,7 @@ class Explorer:
         self.runs += 1
         if self._lookahead.size + len(self._novelty) > MAX_REMEMBERED:
             self._forget()
-        self._restart(random)
+        self._restart(random, afresh=bool(self._unvisited))
 
     def _advance(self, random: Random) -> None:
         if not self._moves or self._bored >= PATIENCE:
@@ -81,7 +83,7 @@ class Explorer:
 
     def _forget(self) -> None:
         self._lookahead, self._novelty = Lookahead(self.spec.system), Novelty()
-        self._place = self._start = Place(self._interpreter.initial, self._lookahead.key(self._interpreter.initial))
+        self._place = Place(self._interpreter.initial, self._lookahead.key(self._interpreter.initial))
         self._moves: list[tuple[Option, Key]] = []
         self._bored = 0
 
@@ -93,19 +95,30 @@ class Explorer:
         except (Violation, Impure) as error:
             self.failure = error
         except FAILURES as error:
-            self.failure = SpecCrashed(self.spec, self._place.path, error)
+            self.failure = SpecCrashed(self.spec, self._place.path, error, self._place.start)
             self.failure.__cause__ = error
 
-    def _restart(self, random: Random) -> None:
-        self._arrive(self._novelty.restart(random) or self._start)
+    def _restart(self, random: Random, afresh: bool = False) -> None:
+        self._arrive((None if afresh else self._novelty.restart(random)) or self._start(random))
         self._bored = 0
+
+    def _start(self, random: Random) -> Place:
+        """An initial state, and if possible one in which no run has begun."""
+        starts = self._unvisited or list(self._interpreter.starts)
+        state = starts.pop(random.randrange(len(starts)) if len(starts) > 1 else 0)
+        self._place = Place(state, self._lookahead.key(state))
+        for claim in in_every_order(partial(self._interpreter.found_at_start, state)):
+            self._note(claim.name)
+        return self._place
 
     def _arrive(self, place: Place) -> None:
         """Judge a state and every step that is possible in it, also those that change nothing."""
         self._place, state, interpreter = place, place.state, self._interpreter
         for claim in in_every_order(partial(interpreter.found_in_state, state)):
             self._note(claim.name)
-        options = self._lookahead.options(state, place.key)
+        options = (
+            self._lookahead.options(state, place.key) if in_every_order(partial(interpreter.within, state)) else []
+        )
         for option in options:
             if not option.tried:
                 self._try(option)
@@ -113,7 +126,7 @@ class Explorer:
         at_rest = all(option.offer.cause.is_mishap for option, _ in self._moves)
         if at_rest and interpreter.stuck(state, interpreter.steps(state)):
             self._note(DEADLOCK)
-        phases = tuple(state[cell].phase._name_ for cell in self._machines)
+        phases = tuple(phase_of(state[cell])._name_ for cell in self._machines)
         rows = list(dict.fromkeys(option.rows for option in options))
         new = self._novelty.note(
             place,
@@ -139,22 +152,27 @@ class Explorer:
 
     def _note(self, name: str, *last: Step) -> None:
         if name not in self.found:
-            steps = [*self._place.path, *last]
-            short = steps if name in self._goals else shortened(self._interpreter, steps, name)
-            self.found[name] = witness(self.spec, short, name)
+            start, steps = self._place.start, [*self._place.path, *last]
+            short = steps if name in self._goals else shortened(self._interpreter, start, steps, name)
+            self.found[name] = witness(self.spec, start, short, name)
             if name in self._fatal:
                 raise Violation(self.found[name])
 
     def result(self, finished: bool = True) -> Result:
         """What the runs so far have shown. They are a sample, so what they did not find is not checked."""
         system, found = self.spec.system, self.found
-        live = [claim.name for claim in system.claims if isinstance(claim, LeadsTo)]
+        live = [claim.name for claim in system.claims if isinstance(claim, Liveness)]
         asked = self._fatal.difference(live)
         missed = [name for name in system.sentences if name not in {*found, *asked, *live}]
         notes = [f"not reached: {'goal' if name in self._goals else 'known gap'} {name}" for name in missed]
         notes += [f"liveness needs `check`: {', '.join(live)}"] if live else []
-        notes += warned(self.spec, *untested(system, self._fatal, self._fired), *self._purity.doubts(self._place.state))
+        starts, details = len(self._interpreter.starts), {"steps": self.steps}
+        notes += [f"not reached: {len(self._unvisited):,} of {starts:,} initial states"] * (
+            starts > 1 and bool(self._unvisited)
+        )
+        doubts = *untested(self._interpreter, self._fatal, self._fired), *self._purity.doubts(self._place.state)
+        notes += [*warned(self.spec, *doubts), *left_out(system, asked, details)]
         notes = [] if asked & found.keys() else notes
         decided = asked if finished and self.runs and not self.failure else ()
         scope, fired = Scope.of(self.spec, is_sample=True), fired_rows(system, self._fired)
-        return conclude(scope, found, asked, decided, fired, notes, {"steps": self.steps}, runs=self.runs)
+        return conclude(scope, found, asked, decided, fired, notes, details, runs=self.runs)

@@ -32,6 +32,10 @@ class Place:
             place = place.parent
         return steps[::-1]
 
+    @property
+    def start(self) -> tuple[Any, ...]:
+        return self.path[0].origin if self.parent else self.state
+
 
 class Landmarks:
     """Features of one kind that states have: how often each was seen, and a state that has it."""

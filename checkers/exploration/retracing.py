@@ -7,13 +7,13 @@ from typing import Any
 from checkers.core.shrinking import MAX_FOR_PAIRS, shrink
 from fsm.properties import StateProperty
 from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Offer, Step
+from fsm.semantics.steps import Offer, State, Step
 from fsm.values import exact
 
 MAX_RETAKEN = 30_000  # steps, after which the shortest run so far will do
 
 
-def shortened(interpreter: Interpreter, steps: Sequence[Step], name: str) -> Sequence[Step]:
+def shortened(interpreter: Interpreter, start: State, steps: Sequence[Step], name: str) -> Sequence[Step]:
     """A run, no longer than this one, that also ends by showing the named property."""
     claim = next((claim for claim in interpreter.system.claims if claim.name == name), None)
     retaken = 0
@@ -29,7 +29,7 @@ def shortened(interpreter: Interpreter, steps: Sequence[Step], name: str) -> Seq
         """Those of the steps that still fit, until the property shows. What is known to fit is not taken again."""
         nonlocal retaken, steps
         run = list(models[: next((n for n, m in enumerate(models) if m is not steps[n]), len(models))])
-        state = run[-1].after if run else interpreter.initial
+        state = run[-1].after if run else start
         with suppress(Exception):  # another mistake in the spec must not take the place of the one that was found
             for model in models[len(run) :]:
                 retaken += 1
@@ -50,11 +50,21 @@ def shortened(interpreter: Interpreter, steps: Sequence[Step], name: str) -> Seq
 
 
 def _like(interpreter: Interpreter, model: Step, state: tuple[Any, ...]) -> Step | None:
+    if not interpreter.within(state):
+        return None
     wanted = _identity(model.offer)
     offers = [offer for source in interpreter.sources for offer in source(state)]
     offers = [offer for offer in offers if offer.cause is model.offer.cause and _identity(offer) == wanted]
     steps = [step for offer in offers for step in interpreter.take(offer, state)]
-    return max(steps, key=lambda step: (step.rows == model.rows, step.writes == model.writes), default=None)
+    return max(
+        steps,
+        key=lambda step: (step.rows == model.rows, _choices(step) == _choices(model), step.writes == model.writes),
+        default=None,
+    )
+
+
+def _choices(step: Step) -> list[object]:
+    return [move.choice for move in step.moves]
 
 
 def _identity(offer: Offer) -> Hashable:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fsm import Crashed, Machine, Move, NoRow, SpecError, System
+from fsm.rows import phase_of
 from fsm.semantics.steps import Step
 from fsm.values import describe, exact
 
@@ -24,12 +25,12 @@ class Twins:
         machine = self._machines[move.instance]
         machine.state = move.before  # views and crashes change a state from outside
         try:
-            twin = machine.send(move.event, move.row if (machine.table, move.row) in self._maybe else None)
+            twin = machine.send(move.event, move.row if (machine.table, move.row) in self._maybe else None, move.choice)
         except NoRow as refusal:
             raise _drift(move, str(refusal)) from None
         for what, ours, theirs in [
             ("row", move.row, twin.row),
-            ("phase", move.after.phase, machine.phase),
+            ("phase", phase_of(move.after), machine.phase),
             ("state", move.after, machine.state),
             ("reply", move.reply, twin.reply),
             ("wait", move.waits, twin.waits),

@@ -70,7 +70,9 @@ def _of_row(table: Table[Any], at: int) -> Iterator[Mutant]:
         own = getattr(row, column)
         for n, label in enumerate(_labels(own)):
             yield changed(f"drop {word} {label}", **{column: own[:n] + own[n + 1 :]})
-    if row.to is not None:
+    if row.goto:
+        yield from (changed(f"always go to {describe(phase)}", to=phase, goto=None) for phase in row.to)
+    elif row.to is not None:
         yield changed("stay in the phase", to=None)
         after = table.phases.index(row.to) + 1
         targets = table.phases[after:] + table.phases[: after - 1]

@@ -31,6 +31,7 @@ def _spec(spec: Spec, result: Result, number: int) -> Iterator[Html]:
     yield tag("p", tag("span", summary(result), class_=f"verdict {result.verdict}"), f" — {_bounds(spec)}")
     yield from (tag("p", note) for note in result.notes if not note.startswith(WARNING))
     yield from (tag("p", tag("span", WARNING, class_="verdict inconclusive"), line) for line in result.warnings)
+    yield html.grid(grids.setting(spec.system))
     yield tag("h2", "Verdicts")
     yield html.table_of(("Verdict", "Property", "Says", "Trace"), _verdicts(spec, result, anchors))
     if result.unfired:

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from checkers.core.loading import require
 from checkers.present.page import KEYS, page
-from fsm import FencepostError, Row, Spec, System, Table, Trace
+from fsm import FencepostError, Refines, Row, Spec, System, Table, Trace
 from fsm.draw import escape, graph, grids, html, lanes, markdown, text
 from fsm.specification import as_spec, title
 from fsm.values import describe, printable
@@ -52,7 +52,9 @@ def show(
 
 def _choose(specs: Sequence[Spec], name: str | None, event: str | None, phase: str | None) -> Chosen:
     """Each table once, with the rows that are tried for the event in the phase."""
-    alike = {(t.name, grids.rows(t.rows)): t for spec in specs for t in spec.system.tables}
+    systems = [spec.system for spec in specs]
+    systems += [claim.abstract for system in systems for claim in system.claims if isinstance(claim, Refines)]
+    alike = {(t.name, grids.rows(t.rows)): t for system in systems for t in system.tables}
     phase = phase and phase.lower()
     tables = _having("table", name, {table: [table.name] for table in alike.values()})
     tables = _having("event", event, {table: [kind.__name__ for kind in table.events] for table in tables})
@@ -85,7 +87,7 @@ def _text(specs: Sequence[Spec], chosen: Chosen, width: int | None) -> Iterator[
 
     for spec in specs:
         yield f"{printable(_title(spec))}\n{printable(spec.summary)}".rstrip()
-        yield from drawn(grids.properties(spec.system), grids.faults(spec.faults))
+        yield from drawn(grids.setting(spec.system), grids.properties(spec.system), grids.faults(spec.faults))
     for table, rows in chosen.items():
         yield printable(f"Table {table.name}. {grids.facts(table)}")
         yield from drawn(grids.rows(rows), grids.terms(rows)) or ["No row matches."]
@@ -94,7 +96,9 @@ def _text(specs: Sequence[Spec], chosen: Chosen, width: int | None) -> Iterator[
 def _markdown(specs: Sequence[Spec], chosen: Chosen) -> Iterator[str]:
     for spec in specs:
         yield from (markdown.heading(1, _title(spec)), escape.markdown(spec.summary))
-        yield from (markdown.grid(grids.properties(spec.system)), markdown.grid(grids.faults(spec.faults)))
+        yield from map(
+            markdown.grid, (grids.setting(spec.system), grids.properties(spec.system), grids.faults(spec.faults))
+        )
     for table, rows in chosen.items():
         yield from (markdown.heading(2, f"Table {table.name}"), *markdown.table(table, rows))
 

@@ -8,15 +8,17 @@ from checkers.core.loading import require_writable
 from fsm import FencepostError, Misfit, Spec, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK
+from fsm.rows import RUNNING, phase_of
 from fsm.semantics.steps import Step
-from fsm.traces.recording import record_step, under_way
-from fsm.traces.trace import headline, step_lines
+from fsm.traces.recording import opening, record_step, under_way
+from fsm.traces.trace import chosen, headline, step_lines
 from fsm.values import describe, field_names, printable
 
 HELP = """\
 NUMBER      take that step
 ROW         take the one step that fires this row; "MACHINE: ROW" if several machines could
 back [N]    undo one step, or N
+start [N]   list the initial states, or begin again in one of them
 all         also list the steps that change nothing
 story       print the walk so far
 save FILE   save the walk as a trace
@@ -49,6 +51,8 @@ class Stepper:
                 return str(self.trace()).split("\n")
             case "back", _ if not rest or rest.isdecimal():
                 return self._back(_number(rest or "1"))
+            case "start", _ if (not rest or rest.isdecimal()) and line.strip() not in self._enabled_rows():
+                return self._start(rest)
             case "save", _ if rest and line.strip() not in self._rows():
                 return self._save(rest)
         step = self._chosen(line.strip())
@@ -59,17 +63,26 @@ class Stepper:
     def position(self, everything: bool = False) -> Iterator[str]:
         """The state, what it breaks or reaches, and the steps that are enabled."""
         interpreter, state, taken = self.walk.interpreter, self.walk.state, len(self.walk.steps)
-        yield f"After step {taken}:" if taken else "At the start:"
+        starts = interpreter.starts
+        number = next(n for n, start in enumerate(starts, 1) if start is self.walk.start)
+        which = f" ({number} of {len(starts)}; `start` lists them)" * (len(starts) > 1)
+        yield f"After step {taken}:" if taken else f"At the start{which}:"
         for (kind, name, *_), value in zip(interpreter.addresses, state, strict=True):
             if kind == "machine":
-                data = [f"{f}={describe(getattr(value, f))}" for f in field_names(type(value)) or () if f != "phase"]
-                yield f"  {name}: {', '.join([describe(value.phase), *data])}"
-            elif kind == "monitor" or (kind == "budget" and value is not None):
+                own = [
+                    f for f in field_names(type(value)) or () if f not in ("phase", *interpreter.shared.get(name, ()))
+                ]
+                phase = [describe(phase_of(value))] * (phase_of(value) is not RUNNING)
+                yield f"  {name}: {', '.join([*phase, *(f'{f}={describe(getattr(value, f))}' for f in own)])}".rstrip()
+            elif kind in ("shared", "monitor") or (kind == "budget" and value is not None):
                 yield f"  {name}: {describe(value)}{' left' * (kind == 'budget')}"
         yield from (f"  {pending}" for pending in under_way(interpreter, state))
         yield from (f"{word}: {name}" for name, word in self._found().items())
         moving, idle = self._enabled()
-        yield "Enabled:" if moving or idle else "No step is enabled."
+        ending = (
+            "No step is enabled." if interpreter.within(state) else "This is beyond the constraint, so runs end here."
+        )
+        yield "Enabled:" if moving or idle else ending
         for number, step in enumerate(moving + idle if everything else moving, 1):
             yield f"  [{number}] {self._label(step)}"
         if idle and not everything:
@@ -79,7 +92,7 @@ class Stepper:
         """The walk, with what its last step broke or reached."""
         found = self._found()
         first = min(found, key=lambda name: found[name] != "VIOLATED", default=None)
-        return witness(self.walk.spec, self.walk.steps, first) if first else self.walk.trace()
+        return witness(self.walk.spec, self.walk.start, self.walk.steps, first) if first else self.walk.trace()
 
     def _found(self) -> dict[str, str]:
         interpreter, state = self.walk.interpreter, self.walk.state
@@ -87,9 +100,10 @@ class Stepper:
         try:
             names = [claim.name for claim in interpreter.found_in_state(state)]
             names += [claim.name for step in steps[-1:] for claim in interpreter.found_in_step(step)]
+            names += [] if steps else [claim.name for claim in interpreter.found_at_start(state)]
             names += [DEADLOCK] * interpreter.stuck(state, self.walk.enabled)
         except FAILURES as error:
-            raise SpecCrashed(self.walk.spec, steps, error) from error
+            raise SpecCrashed(self.walk.spec, steps, error, self.walk.start) from error
         return {name: "Reached" if name in goals else "Known gap" if name in gaps else "VIOLATED" for name in names}
 
     def _enabled(self) -> tuple[list[Step], list[Step]]:
@@ -99,8 +113,9 @@ class Stepper:
 
     def _label(self, step: Step) -> str:
         told = record_step(self.walk.interpreter, step)
-        rows = ", ".join(f'"{row}"' for row in step.rows if told.cause != "crash")
+        rows = ", ".join(f'"{move.row}"{chosen(move)}' for move in told.moves if told.cause != "crash")
         late = " (the call is only slow)" * (told.cause == "timeout" and self._keeps_call(step))
+        rows = rows or "; ".join(opening(self.walk.interpreter, step.after)) * (told.cause == "crash")
         return headline(told) + late + (f": {rows}" if rows else "")
 
     def _keeps_call(self, step: Step) -> bool:
@@ -111,6 +126,19 @@ class Stepper:
 
     def _rows(self) -> list[str]:
         return [row.name for table in self.walk.spec.system.tables for row in table.rows]
+
+    def _enabled_rows(self) -> list[str]:
+        return [row for step in self.walk.enabled for row in step.rows]
+
+    def _start(self, number: str) -> list[str]:
+        interpreter, starts = self.walk.interpreter, self.walk.interpreter.starts
+        if not number:
+            told = ["; ".join(opening(interpreter, start)) or "the only one" for start in starts]
+            return [f"  [start {n}] {line}" for n, line in enumerate(told, 1)]
+        if not 1 <= _number(number) <= len(starts):
+            raise Misfit(f"there is no initial state {number}; the spec has {len(starts)}")
+        self.walk.start, self.walk.steps = starts[_number(number) - 1], []
+        return list(self.position())
 
     def _chosen(self, text: str) -> Step:
         moving, idle = self._enabled()

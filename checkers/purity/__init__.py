@@ -54,5 +54,5 @@ def _refuse(what: str, frame: FrameType) -> None:
     if is_in_spec(frame):
         raise SpecError(
             f"a function reads {what}, so it is not pure. Keep that in the state, or bring it in with an event; "
-            "for a free choice, write a `maybe` row"
+            "for a free choice, use `choose` or a `maybe` row"
         )

@@ -12,7 +12,18 @@ from attrs import evolve
 from checkers.core.evidence import FAILURES, SpecCrashed
 from checkers.core.loading import built, siblings
 from checkers.core.result import WARNING, Result, strictly
-from checkers.core.verdicts import Scope, conclude, fatal, fired_rows, row_names, unheard, untested, wanted, warned
+from checkers.core.verdicts import (
+    Scope,
+    conclude,
+    fatal,
+    fired_rows,
+    left_out,
+    row_names,
+    unheard,
+    untested,
+    wanted,
+    warned,
+)
 from checkers.core.watch import WatchingInterpreter
 from checkers.purity import Purity
 from checkers.search.engine import Progress, Search
@@ -128,7 +139,8 @@ def _check(
         notes.insert(0, f"one state stands for each symmetric class{basis}")
     doubts = purity.doubts(chain.from_iterable(expander.codec.values))
     doubts += unheard(expander.interpreter, expander.heard, symmetry is not None) if search.complete else []
-    notes += warned(spec, *untested(spec.system, decided, expander.fired, expander.untriggered), *doubts)
+    notes += warned(spec, *expander.vacuous, *untested(expander.interpreter, decided, expander.fired), *doubts)
+    notes += left_out(spec.system, decided, details, search.beyond)
     fired = fired_rows(spec.system, expander.fired)
     return conclude(
         Scope.of(spec), found, asked, decided, fired, notes, details, states=search.states, depth=search.depth

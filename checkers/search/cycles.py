@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from scipy.sparse import csgraph, csr_array
 
 from checkers.search.keys import Ints
@@ -12,12 +12,15 @@ from checkers.search.keys import Ints
 
 @frozen
 class Graph:
-    """Edges sorted by their source. None is a self-loop."""
+    """The mask of the initial states, and edges sorted by their source. None is a self-loop."""
 
-    size: int
-    start: int
+    starts: Ints
     sources: Ints
     targets: Ints
+
+    @property
+    def size(self) -> int:
+        return len(self.starts)
 
     def matrix(self, edges: Ints | None = None) -> csr_array:
         sources, targets = (self.sources, self.targets) if edges is None else (self.sources[edges], self.targets[edges])
@@ -41,39 +44,76 @@ class Assumption:
 
 
 @frozen
+class Runs:
+    """The runs of a graph that are `fair`, in the end stay among the `ends`, and come to each of the masks of `visits`
+    again and again."""
+
+    graph: Graph
+    fair: Sequence[Assumption]
+    ends: Ints
+    visits: Sequence[Ints] = ()
+
+    def ending_in(self, states: Ints) -> "Runs":
+        return evolve(self, ends=self.ends & states)
+
+    def visiting(self, states: Ints) -> "Runs":
+        return evolve(self, visits=[*self.visits, states])
+
+    def paying(self, trigger: Ints, goal: Ints, from_start: bool) -> "Runs":
+        """Those in which the goal follows each trigger. That takes memory, so the graph gets a second copy of each
+        state, `size` further on, for while the goal is owed."""
+        graph, size, count = self.graph, self.graph.size, len(self.graph.sources)
+        fresh, still = trigger & ~goal, ~goal
+        first = still if from_start else fresh
+        targets = [graph.targets + size * owed[graph.targets].astype(graph.targets.dtype) for owed in (fresh, still)]
+        starts = np.append(graph.starts & ~first, graph.starts & first)
+        doubled = Graph(starts, np.append(graph.sources, graph.sources + size), np.concatenate(targets))
+        fair = [evolve(each, edges=np.append(each.edges, each.edges + count)) for each in self.fair]
+        real = _reached(doubled.matrix(), starts)
+        visits = [*(np.tile(mask, 2) for mask in self.visits), np.arange(2 * size) < size]
+        return Runs(doubled, fair, np.tile(self.ends, 2) & real, visits)
+
+
+@frozen
 class Lasso:
-    """States from the start, of which the last equals the one at `loop`. `served` gives some edges an assumption."""
+    """States from a start, of which the last equals the one at `loop`. `served` gives some edges an assumption."""
 
     states: list[int]
     loop: int
     served: dict[int, int]
 
 
-def find_lasso(graph: Graph, trigger: Ints, goal: Ints, assumptions: Sequence[Assumption]) -> Lasso | None:
-    """A fair run that meets the trigger and from there on never the goal."""
+def find_lasso(runs: Runs, trigger: Ints, goal: Ints) -> Lasso | None:
+    """One of the runs that meets the trigger and from there on never the goal."""
     if not (trigger & ~goal).any():
         return None
-    fair, components = _fair_components(graph, ~goal, assumptions)
+    graph = runs.graph
+    fair, components = _fair_components(runs, runs.ends & ~goal)
     if not fair.any():
         return None
     avoiding = graph.matrix(graph.within(~goal))
-    doomed = np.isfinite(
-        csgraph.dijkstra(avoiding.T.tocsr(), indices=np.flatnonzero(fair), min_only=True, unweighted=True)
-    )
-    if not (doomed & trigger).any():
+    doomed = _reached(avoiding.T.tocsr(), fair) & trigger
+    if not doomed.any() or not (states := _path(graph.matrix(), np.flatnonzero(graph.starts), doomed)):
         return None
-    states = _path(graph.matrix(), graph.start, doomed & trigger)
     states += _path(avoiding, states[-1], fair)[1:]
-    loop, served = _loop(graph, states[-1], fair & (components == components[states[-1]]), assumptions)
+    loop, served = _loop(runs, states[-1], fair & (components == components[states[-1]]))
     return Lasso(states + loop[1:], len(states) - 1, {len(states) - 1 + at: n for at, n in served.items()})
 
 
-def _fair_components(graph: Graph, allowed: Ints, assumptions: Sequence[Assumption]) -> tuple[Ints, Ints]:
-    """The states that lie on a fair cycle of allowed states, and the component of each."""
+def _reached(matrix: csr_array, starts: Ints) -> Ints:
+    mask: Ints = np.isfinite(csgraph.dijkstra(matrix, indices=np.flatnonzero(starts), min_only=True, unweighted=True))
+    return mask
+
+
+def _fair_components(runs: Runs, allowed: Ints) -> tuple[Ints, Ints]:
+    """The states that lie on a cycle of allowed states in which one of the runs may end, and the component of each."""
+    graph = runs.graph
     while True:
         count, components = csgraph.connected_components(graph.matrix(graph.within(allowed)), connection="strong")
         sizes, fair, split = np.bincount(components), allowed.copy(), False
-        for assumption in assumptions:
+        for wanted in runs.visits:
+            fair &= np.isin(components, components[wanted & allowed])
+        for assumption in runs.fair:
             sources, targets = graph.sources[assumption.edges], graph.targets[assumption.edges]
             served = np.zeros(count, bool)
             served[components[sources[components[sources] == components[targets]]]] = True
@@ -91,10 +131,9 @@ def _fair_components(graph: Graph, allowed: Ints, assumptions: Sequence[Assumpti
         allowed = fair
 
 
-def _loop(
-    graph: Graph, entry: int, component: Ints, assumptions: Sequence[Assumption]
-) -> tuple[list[int], dict[int, int]]:
-    """A fair cycle through `entry`: add a detour for each assumption that the cycle so far neglects."""
+def _loop(runs: Runs, entry: int, component: Ints) -> tuple[list[int], dict[int, int]]:
+    """A fair cycle through `entry`: add a detour for each visit and assumption that the cycle so far neglects."""
+    graph, assumptions = runs.graph, runs.fair
     inside = graph.within(component)
     matrix = graph.matrix(inside)
     cycle, served = [entry], dict[int, int]()
@@ -108,6 +147,10 @@ def _loop(
         enabled = np.isin(cycle, graph.sources[assumptions[n].edges])
         return n not in served.values() and bool(enabled.any() if assumptions[n].strong else enabled.all())
 
+    for wanted in runs.visits:
+        if not wanted[cycle].any():
+            cycle += _path(matrix, entry, wanted & component)[1:]
+            cycle += _path(matrix, cycle[-1], at(entry))[1:]
     while (n := next(filter(neglects, range(len(assumptions))), None)) is not None:
         edges = assumptions[n].edges[inside[assumptions[n].edges]]
         steps = set(zip(graph.sources[edges].tolist(), graph.targets[edges].tolist(), strict=True))
@@ -125,9 +168,15 @@ def _loop(
     return cycle, served
 
 
-def _path(matrix: csr_array, start: int, ends: Ints) -> list[int]:
-    order, parents = csgraph.breadth_first_order(matrix, start)
-    path = [int(order[ends[order].argmax()])]
-    while path[-1] != start:
+def _path(matrix: csr_array, starts: Ints | int, ends: Ints) -> list[int]:
+    """A shortest way from one of the starts to one of the ends, or none."""
+    if np.size(starts) == 1:  # which is several times faster
+        order, parents = csgraph.breadth_first_order(matrix, np.ravel(starts)[0])
+    else:
+        options = {"min_only": True, "unweighted": True, "return_predecessors": True}
+        distances, parents, _ = csgraph.dijkstra(matrix, indices=starts, **options)
+        order = distances.argsort(kind="stable")[: np.isfinite(distances).sum()]
+    path = order[ends[order]][:1].tolist()
+    while path and parents[path[-1]] >= 0:
         path.append(int(parents[path[-1]]))
-    return path[::-1]
+    return [*reversed(path)]

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from time import monotonic
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,8 @@ from checkers.search.paths import steps_through, ways_back
 from checkers.search.seen import Store
 from checkers.search.symmetry import AUDITED, PROVED_UP_TO, NotSymmetric, Symmetry
 from fsm import Spec, Trace
-from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Step
+from fsm.semantics.interpreter import Interpreter, StepClaim
+from fsm.semantics.steps import State, Step
 
 BATCH = 1 << 16  # states expanded at a time
 PAUSES = 0.005  # seconds between looks at the limits
@@ -35,10 +34,11 @@ class Search:
         self.spec, self.expander, self.symmetry, self.store = spec, expander, symmetry, store
         self._pool = pool
         self.states, self.depth, self.complete = 1, 0, False
+        self.beyond = 0  # the states that were met outside the constraint, which `states` does not count
         self.found_at: dict[str, int] = {}
         self.growth = Growth(expander.codec)
         self._narrow_visits = 0
-        self._early_visits: list[tuple[int, tuple[Any, ...], dict[int, Step]]] = []
+        self._early_visits: list[tuple[int, State, dict[int, Step]]] = []
 
     def run(
         self,
@@ -71,8 +71,11 @@ class Search:
         widest = 0 if self.symmetry else NARROW // max(1, len(expander.interpreter.sources))
         # Freeing one large block tells the C allocator to keep such blocks, instead of faulting each array in anew.
         np.empty(6 << 20, np.uint8)
-        self.store.close_narrow_level([0])
-        size, narrow = 1, {0: expander.interpreter.initial}
+        starts = K.to_ints(self.symmetry.reduce(K.from_ints(expander.starts))) if self.symmetry else expander.starts
+        narrow = {key: expander.starts[key] for key in self.store.close_narrow_level(dict.fromkeys(starts))}
+        self.states = size = len(narrow)
+        expander.judge_starts()
+        self._leave_out()
 
         while True:
             for count, limit, unit in (self.states, max_states, "states"), (self.depth, max_depth, "levels"):
@@ -96,9 +99,15 @@ class Search:
                 self.complete = True
                 return
             self.depth += 1
+            self._leave_out()
+
+    def _leave_out(self) -> None:
+        for batch in self.store.level(self.depth, BATCH) if self.expander.interpreter.constraints else ():
+            outside = int((~self.expander.within(batch)).sum())
+            self.states, self.beyond = self.states - outside, self.beyond + outside
 
     def liveness(self, memory: MemoryLimit) -> Iterator[tuple[str, Trace | None]]:
-        """Each leads-to property with its counterexample, if the search came to its end with nothing broken."""
+        """Each property of runs with its counterexample, if the search came to its end with nothing broken."""
         if self.expander.live and self.complete and fatal(self.spec.system).isdisjoint(self.expander.found):
             from checkers.search.liveness import check_liveness
 
@@ -115,7 +124,10 @@ class Search:
         interpreter = Interpreter(self.spec.system)
         try:
             paths = self._paths(ends)
-            return {name: witness(self.spec, _ending(interpreter, steps, name), name) for name, steps in paths}
+            return {
+                name: witness(self.spec, start, _ending(interpreter, start, steps, name), name)
+                for name, start, steps in paths
+            }
         except Impure:
             if self.symmetry:
                 why = "a trace does not hold under other names (or a function is not pure)"
@@ -130,22 +142,23 @@ class Search:
         key = K.from_ints([raised.key])
         for depth in reversed(range(self.depth + 1)):
             if any(K.locate(K.as_set(batch.copy()), K.seal(key))[0] >= 0 for batch in self.store.level(depth, 1 << 20)):
-                return SpecCrashed(self.spec, dict(self._paths({"": (depth, raised.key)}))[""], error)
+                ((_, start, steps),) = self._paths({"": (depth, raised.key)})
+                return SpecCrashed(self.spec, steps, error, start)
         assert self.symmetry  # whose audit is the only visitor of states outside the levels
         return NotSymmetric(self.symmetry.ids, f"only some of them raise {error!r}")
 
-    def _paths(self, ends: dict[str, tuple[int, int]]) -> Iterator[tuple[str, list[Step]]]:
+    def _paths(self, ends: dict[str, tuple[int, int]]) -> Iterator[tuple[str, State, list[Step]]]:
         symmetry, interpreter = self.symmetry, Interpreter(self.spec.system)
         reduce = symmetry.reduce if symmetry else lambda keys: keys
         for name, keys in ways_back(self.expander, self.store, ends, reduce).items():
             states = symmetry.real_states(keys) if symmetry else [self.expander.codec.decode(key) for key in keys]
-            yield name, steps_through(interpreter, states)
+            yield name, states[0], steps_through(interpreter, states)
 
-    def _decode_level(self) -> dict[int, tuple[Any, ...]]:
+    def _decode_level(self) -> dict[int, State]:
         keys = [key for batch in self.store.level(self.depth, BATCH) for key in K.to_ints(batch)]
         return {key: self.expander.codec.decode(key) for key in keys}
 
-    def _narrow_level(self, level: dict[int, tuple[Any, ...]]) -> dict[int, tuple[Any, ...]]:
+    def _narrow_level(self, level: dict[int, State]) -> dict[int, State]:
         following: dict[int, Step] = {}
         for key, state in level.items():
             steps = self.expander.visit_one(key, state)
@@ -157,7 +170,7 @@ class Search:
             following |= steps
         return {key: following[key].after for key in self.store.close_narrow_level(following)}
 
-    def _visit_again(self, key: int, state: tuple[Any, ...], steps: dict[int, Step]) -> None:
+    def _visit_again(self, key: int, state: State, steps: dict[int, Step]) -> None:
         found, again = len(self.expander.found), self.expander.visit_one(key, state)
         if odd := [step for target, step in (steps | again).items() if (target in steps) != (target in again)]:
             raise Impure(f"row {odd[0].rows[0]!r} of {odd[0].offer.instance}" if odd[0].rows else "a `when`")
@@ -189,8 +202,11 @@ class Search:
         return self.store.close_level()
 
 
-def _ending(interpreter: Interpreter, steps: list[Step], name: str) -> list[Step]:
-    """The steps, and for a step property one more, which shows it."""
-    claim = next((claim for claim in interpreter.step_claims if claim.name == name), None)
-    options = interpreter.steps(steps[-1].after if steps else interpreter.initial) if claim else []
+def _ending(interpreter: Interpreter, start: State, steps: list[Step], name: str) -> list[Step]:
+    """The steps, and for a property of steps one more, which shows it."""
+    claims: list[StepClaim] = [*interpreter.step_claims, *interpreter.change_claims]
+    claim = next(
+        (claim for claim in claims if claim.name == name and claim not in interpreter.found_at_start(start)), None
+    )
+    options = interpreter.steps(steps[-1].after if steps else start) if claim else []
     return steps + [step for step in options if claim in interpreter.found_in_step(step)][:1]

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,10 +21,9 @@ from checkers.search.codec import Codec
 from checkers.search.forest import Answer, Descent, Forest
 from checkers.search.keys import Ints, Keys
 from checkers.search.outcomes import Edges, Label, Outcomes, OutcomeTable
-from fsm import LeadsTo
-from fsm.properties import DEADLOCK, StateProperty
+from fsm.properties import DEADLOCK, Liveness, StateProperty
 from fsm.semantics.layout import Source
-from fsm.semantics.steps import Cause, Offer, Step
+from fsm.semantics.steps import Cause, Offer, State, Step
 from fsm.values import describe
 
 MAX_NODES = 8_000_000  # past this the trees are mostly answers that never recur, so they are dropped
@@ -46,14 +45,16 @@ class Expander:
         self.interpreter, system = interpreter, interpreter.system
         interpreter.state_claims = [claim for claim in interpreter.state_claims if claim.name in asked]
         interpreter.step_claims = [claim for claim in interpreter.step_claims if claim.name in asked]
-        self.live = [claim for claim in system.claims if isinstance(claim, LeadsTo) and claim.name in asked]
+        interpreter.change_claims = [claim for claim in interpreter.change_claims if claim.name in asked]
+        self.live = [claim for claim in system.claims if isinstance(claim, Liveness) and claim.name in asked]
         self.slots = Slots(interpreter)
         self.codec = Codec(self.slots, interpreter.initial)
+        self.starts = {self.codec.rewrite(0, enumerate(self.slots.split(s))): s for s in interpreter.starts}
         self.found: dict[str, int] = {}  # for each property broken or reached, the first key that showed it
         self.fired: set[Firing] = set()
         self.heard: set[int] = set()  # the `id` of each request of an environment that was taken
         self.outcomes = Outcomes(self.codec)
-        self.untriggered: list[tuple[LeadsTo, int]] = []  # the cases that hold only because nothing is ever owed
+        self.vacuous: list[str] = []  # a warning for each claim about runs that holds only because none owes anything
         self.calls = 0
         self.taught: list[list[int]] | None = None  # if a list, it collects the states on which Python ran
         self._deadlocks = DEADLOCK in asked
@@ -65,6 +66,7 @@ class Expander:
             c.name: self._add(partial(self._judge, c), f"property {c.name!r}") for c in interpreter.state_claims
         }
         self._finished = self._add(self._finish, "`finished`")
+        self._within = self._add(partial(self._holds, interpreter.within), "a constraint")
         self.forest = Forest(self.codec, self._oracle, lambda question: Impure(self._subjects[question]))
         self.pause: Callable[[], None] = lambda: None  # called now and then while Python runs
         self._opinions: list[tuple[int, int, list[int], Answer]] = []
@@ -92,8 +94,7 @@ class Expander:
         for keys in batches:
             if len(self.forest) > MAX_NODES:
                 self.forget()
-            questions = [*self._sources, *(q for name, q in self._claims.items() if name not in self.found)]
-            self._ask(descent := Descent(self.codec.columns(keys), questions))
+            descent = self._descent(keys)
             if pool is None:
                 yield settle(*finish(keys, descent, self.outcomes.table()))
                 continue
@@ -107,18 +108,22 @@ class Expander:
 
     def tester(self, test: StateProperty) -> Callable[[Keys], Ints]:
         """A function that says in which states of a batch `test` holds."""
-        question = self._add(partial(self._test, test), f"property {test.name!r}")
+        return partial(self._mask, self._add(partial(self._test, test), f"property {test.name!r}"))
 
-        def holds(keys: Keys) -> Ints:
-            self._ask(descent := Descent(self.codec.columns(keys), [question]))
-            mask = np.zeros(keys.shape[1], bool)
-            for states, _ in descent.reached:
-                mask[states] = True
-            return mask
+    def within(self, keys: Keys) -> Ints:
+        """Which states of a batch are within the constraint."""
+        return self._mask(self._within, keys) if self.interpreter.constraints else np.ones(keys.shape[1], bool)
 
-        return holds
+    def judge_starts(self) -> None:
+        for key, state in self.starts.items():
+            try:
+                claims = in_every_order(partial(self.interpreter.found_at_start, state))
+            except FAILURES as error:
+                raise Raised(key) from error
+            for claim in claims:
+                self.found.setdefault(claim.name, key)
 
-    def visit_one(self, key: int, state: tuple[Any, ...]) -> dict[int, Step]:
+    def visit_one(self, key: int, state: State) -> dict[int, Step]:
         """The same for one state, with no cache: on a narrow level that is faster."""
         interpreter = self.interpreter
 
@@ -163,6 +168,24 @@ class Expander:
         self._questions.append(question)
         self._subjects.append(subject)
         return len(self._questions) - 1
+
+    def _descent(self, keys: Keys) -> Descent:
+        """Every state is judged, but only those within the constraint are asked for their steps."""
+        columns, claims = self.codec.columns(keys), [q for name, q in self._claims.items() if name not in self.found]
+        if not self.interpreter.constraints:
+            self._ask(descent := Descent(columns, [*self._sources, *claims]))
+            return descent
+        inside = np.flatnonzero(self.within(keys))
+        self._ask(Descent(columns, claims))
+        self._ask(descent := Descent(columns.take(inside, axis=1), self._sources))
+        return Descent(columns, self._sources, [(inside[states], leaves) for states, leaves in descent.reached])
+
+    def _mask(self, question: int, keys: Keys) -> Ints:
+        self._ask(descent := Descent(self.codec.columns(keys), [question]))
+        mask = np.zeros(keys.shape[1], bool)
+        for states, _ in descent.reached:
+            mask[states] = True
+        return mask
 
     def _ask(self, descent: Descent) -> None:
         if descent.columns.shape[1]:
@@ -257,8 +280,10 @@ class Expander:
         return Answer(answer.reads, parts=[Answer(answer.reads)] * len(answer.leaves))
 
     def _test(self, claim: StateProperty, part: int, numbers: list[int]) -> Answer:
-        state = self._watch(numbers)
-        found = in_every_order(partial(claim.found_in, self.interpreter.world(state)))
+        return self._holds(lambda state: claim.found_in(self.interpreter.world(state)), part, numbers)
+
+    def _holds(self, test: Callable[[Watched], bool], part: int, numbers: list[int]) -> Answer:
+        found = in_every_order(partial(test, state := self._watch(numbers)))
         return Answer([*state.reads], [0] if found else [])
 
     def _finish(self, part: int, numbers: list[int]) -> Answer:

@@ -1,21 +1,24 @@
-"""Leads-to properties, on the whole graph of a finished search."""
+"""Properties of runs, on the whole graph of a finished search."""
 
 from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from checkers.core.evidence import Impure
 from checkers.core.lasso import lasso_witness
+from checkers.core.verdicts import never_triggered, no_run
 from checkers.search import keys as K
-from checkers.search.cycles import Assumption, Graph, Lasso, find_lasso
+from checkers.search.cycles import Assumption, Graph, Lasso, Runs, find_lasso
 from checkers.search.expander import Expander
 from checkers.search.keys import Ints, Keys
 from checkers.search.limits import MemoryLimit
 from checkers.search.paths import steps_through
-from fsm import LeadsTo, Spec, Strong, Trace
+from fsm import Spec, Strong, Trace
+from fsm.properties import Debt, Liveness, debts
 from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Step
+from fsm.semantics.steps import State, Step
 
 _BATCH = 1 << 15
 _BYTES_PER_EDGE = 40  # that the search for cycles needs, on top of the graph
@@ -24,22 +27,48 @@ _BYTES_PER_EDGE = 40  # that the search for cycles needs, on top of the graph
 def check_liveness(
     spec: Spec, expander: Expander, states: Keys, memory: MemoryLimit
 ) -> Iterator[tuple[str, Trace | None]]:
-    """Each leads-to property, with its counterexample if it has one. `states` is the sealed set of all states."""
+    """Each property of runs, with its counterexample if it has one. `states` is the sealed set of all states."""
     batches = [K.unseal(states[:, at : at + _BATCH]) for at in range(0, states.shape[1], _BATCH)]
     graph, labels = _graph(expander, states, batches, memory)
+    within = np.concatenate([*map(expander.within, batches)])
+    masks = partial(_masks, expander, batches)
     for claim in expander.live:
         memory.check(_BYTES_PER_EDGE * len(labels))
         assumptions = _assumptions(expander, claim, labels)
-        trace = None
-        for n, case in enumerate(claim.cases()):
-            trigger, goal = (np.concatenate([*map(expander.tester(test), batches)]) for test in case)
-            if not trigger.any():
-                expander.untriggered.append((claim, n))
-            if lasso := find_lasso(graph, trigger, goal, list(assumptions.values())):
-                path = [expander.codec.decode(key) for key in K.to_ints(K.unseal(states[:, lasso.states]))]
-                trace = _trace(spec, claim, lasso, path, list(assumptions))
+        runs, trace = Runs(graph, list(assumptions.values()), within), None
+        for debt in (debt for assumed in claim.assuming for debt in debts(assumed)):
+            memory.check(2 * _BYTES_PER_EDGE * len(runs.graph.sources))
+            runs = _keeping(runs, debt, *masks(debt, runs))
+        for n, debt in enumerate(debts(claim)):
+            trigger, goal = masks(debt, runs)
+            trigger = runs.graph.starts if debt.the_start else trigger
+            never = np.zeros_like(goal)
+            if (
+                lasso := find_lasso(runs.visiting(~goal), trigger, never)
+                if debt.for_good
+                else find_lasso(runs, trigger, goal)
+            ):
+                keys = K.unseal(states[:, np.array(lasso.states) % graph.size])
+                trace = _trace(spec, claim, lasso, [*map(expander.codec.decode, K.to_ints(keys))], list(assumptions))
                 break
+            if not trigger.any():
+                expander.vacuous.append(never_triggered(claim, n))
+            elif (claim.assuming or not within.all()) and not find_lasso(runs, trigger, never):
+                expander.vacuous.append(no_run(claim, n))
         yield claim.name, trace
+
+
+def _masks(expander: Expander, batches: list[Keys], debt: Debt, runs: Runs) -> Iterator[Ints]:
+    """Where the trigger holds, and where the goal does."""
+    for test in (debt.trigger, debt.goal):
+        yield np.resize(np.concatenate([*map(expander.tester(test), batches)]), runs.graph.size)
+
+
+def _keeping(runs: Runs, debt: Debt, trigger: Ints, goal: Ints) -> Runs:
+    """Those of the runs in which an assumption holds."""
+    if debt.for_good:
+        return runs.ending_in(goal)
+    return runs.visiting(goal) if (trigger | goal).all() else runs.paying(trigger, goal, debt.the_start)
 
 
 def _graph(expander: Expander, states: Keys, batches: list[Keys], memory: MemoryLimit) -> tuple[Graph, Ints]:
@@ -56,10 +85,12 @@ def _graph(expander: Expander, states: Keys, batches: list[Keys], memory: Memory
         parts.append(((edges.sources[order] + n * _BATCH).astype(np.int32), targets[order], edges.labels[order]))
         memory.check()
     sources, targets, labels = map(np.concatenate, zip(*parts, strict=True))
-    return Graph(states.shape[1], int(K.locate(states, K.from_ints([0]))[0]), sources, targets), labels
+    starts = np.zeros(states.shape[1], bool)
+    starts[K.locate(states, K.seal(K.from_ints(expander.starts)))] = True
+    return Graph(starts, sources, targets), labels
 
 
-def _assumptions(expander: Expander, claim: LeadsTo, labels: Ints) -> dict[Hashable, Assumption]:
+def _assumptions(expander: Expander, claim: Liveness, labels: Ints) -> dict[Hashable, Assumption]:
     serving: dict[Any, Ints] = {}
     for label, number in expander.outcomes.labels.items():
         for name, assumption in sorted(label.assumptions, key=str):
@@ -69,13 +100,13 @@ def _assumptions(expander: Expander, claim: LeadsTo, labels: Ints) -> dict[Hasha
     return {key: Assumption(isinstance(key[0], Strong), chosen) for key, chosen in edges.items() if chosen.size}
 
 
-def _trace(spec: Spec, claim: LeadsTo, lasso: Lasso, path: list[tuple[Any, ...]], assumptions: list[Hashable]) -> Trace:
+def _trace(spec: Spec, claim: Liveness, lasso: Lasso, path: list[State], assumptions: list[Hashable]) -> Trace:
     interpreter = Interpreter(spec.system)
 
     def serves(n: int, step: Step) -> bool:
         return n not in lasso.served or assumptions[lasso.served[n]] in interpreter.assumptions_met(claim, step)
 
-    trace = lasso_witness(spec, steps_through(interpreter, path, serves), lasso.loop, claim)
+    trace = lasso_witness(spec, path[0], steps_through(interpreter, path, serves), lasso.loop, claim)
     if trace is None:
         raise Impure(f"property {claim.name!r}, or a row on the way to it,")
     return trace

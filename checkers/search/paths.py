@@ -63,7 +63,7 @@ def steps_through(
     steps: list[Step] = []
     for n, state in enumerate(states[1:]):
         wanted = exact(state)
-        options: Iterable[Step] = interpreter.steps(steps[-1].after if steps else interpreter.initial)
+        options: Iterable[Step] = interpreter.steps(steps[-1].after if steps else states[0])
         options = [step for step in options if exact(step.after) == wanted and (accept is None or accept(n, step))]
         if not options:
             raise Impure("a row")

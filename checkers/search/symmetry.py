@@ -52,12 +52,12 @@ class Symmetry:
         self._signatures = [[np.zeros((0, len(group)), np.uint64) for _ in self._places] for group in self.groups]
         self._renamed: dict[tuple[str, int], Ints] = {}
         self.proved, self._unspent, self._random = True, PROVED_UP_TO, Random(0)
-        initial = expander.interpreter.initial
+        starts = expander.interpreter.starts
         for group in self.groups:
             for a, b in pairwise(group):
                 if any(rename(address, {a: b, b: a}) not in self._cell_at for address in addresses):
                     raise NotSymmetric(group, f"{a} and {b} do not have the same links and environments")
-                if exact(self.rename(initial, {a: b, b: a})) != exact(initial):
+                if {exact(self.rename(start, {a: b, b: a})) for start in starts} != set(map(exact, starts)):
                     raise NotSymmetric(group, f"swapping {a} and {b} changes the initial state")
 
     def rename(self, state: tuple[Any, ...], names: dict[str, str]) -> tuple[Any, ...]:
@@ -72,9 +72,9 @@ class Symmetry:
 
     def real_states(self, path: Sequence[int]) -> list[tuple[Any, ...]]:
         """A path of representatives, as one run in which every id keeps its name."""
-        interpreter, codec = self._expander.interpreter, self._codec
+        codec = self._codec
         names: dict[str, str] = {name: name for group in self.groups for name in group}  # representative -> real
-        states = [interpreter.initial]
+        states = [codec.decode(path[0])]
         for key, following in pairwise(path):
             targets = self._expander.edges(K.from_ints([key])).targets
             reduced, orders = self._sort(targets)

@@ -6,7 +6,7 @@ from typing import Any
 
 from fsm.draw import escape
 from fsm.events import Own
-from fsm.rows import Row
+from fsm.rows import Row, is_sure, phase_of, targets
 from fsm.table import Table
 from fsm.values import describe
 
@@ -17,7 +17,7 @@ def tried(table: Table[Any], kind: type, phase: Enum) -> list[Row[Any]]:
     for row in table.rows:
         if kind in row.event and any(phase is each for each in table.expand(row.source)):
             found.append(row)
-            if not (row.when or row.unless or row.maybe or kind is Own):
+            if is_sure(row) and kind is not Own:
                 break
     return found
 
@@ -29,8 +29,9 @@ def edges(table: Table[Any]) -> dict[tuple[int, int], list[str]]:
     for source, phase in enumerate(table.phases):
         live = {row.name for kind in table.events for row in tried(table, kind, phase)}
         for row in table.rows:
-            if row.name in live and row.to is not None and row.to is not phase:
-                found.setdefault((source, position[row.to.name]), []).append(row.name)
+            for target in targets(row) if row.name in live else ():
+                if target is not phase:
+                    found.setdefault((source, position[target.name]), []).append(row.name)
     return found
 
 
@@ -49,7 +50,7 @@ def mermaid(tables: Iterable[Table[Any]]) -> str:
 def _mermaid_lines(table: Table[Any], node: str) -> Iterator[str]:
     for n, phase in enumerate(table.phases):
         yield f'state "{escape.mermaid(describe(phase))}" as {node}{n}'
-    yield f"[*] --> {node}{table.phases.index(table.initial.phase)}"
+    yield f"[*] --> {node}{table.phases.index(phase_of(table.initial))}"
     for (source, target), names in edges(table).items():
         yield f"{node}{source} --> {node}{target}: {'<br>'.join(map(escape.mermaid, names))}"
     yield from (f"{node}{table.phases.index(phase)} --> [*]" for phase in table.expand(table.final))
@@ -64,7 +65,7 @@ def dot(tables: Iterable[Table[Any]]) -> str:
         inside = [f'label="{escape.dot(table.name)}"', f"t{number} [shape=point]"]
         for n, phase in enumerate(table.phases):
             inside += [f'{node}{n} [label="{escape.dot(describe(phase))}"{", peripheries=2" * (phase in final)}]']
-        inside += [f"t{number} -> {node}{table.phases.index(table.initial.phase)}"]
+        inside += [f"t{number} -> {node}{table.phases.index(phase_of(table.initial))}"]
         for (source, target), names in edges(table).items():
             text = "\\n".join(map(escape.dot, names))
             inside += [f'{node}{source} -> {node}{target} [label="{text}"]']

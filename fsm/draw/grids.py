@@ -7,8 +7,23 @@ from attrs import frozen
 
 from fsm.draw import words
 from fsm.edits import Fault
-from fsm.properties import Always, AlwaysStep, LeadsTo, Property, Sometimes, SometimesStep
-from fsm.rows import Row, is_timed
+from fsm.parts import Constraint, Instance, Shared
+from fsm.properties import (
+    Always,
+    AlwaysChange,
+    AlwaysEventually,
+    AlwaysStep,
+    Eventually,
+    EventuallyAlways,
+    LeadsTo,
+    Liveness,
+    Property,
+    Refines,
+    Sometimes,
+    SometimesStep,
+    assumed_by,
+)
+from fsm.rows import RUNNING, Row, is_timed, phase_of, targets
 from fsm.system import System
 from fsm.table import Table
 from fsm.values import describe, field_names
@@ -18,7 +33,12 @@ _KINDS = {
     AlwaysStep: "every step",
     Sometimes: "sometimes",
     SometimesStep: "some step",
+    AlwaysChange: "every change",
+    Refines: "refines",
     LeadsTo: "leads to",
+    Eventually: "eventually",
+    AlwaysEventually: "always eventually",
+    EventuallyAlways: "eventually always",
 }
 
 
@@ -43,9 +63,10 @@ def row_cells(row: Row[Any]) -> tuple[str, ...]:
     marks += [f"{row.soonest:g} to {row.latest:g} s"] if is_timed(row) else []
     return (
         row.name + (f" ({', '.join(marks)})" if marks else ""),
-        ", ".join(map(words.label, row.event)),
+        ", ".join(map(words.label, row.event))
+        + ("" if row.choose is None else f", for any of {words.label(row.choose)}"),
         words.phases(row.source),
-        "" if row.to is None else describe(row.to),
+        " or ".join(map(describe, targets(row))) + (f", by {words.label(row.goto)}" if row.goto else ""),
         words.condition(row),
         ", ".join(map(words.label, row.then)),
         "; ".join(words.outputs(row)),
@@ -56,9 +77,10 @@ def rows(chosen: Iterable[Row[Any]]) -> Grid:
     return grid(ROW_HEADER, map(row_cells, chosen))
 
 
-def terms(chosen: Iterable[Row[Any]]) -> Grid:
+def terms(chosen: Sequence[Row[Any]]) -> Grid:
     """What the functions that these rows name stand for."""
     used = [each for row in chosen for each in (*row.when, *row.unless, *row.then, row.reply, *row.wait, *row.send)]
+    used += [each for row in chosen for each in (row.choose, row.goto)]
     meanings = {(words.label(each), meaning) for each in used if (meaning := words.meaning(each))}
     return grid(("Term", "Meaning"), sorted(meanings))
 
@@ -66,10 +88,12 @@ def terms(chosen: Iterable[Row[Any]]) -> Grid:
 def facts(table: Table[Any]) -> str:
     """Where a table starts, where it may rest, and what it keeps."""
     data = [name for name in field_names(type(table.initial)) or () if name != "phase"]
-    sentences = [f"Starts in {describe(table.initial.phase)}."]
-    final = ", ".join(map(describe, table.expand(table.final)))
+    start = phase_of(table.initial)
+    sentences = ["Has no phases." if start is RUNNING else f"Starts in {describe(start)}."]
+    final = ", ".join("any state" if phase is RUNNING else describe(phase) for phase in table.expand(table.final))
     sentences += [f"May rest in {final}."] * bool(final)
     sentences += [f"Data: {', '.join(data)}."] * bool(data)
+    sentences += [f"Its own name is in {table.identity}."] * bool(table.identity)
     sentences += [f"A crash keeps {', '.join(table.durable)}."] * bool(table.durable)
     return " ".join(sentences)
 
@@ -79,7 +103,17 @@ def kind(claim: Property) -> str:
 
 
 def assumed(claim: Property) -> str:
-    return "; ".join(map(str, claim.fair)) or "no fairness" if isinstance(claim, LeadsTo) else ""
+    return "; ".join(assumed_by(claim)) or "no fairness" if isinstance(claim, Liveness) else ""
+
+
+def setting(system: System) -> Grid:
+    """What a system adds to its tables' own account of how it starts, what it shares and where it is cut off."""
+    starting: list[Instance[Any] | Shared] = [*system.all(Instance), *system.all(Shared)]
+    lines = [(f"{p.name} starts as any of", ", ".join(map(describe, p.starts))) for p in starting if p.starts]
+    lines += [("at the start", words.label(system.initially))] if system.initially else []
+    lines += [(f"{v.name} is shared by", ", ".join(map(".".join, v.among))) for v in system.all(Shared)]
+    lines += [("the constraint", constraint.sentence) for constraint in system.all(Constraint)]
+    return grid(("Setting", "Is"), lines)
 
 
 def properties(system: System) -> Grid:

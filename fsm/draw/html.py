@@ -123,7 +123,7 @@ def _mark(mark: lanes.Arrow | lanes.Note, columns: dict[str, int]) -> Html:
 def _detail(step: TraceStep, system: System | None) -> Iterator[Html]:
     yield tag("p", headline(step))
     for move in step.moves if step.cause != "crash" else ():
-        facts = [("Event", move.event)]
+        facts = [("Event", move.event), ("Chooses", move.choice or "")]
         if system:
             row = system.instances[move.instance].table.row(move.row)
             facts += list(zip(grids.ROW_HEADER, grids.row_cells(row), strict=True))[2:6]

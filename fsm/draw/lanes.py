@@ -6,7 +6,7 @@ from typing import Literal
 from attrs import frozen
 
 from fsm.draw import escape
-from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep, verdict
+from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep, chosen, verdict
 
 
 @frozen
@@ -43,13 +43,14 @@ def marks(trace: Trace, step: TraceStep) -> list[Arrow | Note]:
         lines += [f"sends {sent}" for sent in move.sent if not any(_carries(sent, a.target, a.text) for a in later)]
         if move.reply is not None and not to_outside and not any(arrow.kind == "reply" for arrow in later):
             lines.append(f"answers {move.reply}")
-        drawn.append(Note(move.instance, move.row, tuple(lines)))
+        drawn.append(Note(move.instance, move.row + chosen(move), tuple(lines)))
         if move.reply is not None and to_outside:
             text = f"{move.call} gets {move.reply}" if step.cause == "wake" else move.reply
             drawn.append(Arrow(move.instance, step.sender, text, "reply"))
     for owner in dict.fromkeys(change.owner for change in step.changes if change.owner not in last):
         lines = [_change(change) for change in step.changes if change.owner == owner]
-        drawn.append(Note(owner, "sees", tuple(lines)) if owner in trace.start else Note(None, owner, tuple(lines)))
+        title = "is set" if "" in trace.start.get(owner, ()) else "sees"
+        drawn.append(Note(owner, title, tuple(lines)) if owner in trace.start else Note(None, owner, tuple(lines)))
     return drawn
 
 
@@ -111,6 +112,7 @@ def mermaid(trace: Trace) -> str:
         return f"Note over {over}: {'<br>'.join(map(escape.mermaid, lines))}"
 
     lines = [f"participant {lane} as {escape.mermaid(name)}" for name, lane in ids.items()]
+    lines += [note(everyone, "It starts with", *trace.opening)] * bool(trace.opening)
     for number, step in enumerate(steps):
         lines += ["loop for ever"] * (number == loop)
         for place, mark in enumerate(step):

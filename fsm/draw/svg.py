@@ -12,6 +12,7 @@ from typing import Any
 
 from fsm.draw.escape import Html, tag
 from fsm.draw.graph import edges
+from fsm.rows import phase_of
 from fsm.table import Table
 from fsm.values import describe, printable
 
@@ -50,7 +51,7 @@ def diagram(table: Table[Any]) -> Html:
             yield tag("rect", x=left, y=-_HALF, width=width, height=2 * _HALF, rx=8)
             if phase in table.expand(table.final):
                 yield tag("rect", x=left + 3, y=3 - _HALF, width=width - 6, height=2 * _HALF - 6, rx=5)
-            if phase is table.initial.phase:
+            if phase is phase_of(table.initial):
                 yield tag("path", d=f"M{left} 0l-8 -4v3h-6a4 4 0 1 0 0 2h6v3z", class_="tip")
             yield tag("text", name, x=left + width // 2, y=4, class_="phase")
 

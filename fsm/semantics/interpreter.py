@@ -2,17 +2,19 @@
 
 from bisect import bisect
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 from attrs import evolve
 
 from fsm.errors import NotTotal, SpecError, verdict_of
 from fsm.events import Call, Crashed, Reply, Timeout, To
-from fsm.parts import Cells, Channel, Crash, Monitor, Pending, View
-from fsm.properties import Fairness, LeadsTo, StateProperty, StepProperty
-from fsm.rows import Move
-from fsm.semantics.layout import Layout
+from fsm.parts import Cells, Channel, Crash, Monitor, Pending, starts_of
+from fsm.properties import AlwaysChange, Fairness, Liveness, Refines, StateProperty, StepProperty, covers
+from fsm.rows import Move, phase_of
+from fsm.semantics.refinement import Abstraction, behaviour_of
 from fsm.semantics.steps import Cause, Offer, Step
+from fsm.semantics.wiring import Wiring
 from fsm.system import System
 from fsm.table import Table
 from fsm.values import Bag, describe, exact, spliced
@@ -21,9 +23,10 @@ MAX_MOVES = 1000  # in one step; more is taken for machines that answer each oth
 
 # An event on its way into a machine: the machine, the event, the cells where it may wait, and its call.
 Delivery = tuple[str, Any, tuple[int, ...], Pending | None]
+StepClaim = StepProperty | AlwaysChange | Refines
 
 
-class Interpreter(Layout):
+class Interpreter(Wiring):
     """Runs a system. A state is a tuple with one value for each of `addresses`.
 
     A fault may leave a request without a row. Only a `strict` interpreter holds an edited table to being total.
@@ -31,19 +34,18 @@ class Interpreter(Layout):
 
     def __init__(self, system: System, strict: bool = False) -> None:
         super().__init__(system)
-        self.system, self.strict = system, strict
-        self.instances = system.instances
+        self.strict = strict
         self.state_claims = [claim for claim in system.claims if isinstance(claim, StateProperty)]
         self.step_claims = [claim for claim in system.claims if isinstance(claim, StepProperty)]
+        self.change_claims = [claim for claim in system.claims if isinstance(claim, AlwaysChange | Refines)]
+        self.abstractions = {c.name: _abstraction(c) for c in self.change_claims if isinstance(c, Refines)}
         self._judges: dict[tuple[str, type], list[StepProperty]] = {}
         self._monitors = system.all(Monitor)
-        self._views = system.all(View)
-        start = Step(Offer(Cause.OWN, "", "", None), tuple(self.start), {})
-        self._refresh(start, set(self.instances))
-        self.initial = start.after
 
     def steps(self, state: Cells) -> list[Step]:
-        """Every step that is possible, whether or not it changes anything."""
+        """Every step that is possible, whether or not it changes anything. There is none beyond the constraint."""
+        if self.constraints and not self.within(state):
+            return []
         return [step for source in self.sources for offer in source(state) for step in self.take(offer, state)]
 
     def take(self, offer: Offer, state: Cells) -> list[Step]:
@@ -79,23 +81,28 @@ class Interpreter(Layout):
         world = self.world(state)
         return [claim for claim in self.state_claims if claim.found_in(world)]
 
-    def found_in_step(self, step: Step) -> list[StepProperty]:
+    def found_at_start(self, state: Cells) -> list[Refines]:
+        """The refinements that fail because the system may start like this."""
+        claims = [claim for claim in self.change_claims if isinstance(claim, Refines)]
+        return [claim for claim in claims if not self.abstractions[claim.name].may_start(self.world(state))]
+
+    def found_in_step(self, step: Step) -> list[StepClaim]:
         """The step properties that this step breaks, and the goals that it reaches."""
-        if not self.step_claims:
+        if not self.step_claims and not self.change_claims:
             return []
-        world, found = self.world(step.before), list[StepProperty]()
+        world, found = self.world(step.before), list[StepClaim]()
         for move in step.moves:
             if (claims := self._judges.get(key := (move.instance, type(move.event)))) is None:
                 claims = self._judges[key] = [claim for claim in self.step_claims if claim.judges(*key)]
             found += [claim for claim in claims if claim.found_in(move, world) and claim not in found]
-        return found
+        return found + [claim for claim in self.change_claims if self._breaks(step, claim)]
 
-    def found_after(self, step: Step) -> list[StateProperty | StepProperty]:
+    def found_after(self, step: Step) -> list[StateProperty | StepClaim]:
         return [*self.found_in_step(step), *self.found_in_state(step.after)]
 
-    def found_along(self, steps: Sequence[Step]) -> dict[str, int]:
-        """All that a run from the initial state breaks or reaches, each with the number of steps that it takes."""
-        lengths = {claim.name: 0 for claim in self.found_in_state(self.initial)}
+    def found_along(self, start: Cells, steps: Sequence[Step]) -> dict[str, int]:
+        """All that a run from an initial state breaks or reaches, each with the number of steps that it takes."""
+        lengths = {c.name: 0 for found in (self.found_in_state(start), self.found_at_start(start)) for c in found}
         for length, step in enumerate(steps, 1):
             lengths |= {claim.name: length for claim in self.found_after(step) if claim.name not in lengths}
         return lengths
@@ -104,10 +111,13 @@ class Interpreter(Layout):
         return any(exact(value) != exact(step.before[cell]) for cell, value in step.writes.items())
 
     def finished(self, state: Cells) -> bool:
+        """Whether a run may end here."""
+        if not self.within(state):
+            return True
         if self.system.finished:
             return verdict_of(self.system.finished(self.world(state)), "`finished`")
         for name, instance in self.instances.items():
-            if state[self.where[name]].phase not in instance.table.expand(instance.table.final):
+            if phase_of(state[self.where[name]]) not in instance.table.expand(instance.table.final):
                 return False
         callers = [cell for cell, address in enumerate(self.addresses) if address[0] == "caller"]
         if any(state[cell] for cell in callers) or any(p.awaited for c in self.links for p in state[c]):
@@ -120,24 +130,30 @@ class Interpreter(Layout):
         moving = any(not step.offer.cause.is_mishap and self.changes_state(step) for step in steps)
         return not moving and not self.finished(state)
 
-    def assumptions_met(self, claim: LeadsTo, step: Step) -> set[tuple[Fairness, Hashable]]:
-        """The fairness that this step satisfies if it changes the state, each with the call that it concerns."""
+    def assumptions_met(self, claim: Liveness, step: Step) -> set[tuple[Fairness, Hashable]]:
+        """The fairness that this step satisfies if it changes the state, each with its call and its choice."""
         offer = step.offer
         if offer.cause.is_mishap:
             return set()
         call = offer.pending and (offer.call_cells, offer.cause, exact(offer.pending.event))
 
-        def serves(fair: Fairness) -> bool:
+        def serving(fair: Fairness) -> Sequence[Move[Any]]:
             if fair.rows:
-                return any(move.instance == fair.instance and move.row in fair.rows for move in step.moves)
+                return [move for move in step.moves if covers(fair, move.instance, move.row)]
             # What it takes over a direct link is the sender's doing, and its own fairness cannot force the sender.
-            return offer.instance == fair.instance and offer.cause is not Cause.REQUEST
+            return step.moves[: offer.instance in fair.instances and offer.cause is not Cause.REQUEST]
 
-        return {(fair, call) for fair in claim.fair if serves(fair)}
+        return {
+            (fair, (None if fair.together else call, exact(move.choice) if fair.each_choice else None))
+            for fair in claim.fair
+            for move in serving(fair)
+        }
 
-    def differs(self, before: Any, after: Any, attribute: str) -> bool:
-        """Whether a move changed a field. The fast search overrides this, to tell without reading the field."""
-        return exact(getattr(before, attribute)) != exact(getattr(after, attribute))
+    def _breaks(self, step: Step, claim: AlwaysChange | Refines) -> bool:
+        before, after = self.world(step.before), self.world(step)
+        if isinstance(claim, Refines):
+            return not self.abstractions[claim.name].may_step(before, after)
+        return not verdict_of(claim.test(before, after), f"property {claim.name!r}") and self.changes_state(step)
 
     def _put_off(self, offer: Offer, state: Cells) -> bool:
         if offer.cause not in (Cause.REQUEST, Cause.DELIVER, Cause.ANSWER):
@@ -161,8 +177,9 @@ class Interpreter(Layout):
         if offer.budget is not None:
             step.writes[offer.budget] = step[offer.budget] - 1
         if offer.crash:
-            self._crash(step, offer.crash)
-            yield step, []
+            for starts in product(*(starts_of(self.instances[name]) for name in offer.crash.targets)):
+                self._crash(branch := Step(offer, step.before, dict(step.writes)), offer.crash, starts)
+                yield branch, []
             return
         if pending is None:
             yield step, [(offer.instance, offer.event, offer.call_cells, None)]
@@ -229,30 +246,13 @@ class Interpreter(Layout):
     def _record(self, step: Step, move: Move[Any]) -> None:
         step.moves += (move,)
         if move.after is not move.before:
-            step.writes[self.where[move.instance]] = move.after
-            if self._views:
-                self._refresh(step, {move.instance}, reset=type(move.event) is Crashed)
+            self._write(step, move, reset=type(move.event) is Crashed)
         for monitor in self._monitors:
             if (not monitor.of or move.instance in monitor.of) and (
                 monitor.when is None or verdict_of(monitor.when(move), f"`when` of monitor {monitor.name!r}")
             ):
                 cell = self.where[monitor.name]
                 step.writes[cell] = monitor.update(step[cell], move)
-
-    def _refresh(self, step: Step, changed: set[str], reset: bool = False) -> None:
-        """Bring the views of the changed machines up to date, and in turn the views of those views."""
-        for _ in range(len(self._views) + 2):
-            due = [view for view in self._views if changed.intersection(view.of) or (reset and view.target in changed)]
-            changed = set()
-            for view in due:
-                cell = self.where[view.target]
-                value = view.summary(*[step[self.where[name]] for name in view.of])
-                if exact(value) != exact(getattr(step[cell], view.attribute)):
-                    step.writes[cell] = evolve(step[cell], **{view.attribute: value})
-                    changed.add(view.target)
-            if not changed:
-                return
-        raise SpecError(f"the views of {', '.join(sorted(changed))} keep changing each other")
 
     def _route(self, step: Step, sender: str, output: object) -> Iterator[Delivery]:
         if isinstance(output, To | Call):
@@ -286,10 +286,10 @@ class Interpreter(Layout):
         late = isinstance(link, Channel) and link.late_replies and (pending.awaited or pending.late)
         return evolve(pending, awaited=False, late=late)
 
-    def _crash(self, step: Step, crash: Crash) -> None:
-        for name in crash.targets:
-            instance, before = self.instances[name], step[self.where[name]]
-            after = evolve(instance.initial, **{field: getattr(before, field) for field in instance.table.durable})
+    def _crash(self, step: Step, crash: Crash, starts: Sequence[Any]) -> None:
+        for name, start in zip(crash.targets, starts, strict=True):
+            before, kept = step[self.where[name]], (*self.instances[name].table.durable, *self.shared.get(name, ()))
+            after = evolve(start, **{field: getattr(before, field) for field in kept})
             self._record(step, Move("crash", Crashed(), before, after, instance=name, call=Crashed()))
         for cell, address in enumerate(self.addresses):
             if address[0] == "caller" and address[1] in crash.targets:
@@ -308,6 +308,11 @@ class Interpreter(Layout):
                     if not pending.answer or pending.awaited or pending.late:
                         left.append(pending)
                 step.writes[cell] = type(step[cell])(left)
+
+
+def _abstraction(claim: Refines) -> Abstraction:
+    abstract = Interpreter(behaviour_of(claim.abstract))
+    return Abstraction(claim, abstract, abstract.steps)
 
 
 def _next_in_line(queue: tuple[Pending, ...]) -> Iterator[tuple[Pending, ...]]:

@@ -7,7 +7,20 @@ from typing import Any
 
 from fsm.errors import verdict_of
 from fsm.events import Crashed, Own, Timeout
-from fsm.parts import Address, Budget, Cells, Channel, Crash, Environment, Link, Monitor, Pending, World
+from fsm.parts import (
+    Address,
+    Budget,
+    Cells,
+    Channel,
+    Crash,
+    Environment,
+    Link,
+    Monitor,
+    Pending,
+    Shared,
+    World,
+    starts_of,
+)
 from fsm.semantics.steps import Cause, Offer
 from fsm.system import System
 from fsm.values import Bag, exact
@@ -25,6 +38,10 @@ class Layout:
         self.links: dict[int, Link] = {}
         for instance in system.instances.values():
             self.where[instance.name] = self._add(("machine", instance.name), instance.initial)
+        for variable in system.all(Shared):
+            name, attribute = variable.among[0]
+            value = getattr(starts_of(system.instances[name])[0], attribute)
+            self.where[variable.name] = self._add(("shared", variable.name), value)
         for monitor in system.all(Monitor):
             self.where[monitor.name] = self._add(("monitor", monitor.name), monitor.initial)
         for budget in system.budgets:

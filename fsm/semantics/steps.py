@@ -1,12 +1,14 @@
 """What can happen next in a system, and what came of it."""
 
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 
 from attrs import define, frozen
 
 from fsm.parts import Cells, Crash, Pending
 from fsm.rows import Move
+
+State = tuple[Any, ...]  # of a whole system
 
 
 class Cause(Enum):
@@ -57,7 +59,12 @@ class Step:
         return self.writes[cell] if cell in self.writes else self.before[cell]
 
     @property
-    def after(self) -> tuple[Any, ...]:
+    def origin(self) -> State:
+        """`before`, in a step of the plain interpreter."""
+        return cast(State, self.before)
+
+    @property
+    def after(self) -> State:
         cells = list(self.before)  # type: ignore[call-overload]
         for cell, value in self.writes.items():
             cells[cell] = value

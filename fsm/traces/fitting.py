@@ -1,14 +1,13 @@
 """The runs that a trace may stand for. Steps can look alike in a trace, and yet lead to different states."""
 
 from collections.abc import Hashable, Iterator
-from typing import Any
 
 from attrs import frozen
 
-from fsm.properties import DEADLOCK, LeadsTo
+from fsm.properties import DEADLOCK, Liveness, debts
 from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Step
-from fsm.traces.recording import record_step
+from fsm.semantics.steps import State, Step
+from fsm.traces.recording import fields_of, record_step
 from fsm.traces.trace import Trace, TraceStep
 from fsm.values import exact
 
@@ -17,7 +16,7 @@ from fsm.values import exact
 class Fit:
     """A run whose steps have the causes, events and rows of a trace's. `marks` are what it has shown on the way."""
 
-    state: tuple[Any, ...]
+    state: State
     marks: frozenset[Hashable] = frozenset()
     differences: int = 0  # in the rest of what the trace tells
     last: "tuple[Fit, Step] | None" = None
@@ -31,12 +30,23 @@ class Fit:
         return steps[::-1]
 
 
-def fits(interpreter: Interpreter, state: tuple[Any, ...], trace: Trace) -> Iterator[list[Fit]]:
+def starts_like(interpreter: Interpreter, trace: Trace) -> list[State]:
+    """The initial states that a trace may have begun in. Only the fields in which they differ can tell."""
+    starts = [(start, fields_of(interpreter, start)) for start in interpreter.starts]
+    telling = [
+        (owner, name, text)
+        for owner, fields in trace.start.items()
+        for name, text in fields.items()
+        if len({each.get(owner, {}).get(name) for _, each in starts}) > 1
+    ]
+    return [start for start, fields in starts if all(fields[owner][name] == text for owner, name, text in telling)]
+
+
+def fits(interpreter: Interpreter, runs: list[Fit], trace: Trace) -> Iterator[list[Fit]]:
     """For each step of the trace, the runs that fit so far, the closest first. After the last that has any, it ends.
 
     Of the runs that come to one state with the same marks only the closest is kept, so they stay few.
     """
-    runs = [Fit(state)]
     for number, told in enumerate(trace.steps):
         following: dict[Hashable, Fit] = {}
         for run in runs:
@@ -63,7 +73,8 @@ def shows(interpreter: Interpreter, run: Fit, trace: Trace) -> bool:
 
 
 def _identity(step: TraceStep) -> object:
-    return step.sender, step.instance, step.event, [(move.instance, move.call) for move in step.moves[:1]]
+    first = [(move.instance, move.call) for move in step.moves[:1]]
+    return step.sender, step.instance, step.event, first, [move.choice for move in step.moves]
 
 
 def _marks(interpreter: Interpreter, trace: Trace, number: int, step: Step) -> Iterator[Hashable]:
@@ -72,9 +83,10 @@ def _marks(interpreter: Interpreter, trace: Trace, number: int, step: Step) -> I
         return
     yield from (claim.name for claim in interpreter.found_after(step) if claim.name == finding.property)
     for claim in interpreter.system.claims:
-        if isinstance(claim, LeadsTo) and claim.name == finding.property and finding.loop is not None:
+        if isinstance(claim, Liveness) and claim.name == finding.property and finding.loop is not None:
             world = interpreter.world(step.before)
-            yield number, *(test.found_in(world) for case in claim.cases() for test in case)
+            owed = [debt for each in (claim, *claim.assuming) for debt in debts(each)]
+            yield number, *(test.found_in(world) for debt in owed for test in (debt.trigger, debt.goal))
             if number >= finding.loop:
                 yield number == finding.loop, exact(step.before)
                 yield from interpreter.assumptions_met(claim, step)

@@ -3,24 +3,55 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fsm.rows import Move
+from fsm.parts import Shared, starts_of
+from fsm.rows import ANY, Move
 from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Step
+from fsm.semantics.steps import State, Step
+from fsm.semantics.wiring import Wiring
 from fsm.specification import Spec
 from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep
 from fsm.values import describe, exact, field_names
 
 
-def record(spec: Spec, steps: Iterable[Step], finding: Finding | None = None) -> Trace:
-    """The trace of these steps, which lead on from the spec's initial state."""
+def record(spec: Spec, start: State, steps: Iterable[Step], finding: Finding | None = None) -> Trace:
+    """The trace of these steps, which lead on from that initial state."""
     interpreter = Interpreter(spec.system)
     about = [spec.summary] if spec.summary else []
     about += [f"Fault {name}: {spec.fault(name).sentence}" for name in spec.chosen_faults]
-    machines = {name: interpreter.initial[interpreter.where[name]] for name in interpreter.instances}
-    start = {str(n): {f: describe(getattr(s, f)) for f in field_names(type(s)) or ()} for n, s in machines.items()}
     told = tuple(record_step(interpreter, step) for step in steps)
+    first = fields_of(interpreter, start), opening(interpreter, start)
     chosen = (dict(spec.sizes), spec.chosen_faults, spec.chosen_fixes)
-    return Trace(spec.reference or spec.name, told, finding, *chosen, tuple(about), start)
+    return Trace(spec.reference or spec.name, told, finding, *chosen, tuple(about), *first)
+
+
+def fields_of(wiring: Wiring, state: State) -> dict[str, dict[str, str]]:
+    """The machines and shared variables of a state, in words."""
+    return {
+        str(owner): {name: describe(value) for name, value in _fields(wiring, cell, state[cell]).items()}
+        for cell, (kind, owner, *_) in enumerate(wiring.addresses)
+        if kind in ("machine", "shared")
+    }
+
+
+def opening(wiring: Wiring, start: State) -> tuple[str, ...]:
+    """What tells an initial state from the others."""
+    options: dict[str, Any] = {name: starts_of(instance) for name, instance in wiring.instances.items()}
+    options |= {variable.name: variable.starts or () for variable in wiring.system.all(Shared)}
+    lines = []
+    for owner, fields in fields_of(wiring, start).items():
+        values = [_fields(wiring, wiring.where[owner], option) for option in options[owner]]
+        varying = [name for name in fields if len({exact(each[name]) for each in values}) > 1]
+        lines += [f"{owner}: {', '.join(f'{name} {fields[name]}'.lstrip() for name in varying)}"] * bool(varying)
+    return tuple(lines)
+
+
+def _fields(wiring: Wiring, cell: int, value: object) -> dict[str, Any]:
+    """A machine's own fields, which leaves out its copies of shared variables. Anything else is one nameless field."""
+    kind, owner, *_ = wiring.addresses[cell]
+    if kind != "machine":
+        return {"": value} if kind in ("shared", "monitor", "budget") else {}
+    names = field_names(type(value)) or ()
+    return {name: getattr(value, name) for name in names if name not in wiring.shared.get(owner, ())}
 
 
 def record_step(interpreter: Interpreter, step: Step) -> TraceStep:
@@ -36,7 +67,7 @@ def record_step(interpreter: Interpreter, step: Step) -> TraceStep:
     )
 
 
-def under_way(interpreter: Interpreter, state: tuple[Any, ...]) -> Iterator[str]:
+def under_way(interpreter: Wiring, state: State) -> Iterator[str]:
     """The pending calls and messages of a state, in words."""
     for (kind, *names), value in zip(interpreter.addresses, state, strict=True):
         if kind == "caller" and value:
@@ -51,18 +82,13 @@ def under_way(interpreter: Interpreter, state: tuple[Any, ...]) -> Iterator[str]
 def _record_move(move: Move[Any]) -> TraceMove:
     reply = None if move.reply is None else describe(move.reply)
     outputs = tuple(map(describe, move.waits)), tuple(map(describe, move.sent))
-    return TraceMove(
-        str(move.instance), describe(move.event), move.row, describe(move.call), reply, *outputs, move.hidden
-    )
+    marks = move.hidden, None if move.choice is ANY else describe(move.choice)
+    return TraceMove(str(move.instance), describe(move.event), move.row, describe(move.call), reply, *outputs, *marks)
 
 
 def _changes(interpreter: Interpreter, step: Step) -> Iterator[TraceChange]:
     for cell, after in sorted(step.writes.items()):
-        (kind, owner, *_), before = interpreter.addresses[cell], step.before[cell]
-        if kind == "machine":
-            pairs = [(name, getattr(before, name), getattr(after, name)) for name in field_names(type(after)) or ()]
-        else:
-            pairs = [("", before, after)] if kind in ("monitor", "budget") else []
-        for name, old, new in pairs:
-            if exact(old) != exact(new):
-                yield TraceChange(str(owner), name, describe(old), describe(new))
+        old = _fields(interpreter, cell, step.before[cell])
+        for name, new in _fields(interpreter, cell, after).items():
+            if exact(old[name]) != exact(new):
+                yield TraceChange(str(interpreter.addresses[cell][1]), name, describe(old[name]), describe(new))

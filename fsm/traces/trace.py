@@ -41,11 +41,12 @@ class TraceMove:
     waits: tuple[str, ...] = ()
     sent: tuple[str, ...] = ()
     hidden: bool = False
+    choice: str | None = None
 
 
 @frozen
 class TraceChange:
-    """A field of a machine that changed. A budget or a monitor has no `field`."""
+    """A field of a machine that changed. A shared variable, a budget or a monitor has no `field`."""
 
     owner: str
     field: str
@@ -87,10 +88,12 @@ class Trace:
     fixes: tuple[str, ...] = ()
     about: tuple[str, ...] = ()  # the sentences of the spec and of its faults
     start: dict[str, dict[str, str]] = field(factory=dict)  # each machine's fields before the first step
+    opening: tuple[str, ...] = ()  # those of them that could have been otherwise, in words
 
     def __str__(self) -> str:
         """Who did what, the row that fired, the fields that changed, and what broke."""
         lines, loop = [*self.about, ""] if self.about else [], self.finding and self.finding.loop
+        lines += ["It starts with:", *(f"     {line}" for line in self.opening)] * bool(self.opening)
         for number, step in enumerate(self.steps):
             lines += ["From here the steps repeat for ever:"] * (number == loop)
             lines += step_lines(step, f"{number + 1:3}. ", is_real=step.sender == HARNESS and not self.start)
@@ -100,7 +103,9 @@ class Trace:
         return "\n".join(map(printable, lines))
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, **attrs.asdict(self)}
+        optional = "opening", "choice"  # left out if unused
+        fields = attrs.asdict(self, filter=lambda key, value: key.name not in optional or value != key.default)
+        return {"format": FORMAT, **fields}
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).write_text(json.dumps(self.to_json(), indent=1) + "\n", encoding="utf-8")
@@ -158,7 +163,11 @@ def _move_line(move: TraceMove) -> str:
     deeds = [f"answers {move.reply}"] if move.reply is not None else []
     deeds += ["the call waits"] if move.waits else []
     deeds += [f"sends {', '.join(move.sent)}"] if move.sent else []
-    return f'row "{move.row}"' + (f": {'; '.join(deeds)}" if deeds else "")
+    return f'row "{move.row}"{chosen(move)}' + (f": {'; '.join(deeds)}" if deeds else "")
+
+
+def chosen(move: TraceMove) -> str:
+    return "" if move.choice is None else f" with {move.choice}"
 
 
 def verdict(finding: Finding) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 from checkers.core.evidence import FAILURES, SpecCrashed, witness
 from checkers.core.result import Result
 from checkers.core.verdicts import Scope, conclude, fatal, settled, wanted
-from fsm import LeadsTo, Spec, System, Trace
-from fsm.properties import DEADLOCK
+from fsm import Spec, System, Trace
+from fsm.properties import DEADLOCK, Liveness
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
 from fsm.specification import as_spec
@@ -21,39 +21,42 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
     spec = as_spec(subject)
     interpreter = Interpreter(spec.system, strict=True)
     asked, stoppers = wanted(spec, only), fatal(spec.system)
-    start = tuple(map(exact, interpreter.initial))
-    parents: dict[Hashable, tuple[Hashable, int] | None] = {start: None}
+    starts = {tuple(map(exact, start)): start for start in interpreter.starts}
+    parents: dict[Hashable, tuple[Hashable, int] | None] = dict.fromkeys(starts)
     found: dict[str, Trace] = {}
     fired: set[tuple[str, str]] = set()
 
-    def path(key: Hashable) -> list[Step]:
+    def path(key: Hashable) -> tuple[State, list[Step]]:
         choices = []
         while parent := parents[key]:
             key, choice = parent
             choices.append(choice)
         steps: list[Step] = []
         for choice in reversed(choices):
-            steps.append(interpreter.steps(steps[-1].after if steps else interpreter.initial)[choice])
-        return steps
+            steps.append(interpreter.steps(steps[-1].after if steps else starts[key])[choice])
+        return starts[key], steps
 
     def note(name: str, key: Hashable, *last: Step) -> None:
         if name in asked and name not in found:
-            found[name] = witness(spec, [*path(key), *last], name)
+            start, steps = path(key)
+            found[name] = witness(spec, start, [*steps, *last], name)
 
-    level, depth = [(start, interpreter.initial)], -1
+    level, depth = list(starts.items()), -1
     while level and not settled(stoppers, found, len(parents)) and (max_states is None or len(parents) <= max_states):
         depth += 1
         following = []
         for key, state in level:
             try:
-                in_state = interpreter.found_in_state(state)
+                in_state = interpreter.found_in_state(state) + (
+                    interpreter.found_at_start(state) if key in starts else []
+                )
                 steps = interpreter.steps(state)
                 in_steps = [interpreter.found_in_step(step) for step in steps]
                 keys = [_key_after(key, step) for step in steps]
                 moving = any(k != key and not step.offer.cause.is_mishap for k, step in zip(keys, steps, strict=True))
                 stuck = not moving and not interpreter.finished(state)
             except FAILURES as error:
-                raise SpecCrashed(spec, path(key), error) from error
+                raise SpecCrashed(spec, path(key)[1], error, path(key)[0]) from error
             for name in [claim.name for claim in in_state] + [DEADLOCK] * stuck:
                 note(name, key)
             for choice, step in enumerate(steps):
@@ -64,7 +67,7 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
                     parents[keys[choice]] = key, choice
                     following.append((keys[choice], step.after))
         level = following
-    live = {claim.name for claim in spec.system.claims if isinstance(claim, LeadsTo)}
+    live = {claim.name for claim in spec.system.claims if isinstance(claim, Liveness)}
     decided = [] if level else [name for name in asked if name not in live]
     rows = {f"{interpreter.instances[instance].table.name}: {row}" for instance, row in fired}
     return conclude(Scope.of(spec), found, asked, decided, rows, states=len(parents), depth=depth)

@@ -21,7 +21,8 @@ def case(name, *rest):
 @pytest.mark.parametrize("name", [case(spec.name) for spec in SPECS])
 def test_the_spec_is_proved(name):
     result = checked(name)
-    assert (result.verdict, result.exhaustive, result.warnings) == ("holds", True, ()), str(result)
+    assert (result.verdict, result.exhaustive) == ("holds", True), str(result)
+    assert len(result.warnings) == (name == "classic.alternating_bit")  # it is live within a constraint
 
 
 @pytest.mark.parametrize("group", [case(group) for group in GROUPS])

@@ -1,0 +1,105 @@
+"""Seeing one system's states as those of another, more abstract one."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from attrs import evolve
+
+from fsm.errors import SpecError, unknown
+from fsm.parts import Channel, Constraint, Environment, Link, Monitor, Pending, Shared, World, named
+from fsm.properties import Refines
+from fsm.semantics.steps import State, Step
+from fsm.semantics.wiring import Wiring
+from fsm.system import System
+from fsm.values import Id, describe, exact, items_of, rename
+
+
+def behaviour_of(system: System) -> System:
+    """A system without what only watches it or bounds its search."""
+    parts = [part for part in system.parts if not isinstance(part, Monitor | Constraint)]
+    return evolve(system, parts=parts, properties=(), gaps=())
+
+
+class Abstraction:
+    """`steps` gives those of the `abstract` system. `moved` says whether it has yet been seen to take one."""
+
+    def __init__(self, claim: Refines, abstract: Wiring, steps: Callable[[State], list[Step]]) -> None:
+        self.claim, self.abstract, self._steps, self.moved = claim, abstract, steps, False
+        self._following: dict[Hashable, set[Hashable]] = {}
+        system, where = abstract.system, abstract.where
+        self._needed = {where[name]: str(name) for name in system.instances}
+        self._needed |= {where[budget.name]: budget.name for budget in system.budgets if budget.size}
+        self._needed |= {
+            where[c.source, c.target]: f"the channel {c.source} -> {c.target}" for c in system.all(Channel)
+        }
+
+    def may_start(self, world: World) -> bool:
+        return _key(self.image(world)) in self._starts
+
+    def may_step(self, before: World, after: World) -> bool:
+        state, target = self.image(before), _key(self.image(after))
+        if (key := _key(state)) == target:
+            return True
+        self.moved = True
+        if key not in self._following:
+            self._following[key] = {_key(step.after) for step in self._steps(state)}
+        return target in self._following[key]
+
+    def image(self, world: World) -> State:
+        """The abstract state that a state stands for."""
+        abstract, given = self.abstract, self.claim.mapping(world)
+        if not isinstance(given, Mapping):
+            given = {next(iter(abstract.instances)): given}
+        values = dict(pair for part, value in given.items() for pair in self._cells(part, value))
+        if missing := [name for cell, name in self._needed.items() if cell not in values]:
+            raise self._mistake(f"gives no value for {missing[0]}; return a dict from the abstract parts to values")
+        for variable in abstract.system.all(Shared):
+            copies = [getattr(values[abstract.where[name]], attribute) for name, attribute in variable.among]
+            if abstract.where[variable.name] not in values and len(set(map(_key, copies))) > 1:
+                raise self._mistake(f"gives the shared variable {variable.name} the values {describe(tuple(copies))}")
+            values.setdefault(abstract.where[variable.name], copies[0])
+        return abstract.state_with(values)
+
+    @cached_property
+    def _starts(self) -> set[Hashable]:
+        return set(map(_key, self.abstract.starts))
+
+    def _cells(self, part: Any, value: Any) -> Iterator[tuple[int, Any]]:
+        abstract = self.abstract
+        name = part if isinstance(part, str | Environment) else getattr(part, "name", None)
+        key = (part.source, part.target) if isinstance(part, Link) else name
+        if isinstance(part, Monitor):
+            return
+        if (cell := abstract.where.get(key)) is None:
+            raise self._mistake("names an " + unknown("abstract part", str(key or part), self._needed.values()))
+        if isinstance(part, Environment):
+            yield from zip(cell, _plain(tuple(value)), strict=True)
+        elif isinstance(part, Link):
+            messages = _plain(tuple(value) if isinstance(value, tuple) else items_of(value))
+            yield cell, type(abstract.start[cell])(m if type(m) is Pending else Pending(m) for m in messages)
+        elif instance := abstract.instances.get(str(name)):
+            if type(value) is not type(instance.initial):
+                raise self._mistake(f"gives {name} {value!r}, which is not a {type(instance.initial).__name__}")
+            yield cell, _plain(named(instance, value))
+        else:
+            yield cell, _plain(value)
+
+    def _mistake(self, what: str) -> SpecError:
+        return SpecError(f"the mapping of {self.claim.name!r} {what}")
+
+
+def _key(value: object) -> Hashable:
+    """As `exact`, but an Id equals its text: two systems need not agree on which names a search may exchange."""
+
+    def loose(key: Any) -> Any:
+        if type(key) is tuple and key[0] is Id:
+            return str(key[1])
+        return type(key)(map(loose, key)) if type(key) in (tuple, frozenset) else key
+
+    return loose(exact(value))  # type: ignore[no-any-return]
+
+
+def _plain(value: Any) -> Any:
+    """Rebuilt, so that a search that watches what is read sees all of it read here, and none of it later."""
+    return rename(value, {})
