@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from fsm.columns import Failure
 from fsm.declarations import Job, Lock, Progress, Timer, steps
 from fsm.edits import Fault, Survivor, change, drop, insert
 from fsm.errors import FencepostError, NoRow, SpecError
@@ -23,7 +24,7 @@ from fsm.properties import (
     Strong,
     Weak,
 )
-from fsm.rows import ANY, Failure, Move, Row, State
+from fsm.rows import ANY, Move, Row, State
 from fsm.semantics.steps import Cause
 from fsm.specification import Spec, spec
 from fsm.system import System

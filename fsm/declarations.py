@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from attrs import evolve, field, frozen
 
+from fsm.columns import Failure
 from fsm.errors import SpecError
-from fsm.rows import ANY, Effect, Failure, Guard, Row, S, Several, Wildcard
+from fsm.rows import ANY, Effect, Guard, Row, S, Several, Wildcard
 from fsm.values import listed, several
 
 F = TypeVar("F", bound=Callable[..., object])

@@ -6,10 +6,11 @@ from typing import Any, TypeAlias
 
 from attrs import evolve, frozen
 
+from fsm.columns import Failure
 from fsm.declarations import Job, Lock, Progress, Timer, WaitOut, named
 from fsm.errors import SpecError, misfits, unknown
 from fsm.events import Own
-from fsm.rows import Failure, Row
+from fsm.rows import Row
 from fsm.values import describe, field_names, is_frozen
 
 AnyRow: TypeAlias = Row[Any]

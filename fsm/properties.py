@@ -1,14 +1,14 @@
 """What a system promises, stated apart from the rows. Each property has a name and one sentence."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypedDict, Unpack, overload
 
 from attrs import field, frozen
 
 from fsm.edits import Edit, edits_of
 from fsm.errors import verdict_of
 from fsm.parts import Instance, World, names_of
-from fsm.rows import Move
+from fsm.rows import Move, S, Several, T
 from fsm.values import Id, listed, several
 
 
@@ -56,13 +56,39 @@ class Sometimes(StateProperty):
     sought = True
 
 
-class AlwaysStep(StepProperty):
+class _TypedStepProperty(StepProperty):
+    if TYPE_CHECKING:
+
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            sentence: str,
+            test: Callable[[Move[S], World], bool],
+            *,
+            of: Instance[S],
+            on: Several[type] = (),
+        ) -> Self: ...
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            sentence: str,
+            test: Callable[[Move[Any], World], bool],
+            *,
+            of: Iterable[Instance[Any] | str] = (),
+            on: Several[type] = (),
+        ) -> Self: ...
+        def __new__(cls, *args: Any, **options: Any) -> Self: ...
+
+
+class AlwaysStep(_TypedStepProperty):
     """`test(move, world)` holds of every move of the machines `of`, `on` those events. `world` precedes the step."""
 
     sought = False
 
 
-class SometimesStep(StepProperty):
+class SometimesStep(_TypedStepProperty):
     """`test(move, world)` holds of some move of the machines `of`, `on` those events."""
 
     sought = True
@@ -167,12 +193,46 @@ class Liveness:
     assuming: "tuple[Always | Liveness, ...]" = field(default=(), converter=_assumptions, kw_only=True)
 
 
-@frozen
-class LeadsTo(Liveness):
-    """Once `trigger(world)` holds, `goal(world)` does then or later."""
+class _Assumed(TypedDict, total=False):
+    fair: Fairness | Iterable[Fairness]
+    assuming: Always | Liveness | Iterable[Always | Liveness]
 
+
+@frozen
+class _OfTwoTests(Liveness):
     trigger: Callable[..., bool]
     goal: Callable[..., bool]
+
+
+@frozen(init=False)
+class LeadsTo(_OfTwoTests):
+    """Once `trigger(world)` holds, `goal(world)` does then or later."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            sentence: str,
+            trigger: Callable[[World], bool],
+            goal: Callable[[World], bool],
+            *,
+            each: None = None,
+            **assumed: Unpack[_Assumed],
+        ) -> Self: ...
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            sentence: str,
+            trigger: Callable[[World, T], bool],
+            goal: Callable[[World, T], bool],
+            *,
+            each: Iterable[T],
+            **assumed: Unpack[_Assumed],
+        ) -> Self: ...
+        def __new__(cls, *args: Any, **options: Any) -> Self: ...
 
     def cases(self) -> list[tuple[Sometimes, Sometimes]]:
         """The trigger and the goal of each claim, as tests of a state."""
@@ -184,15 +244,41 @@ class _OfOneTest(Liveness):
     test: Callable[..., bool]
 
 
-class Eventually(_OfOneTest):
+class _TypedTest(_OfOneTest):
+    if TYPE_CHECKING:
+
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            sentence: str,
+            test: Callable[[World], bool],
+            *,
+            each: None = None,
+            **assumed: Unpack[_Assumed],
+        ) -> Self: ...
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            sentence: str,
+            test: Callable[[World, T], bool],
+            *,
+            each: Iterable[T],
+            **assumed: Unpack[_Assumed],
+        ) -> Self: ...
+        def __new__(cls, *args: Any, **options: Any) -> Self: ...
+
+
+class Eventually(_TypedTest):
     """`test(world)` holds at some time."""
 
 
-class AlwaysEventually(_OfOneTest):
+class AlwaysEventually(_TypedTest):
     """`test(world)` holds again and again."""
 
 
-class EventuallyAlways(_OfOneTest):
+class EventuallyAlways(_TypedTest):
     """From some time on, `test(world)` holds for good."""
 
 

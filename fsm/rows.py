@@ -4,13 +4,17 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
 from itertools import islice
-from typing import Any, Final, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Generic, Never, Self, TypeAlias, TypeVar, Unpack, overload
 
 from attrs import evolve, field, frozen
 
+from fsm.columns import Columns, Failure
 from fsm.errors import SpecError, misfits, verdict_of
 from fsm.events import Own
 from fsm.values import describe, exact, is_frozen, items_of, several
+
+if TYPE_CHECKING:
+    from fsm.columns import E
 
 MAX_CHOICES = 100_000  # of one row in one state
 
@@ -47,30 +51,9 @@ class State(Generic[P]):
     phase: P
 
 
-@frozen
-class Failure:
-    """What happens in place of a row whose command raises, or of a job's success. The columns are those of a Row."""
-
-    name: str = ""
-    then: tuple[Effect[Any], ...] = field(default=(), converter=several, kw_only=True)
-    reply: Any = field(default=None, kw_only=True)
-    wait: tuple[Any, ...] = field(default=(), converter=several, kw_only=True)
-    send: tuple[Any, ...] = field(default=(), converter=several, kw_only=True)
-
-
 @frozen(init=False)
-class Row(Generic[S]):
-    """On `event`, in a `source` phase, `when` the guards pass: `then` change the data, and go `to` a phase.
-
-    Guards and effects take `(state, event)`. `reply`, `wait` and `send` are each a value, or a function of the
-    *new* state and the event. `wait` leaves the call open until one of the events that it gives is taken.
-    A `maybe` row is one possible outcome: the rows after it are tried as well. A `hidden` row is internal.
-    `fails` says what happens if the last command raises. A table makes a `maybe` row of it, and leaves its name here.
-    An `Own` row fires between `soonest` and `latest` seconds after it became possible or last fired.
-
-    A row may `choose` any one of some values, or of those that a function of `(state, event)` gives. Its other
-    functions then get that value in place of the event. `to` may be several phases, of which `goto` picks one.
-    """
+class _Row(Generic[S]):
+    """The fields. They stand apart, as mypy heeds a `__new__` only if it is nearer than `__init__`."""
 
     name: str
     event: tuple[type, ...]
@@ -98,9 +81,9 @@ class Row(Generic[S]):
         source: Several[Enum] = ANY,
         to: Several[Enum] | None = None,
         *,
-        when: Several[Guard[S]] = (),
-        unless: Several[Guard[S]] = (),
-        then: Several[Effect[S]] = (),
+        when: Several[Guard[Any]] = (),
+        unless: Several[Guard[Any]] = (),
+        then: Several[Effect[Any]] = (),
         reply: object = None,
         wait: object = (),
         send: object = (),
@@ -111,7 +94,7 @@ class Row(Generic[S]):
         soonest: float = 0.0,
         latest: float = math.inf,
         choose: object = None,
-        goto: Callable[[S, Any], Enum] | None = None,
+        goto: Callable[[Any, Any], Enum] | None = None,
     ) -> None:
         if isinstance(then, set | frozenset) and len(then) > 1:
             raise SpecError(f"the effects of row {name!r} are applied in order, so give them as a tuple, not a set")
@@ -121,6 +104,54 @@ class Row(Generic[S]):
         marks: tuple[Any, ...] = maybe, hidden, fails, step_of, soonest, latest, choose, goto
         to = several(to) if isinstance(to, list | set | frozenset) else to
         self.__attrs_init__(name, several(event), several(source), to, *behaviour, *marks)
+
+
+@frozen(init=False)
+class Row(_Row[S]):
+    """On `event`, in a `source` phase, `when` the guards pass: `then` change the data, and go `to` a phase.
+
+    Guards and effects take `(state, event)`. `reply`, `wait` and `send` are each a value, or a function of the
+    *new* state and the event. `wait` leaves the call open until one of the events that it gives is taken.
+    A `maybe` row is one possible outcome: the rows after it are tried as well. A `hidden` row is internal.
+    `fails` says what happens if the last command raises. A table makes a `maybe` row of it, and leaves its name here.
+    An `Own` row fires between `soonest` and `latest` seconds after it became possible or last fired.
+
+    A row may `choose` any one of some values, or of those that a function of `(state, event)` gives. Its other
+    functions then get that value in place of the event. `to` may be several phases, of which `goto` picks one.
+    """
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            event: type[T],
+            source: Several[Enum] = ANY,
+            to: Several[Enum] | None = None,
+            **columns: Unpack[Columns[S, T]],
+        ) -> Self: ...
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            event: Collection[type] | Wildcard | type[Never],  # a bare `type` fits the last, and no named class does
+            source: Several[Enum] = ANY,
+            to: Several[Enum] | None = None,
+            **columns: Unpack[Columns[S, Any]],
+        ) -> Self: ...
+        @overload
+        def __new__(
+            cls,
+            name: str,
+            event: type[E] | Collection[type] | Wildcard,
+            source: Several[Enum] = ANY,
+            to: Several[Enum] | None = None,
+            *,
+            choose: Iterable[T] | Callable[[S, E], Iterable[T]],
+            **columns: Unpack[Columns[S, T]],
+        ) -> Self: ...
+        def __new__(cls, *args: Any, **columns: Any) -> Self: ...
 
     def allows(self, state: S, event: object) -> bool:
         """Whether the guards pass, for some choice if the row has one."""

@@ -1,9 +1,9 @@
 """A lifecycle as rows, of which the first that matches wins."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
-from typing import Any, Generic
+from typing import Any, Generic, Never
 
 import attrs
 from attrs import field, frozen
@@ -56,7 +56,7 @@ class Table(Generic[S]):
         self,
         name: str,
         initial: S,
-        rows: Collection[Row[S]],
+        rows: Iterable[Row[S]] | Callable[[S], Never],  # the callable makes mypy take S from `initial` first
         *,
         final: Several[Enum] = (),
         durable: Several[str] = (),
@@ -75,7 +75,7 @@ class Table(Generic[S]):
     ) -> None:
         if isinstance(rows, set | frozenset):
             raise SpecError(f"the rows of table {name!r} are tried in order, so give them as a list, not a set")
-        rows, ends = listed(rows), (several(timeouts), several(cancellations))
+        rows, ends = listed(rows), (several(timeouts), several(cancellations))  # type: ignore[arg-type]
         refuse(f"table {name!r}", (f"{row!r} is not a Row" for row in rows if not isinstance(row, Row)))
         known = several(jobs) if expanded else ()
         new = dict.fromkeys((*several(jobs), *jobs_of(wait for row in rows for wait in waits_of(row))))
