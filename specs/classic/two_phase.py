@@ -1,4 +1,7 @@
-"""Gray and Lamport's two-phase commit. It has 4^N + 6^N + 2^N states for N managers."""
+"""Gray and Lamport's two-phase commit. It has 4^N + 6^N + 2^N states for N managers.
+
+`classic.transaction` shows that it refines a transaction commit.
+"""
 
 from enum import Enum, auto
 

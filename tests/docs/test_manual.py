@@ -25,3 +25,7 @@ def test_a_page_that_shows_the_wrong_output_fails(tmp_path):
     page.write_text("```console\n$ echo one\ntwo\n```\n")
     with pytest.raises(AssertionError, match="but the page shows"):
         follow(page, tmp_path)
+
+
+def test_the_page_for_those_who_know_tla_works_as_written(tmp_path):
+    assert follow(DOCS / "tla.md", tmp_path) == 2
