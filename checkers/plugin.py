@@ -169,9 +169,8 @@ class _Searches:
 
 def _specs(subject: "Spec | System | str") -> "list[Spec]":
     from checkers.core.loading import built, load_all
-    from fsm.specification import as_spec
 
-    return [built(spec) for spec in (load_all(subject) if isinstance(subject, str) else [as_spec(subject)])]
+    return [built(spec) for spec in (load_all(subject) if isinstance(subject, str) else [subject])]
 
 
 def _test(cases: Mapping[str, Case]) -> Test:

@@ -9,13 +9,13 @@ from checkers.core.lasso import lasso_witness
 from checkers.core.loading import built, spec_of
 from checkers.core.result import Result
 from checkers.core.verdicts import Scope, conclude
-from fsm import Cause, FencepostError, Misfit, Spec, Trace, Walk
+from fsm import Cause, FencepostError, Misfit, Spec, System, Trace, Walk
 from fsm.errors import unknown
 from fsm.properties import DEADLOCK, Liveness
 from fsm.semantics.steps import State, Step
 
 
-def replay(trace: Trace | str | PathLike[str], spec: Spec | None = None) -> Result:
+def replay(trace: Trace | str | PathLike[str], spec: Spec | System | None = None) -> Result:
     """Violated if the trace's finding recurs, or any other property breaks. Raises Misfit if the trace no longer fits.
 
     Give a `spec` to replay on that one, instead of the one that the trace names. A file that `conform` saved is

@@ -128,8 +128,9 @@ def spec_of(trace: Trace) -> Spec:
     return built(load(trace.spec).set(**trace.sizes).with_fault(*trace.faults).with_fix(*trace.fixes))
 
 
-def built(spec: Spec) -> Spec:
+def built(subject: Spec | System) -> Spec:
     """The spec, once its function has run; whatever that raises becomes a short error."""
+    spec = as_spec(subject)
     try:
         with redirect_stdout(sys.stderr):
             spec.system  # noqa: B018

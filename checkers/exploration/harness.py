@@ -14,7 +14,6 @@ from checkers.core.loading import built
 from checkers.core.result import Result
 from checkers.exploration.explorer import Explorer, Violation
 from fsm import FencepostError, Spec, System
-from fsm.specification import as_spec
 
 EXAMPLES, HYPOTHESIS_EXAMPLES = 200, 100  # our default, and its own
 STRIDE, STRIDES = 20, 5  # a run has at most STRIDES rule calls of STRIDE steps each
@@ -76,7 +75,7 @@ def state_machine(subject: Spec | System, *, seed: int | None = None, examples: 
         examples = EXAMPLES if profile == HYPOTHESIS_EXAMPLES else profile
     if examples < 1:
         raise FencepostError(f"`examples` must be at least 1, not {examples}")
-    spec = built(as_spec(subject))
+    spec = built(subject)
     name = re.sub(r"\W", "_", "_".join(["Explore", spec.name, *spec.chosen_faults]))
     machine: type[Harness] = type(name, (Harness,), {"explorer": Explorer(spec), "examples": examples})
     return machine if seed is None else hypothesis.seed(seed)(machine)

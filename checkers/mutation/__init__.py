@@ -13,7 +13,6 @@ from checkers.mutation.score import Score, Tally, Uncaught
 from checkers.search.limits import cores
 from fsm import FencepostError, Spec, System
 from fsm.errors import refuse, unknown
-from fsm.specification import as_spec
 from fsm.values import several
 
 Key = tuple[str, str, str]  # a table, a row and a change
@@ -32,7 +31,7 @@ def mutate(
     A spec that shares its tables is helped by the rest of its group. Name `tables` or `rows` to mutate only those,
     or ask for `deletions` alone. `progress` is called with the number of mutants that are done, and of all.
     """
-    named = [built(as_spec(each)) for each in several(subject)]
+    named = [built(each) for each in several(subject)]
     others = [other for spec in named if spec.system.shares_tables for other in siblings(spec)]
     specs = [*named, *{s.name: built(s) for s in others if all(s.name != spec.name for spec in named)}.values()]
     everything = mutants_of([table for spec in specs for table in spec.system.tables])

@@ -33,7 +33,6 @@ from checkers.search.seen import Seen, Store
 from checkers.search.symmetry import Symmetry
 from fsm import Spec, System, Trace
 from fsm.errors import NotTotal
-from fsm.specification import as_spec
 
 MAX_THREADS = 4  # between array operations a thread needs the interpreter lock, so more do not help
 
@@ -55,7 +54,7 @@ def check(
     `ray` is the address of a Ray cluster to hold the states, or "local". `progress` is called now and then
     with the number of states and the depth. If `strict`, a result with warnings is violated.
     """
-    spec = built(as_spec(subject))
+    spec = built(subject)
     run = partial(_check, spec, wanted(spec, only), max_states, max_memory, reduce, ray, progress)
     try:
         result = run(total=True)
@@ -140,7 +139,7 @@ def _check(
     doubts = purity.doubts(chain.from_iterable(expander.codec.values))
     doubts += unheard(expander.interpreter, expander.heard, symmetry is not None) if search.complete else []
     notes += warned(spec, *expander.vacuous, *untested(expander.interpreter, decided, expander.fired), *doubts)
-    notes += left_out(spec.system, decided, details, search.beyond)
+    notes += left_out(spec.system, {*decided} - found.keys(), details, search.beyond)
     fired = fired_rows(spec.system, expander.fired)
     return conclude(
         Scope.of(spec), found, asked, decided, fired, notes, details, states=search.states, depth=search.depth

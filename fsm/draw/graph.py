@@ -6,7 +6,7 @@ from typing import Any
 
 from fsm.draw import escape
 from fsm.events import Own
-from fsm.rows import Row, is_sure, phase_of, targets
+from fsm.rows import RUNNING, Row, is_sure, phase_of, targets
 from fsm.table import Table
 from fsm.values import describe
 
@@ -35,6 +35,11 @@ def edges(table: Table[Any]) -> dict[tuple[int, int], list[str]]:
     return found
 
 
+def _arrows(table: Table[Any]) -> dict[tuple[int, int], list[str]]:
+    """The edges. A table with no phases has one loop instead, with all its rows."""
+    return {(0, 0): [row.name for row in table.rows]} if table.phases == (RUNNING,) else edges(table)
+
+
 def mermaid(tables: Iterable[Table[Any]]) -> str:
     """One state diagram. Several tables each get a box in it."""
     tables = list(tables)
@@ -51,7 +56,7 @@ def _mermaid_lines(table: Table[Any], node: str) -> Iterator[str]:
     for n, phase in enumerate(table.phases):
         yield f'state "{escape.mermaid(describe(phase))}" as {node}{n}'
     yield f"[*] --> {node}{table.phases.index(phase_of(table.initial))}"
-    for (source, target), names in edges(table).items():
+    for (source, target), names in _arrows(table).items():
         yield f"{node}{source} --> {node}{target}: {'<br>'.join(map(escape.mermaid, names))}"
     yield from (f"{node}{table.phases.index(phase)} --> [*]" for phase in table.expand(table.final))
 
@@ -66,7 +71,7 @@ def dot(tables: Iterable[Table[Any]]) -> str:
         for n, phase in enumerate(table.phases):
             inside += [f'{node}{n} [label="{escape.dot(describe(phase))}"{", peripheries=2" * (phase in final)}]']
         inside += [f"t{number} -> {node}{table.phases.index(phase_of(table.initial))}"]
-        for (source, target), names in edges(table).items():
+        for (source, target), names in _arrows(table).items():
             text = "\\n".join(map(escape.dot, names))
             inside += [f'{node}{source} -> {node}{target} [label="{text}"]']
         lines += [f"  subgraph cluster{number} {{", *(f"    {line}" for line in inside), "  }"]
