@@ -136,6 +136,8 @@ class Shared:
 
     def __init__(self, name: str, among: Sharers, *, starts: Iterable[Any] | None = None) -> None:
         pairs = among.items() if isinstance(among, Mapping) else [(each, name) for each in names_of(among)]
+        if not all(isinstance(attribute, str) for _, attribute in pairs):
+            raise SpecError(f"the shared variable {name!r} is one field of each machine, given by its name")
         self.__attrs_init__(name, tuple((name_of(each), attribute) for each, attribute in pairs), _starts(starts))
 
 

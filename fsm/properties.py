@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypedDict, Unp
 from attrs import field, frozen
 
 from fsm.edits import Edit, edits_of
-from fsm.errors import verdict_of
+from fsm.errors import SpecError, verdict_of
 from fsm.parts import Instance, World, names_of
 from fsm.rows import Move, S, Several, T
 from fsm.values import Id, listed, several
@@ -142,6 +142,8 @@ class Fairness:
     each_choice: bool
 
     def __init__(self, instance: Machines, *rows: str, each_choice: bool = False) -> None:
+        if not all(isinstance(row, str) for row in rows):
+            raise SpecError("fairness takes a machine, or a list of machines, and then the names of rows")
         self.__attrs_init__(names_of(instance), rows, not isinstance(instance, Instance | str), each_choice)
 
     def __str__(self) -> str:
@@ -172,6 +174,8 @@ def _fairness(assumed: Fairness | Iterable[Fairness]) -> tuple[Fairness, ...]:
 
 
 def _each(values: Iterable[Any] | None) -> tuple[Any, ...] | None:
+    if not isinstance(values, Iterable | None):
+        raise SpecError(f"`each` is a collection of values, not {values!r}")
     return None if values is None else listed(values)
 
 

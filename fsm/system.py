@@ -175,6 +175,9 @@ def _strays(system: System) -> Iterator[str]:
     for instance in system.all(Instance):
         if not isinstance(instance.table, Table):
             yield f"instance {instance.name!r} needs a Table, not {instance.table!r}"
+    for constraint in system.all(Constraint):
+        if not isinstance(constraint.sentence, str) or not isinstance(constraint.excuse, str):
+            yield "a Constraint takes a sentence and a test, and its `excuse` is a sentence too"
     if not system.all(Instance):
         yield "it has no instance"
     for part in system.parts:
@@ -272,7 +275,7 @@ def _sharing_mistakes(system: System) -> Iterator[str]:
             if attribute in fields:
                 values += [getattr(start, attribute) for start in starts_of(instances[name])]
             else:
-                yield f"{subject}, in {name}: {unknown('field', str(attribute), fields)}"
+                yield f"{subject}, in {name}: {unknown('data field', attribute, fields)}"
         yield from [f"{subject} is among no machines"] * (not variable.among)
         yield from _mutable(variable.starts, subject)
         if not variable.starts and len(set(map(exact, values))) > 1:

@@ -211,7 +211,7 @@ def _mistakes(table: Table[Any]) -> Iterator[str]:
         return
     fields = field_names(type(table.initial)) or ()
     if table.identity is not None and (table.identity not in fields or table.identity == "phase"):
-        yield "`identity`: " + unknown("field", str(table.identity), (name for name in fields if name != "phase"))
+        yield "`identity`: " + unknown("data field", str(table.identity), (name for name in fields if name != "phase"))
     yield from (unknown("durable field", name, fields) for name in table.durable if name not in fields)
     yield from (f"unknown final phase {p!r}" for p in table.final if p is not ANY and not isinstance(p, phases))
     for kind in () if isinstance(table.total, bool) else table.total:

@@ -89,9 +89,18 @@ def untested(interpreter: Interpreter, names: Collection[str], fired: Collection
             yield f"the mapping of {claim.name} never changes, so it claims nothing of any step"
 
 
+def _assumed(claim: Liveness) -> str:
+    """In brief: the rows can fill a screen, and `show` lists them."""
+    kinds = " and ".join(dict.fromkeys(type(each).__name__.lower() for each in claim.fair))
+    who = ", ".join(dict.fromkeys(name for each in claim.fair for name in each.instances))
+    assumed = [f"{kinds} fairness for {who}"] * bool(kinds) + [f"{c.name} ({c.sentence})" for c in claim.assuming]
+    return f"{claim.name} assumes {'; '.join(assumed)}"
+
+
 def left_out(system: System, names: Collection[str], details: dict[str, Any], beyond: int | None = None) -> list[str]:
-    """Notes on what a constraint or a refinement does not cover. `beyond` states were met outside the constraint."""
+    """Notes on what assumptions, a constraint or a refinement leave out. `beyond` states were met past the bound."""
     claims, notes = [claim for claim in system.claims if claim.name in names], []
+    notes += [_assumed(claim) for claim in claims if isinstance(claim, Liveness) and (claim.fair or claim.assuming)]
     if constraints := system.all(Constraint):
         met = "" if beyond is None else f" States met beyond it, judged but not followed: {beyond:,}."
         notes.append(f"within the constraint: {' '.join(each.sentence for each in constraints)}{met}")

@@ -35,6 +35,7 @@ class Slots:
             split = address[0] == "machine" and _is_plain(kind)
             self.cells.append((len(self.places), kind if split else None))
             self.places += [(cell, name) for name in (_fields(kind) if split else [None])]
+        self.history = {self.cells[cell][0] for cell in interpreter.history}  # the slots of monitors
 
     def split(self, state: Sequence[Any]) -> list[Any]:
         return [state[cell] if name is None else getattr(state[cell], name) for cell, name in self.places]

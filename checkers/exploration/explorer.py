@@ -11,7 +11,7 @@ from checkers.exploration.lookahead import Key, Lookahead, Option
 from checkers.exploration.novelty import Novelty, Place
 from checkers.exploration.retracing import shortened
 from checkers.exploration.twins import Twins
-from checkers.purity import Purity
+from checkers.purity import Purity, vetted
 from checkers.purity.order import in_every_order
 from fsm import Spec, Trace
 from fsm.properties import DEADLOCK, Liveness
@@ -20,6 +20,7 @@ from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
 from fsm.values import exact
 
+AFRESH = 0.5  # the share of runs that begin in an initial state, if there are several
 PATIENCE = 8  # steps that show nothing new, after which a run goes back to a rarer state
 MAX_REMEMBERED = 400_000  # states and answers; past this the steering starts afresh, so memory stays bounded
 
@@ -49,7 +50,7 @@ class Explorer:
         self._purity = Purity(spec.system)
         try:
             with self._purity.enforced():
-                self._interpreter = Interpreter(spec.system)
+                self._interpreter = vetted(partial(Interpreter, spec.system))
                 self._unvisited = self._interpreter.starts[::-1]
         except FAILURES as error:
             raise SpecCrashed(spec, None, error) from error
@@ -69,7 +70,9 @@ class Explorer:
         self.runs += 1
         if self._lookahead.size + len(self._novelty) > MAX_REMEMBERED:
             self._forget()
-        self._restart(random, afresh=bool(self._unvisited))
+        # A start may show nothing new in itself, and yet lead where no other does.
+        again = len(self._interpreter.starts) > 1 and random.random() < AFRESH
+        self._restart(random, afresh=again or bool(self._unvisited))
 
     def _advance(self, random: Random) -> None:
         if not self._moves or self._bored >= PATIENCE:
@@ -123,7 +126,7 @@ class Explorer:
             if not option.tried:
                 self._try(option)
         self._moves = [(option, key) for option in options if (key := option.after(place.key))]
-        at_rest = all(option.offer.cause.is_mishap for option, _ in self._moves)
+        at_rest = not any(self._lookahead.moves_on(option, place.key) for option, _ in self._moves)
         if at_rest and interpreter.stuck(state, interpreter.steps(state)):
             self._note(DEADLOCK)
         phases = tuple(phase_of(state[cell])._name_ for cell in self._machines)

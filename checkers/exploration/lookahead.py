@@ -88,6 +88,11 @@ class Lookahead:
         self._questions: dict[Hashable, _Question] = {}
         self._claims = [(claim.found_in, Memo[object]()) for claim in self._interpreter.state_claims]
 
+    def moves_on(self, option: Option, key: Key) -> bool:
+        """Whether it surely shows that a state is no deadlock."""
+        changed = (slot for slot, value in option.writes if key[slot] != value)
+        return not option.offer.cause.is_mishap and not self._slots.history.issuperset(changed)
+
     def key(self, state: tuple[Any, ...]) -> Key:
         return tuple(map(self._number, self._slots.split(state)))
 

@@ -1,16 +1,22 @@
 """Holding a spec's functions to depend on nothing but the state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import FrameType
+from typing import TypeVar
 
 from checkers.purity.callables import Callables
-from checkers.purity.order import Hooks
+from checkers.purity.order import Hooks, in_every_order
 from checkers.purity.outside import noticing, package_of, stack_of
 from checkers.purity.reach import Reach
 from checkers.purity.snapshot import Snapshot
 from fsm import SpecError, System
-from fsm.values import parts_of
+from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import State, Step
+from fsm.values import exact, parts_of
+
+Made = TypeVar("Made", bound=Interpreter)
 
 
 class Purity:
@@ -43,6 +49,22 @@ class Purity:
         if any(isinstance(part, frozenset) and len(part) > 1 for part in parts):
             lines.append(f"{unread[0]} has no source to read, so it was not tried with sets in other orders")
         return lines
+
+
+def vetted(make: Callable[[], Made]) -> Made:
+    """An interpreter, with what it works out only once tried in every order: the starts, and abstract steps."""
+
+    def made() -> tuple[Made, list[list[State]]]:
+        interpreter = make()
+        return interpreter, [interpreter.starts, *(each.abstract.starts for each in interpreter.abstractions.values())]
+
+    def steps(ask: Callable[[State], list[Step]], state: State) -> list[Step]:
+        return in_every_order(partial(ask, state), lambda found: {exact(step.after) for step in found})
+
+    interpreter, _ = in_every_order(made, lambda answer: [{*map(exact, starts)} for starts in answer[1]])
+    for each in interpreter.abstractions.values():
+        each.steps = partial(steps, each.steps)
+    return interpreter
 
 
 def is_in_spec(frame: FrameType) -> bool:

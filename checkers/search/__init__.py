@@ -25,7 +25,7 @@ from checkers.core.verdicts import (
     warned,
 )
 from checkers.core.watch import WatchingInterpreter
-from checkers.purity import Purity
+from checkers.purity import Purity, vetted
 from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.limits import CutShort, MemoryLimit, cores
@@ -104,7 +104,7 @@ def _check(
             store = stack.enter_context(cluster(ray, notes, details))
         stack.enter_context(purity.enforced())
         try:
-            expander = Expander(WatchingInterpreter(spec.system, strict=total), asked)
+            expander = Expander(vetted(partial(WatchingInterpreter, spec.system, strict=total)), asked)
         except FAILURES as error:
             raise SpecCrashed(spec, None, error) from error
         symmetry = None

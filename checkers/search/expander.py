@@ -79,11 +79,8 @@ class Expander:
 
         def finish(keys: Keys, descent: Descent, table: OutcomeTable) -> tuple[T, Ints]:
             edges = table.edges(keys, descent.reached)
-            idle = np.ones(keys.shape[1], bool)
-            mishaps = table.mishaps.any()
-            for sources, outcomes in edges.pieces:
-                idle[sources[~table.mishaps.take(table.label_of.take(outcomes))] if mishaps else sources] = False
-            return then(edges), descent.columns.take(np.flatnonzero(idle), axis=1)
+            idle = table.idle(keys, edges)
+            return then(edges), descent.columns.take(idle, axis=1)
 
         def settle(result: T, idle: Ints) -> T:
             if self._deadlocks and DEADLOCK not in self.found:
@@ -130,12 +127,12 @@ class Expander:
         def look() -> tuple[dict[int, Step], list[str]]:
             names = [claim.name for claim in interpreter.found_in_state(state)] if interpreter.state_claims else []
             following, moving = {}, False
-            for step in interpreter.steps(state):
+            for step in (steps := interpreter.steps(state)):
                 names += self._account(step)
                 if (target := self.codec.rewrite(key, self.slots.written(step.writes))) != key:
                     following[target] = step
                     moving = moving or not step.offer.cause.is_mishap
-            if self._deadlocks and not moving and not interpreter.finished(state):
+            if self._deadlocks and (interpreter.history or not moving) and interpreter.stuck(state, steps):
                 names.append(DEADLOCK)
             return following, names
 
@@ -287,7 +284,12 @@ class Expander:
         return Answer([*state.reads], [0] if found else [])
 
     def _finish(self, part: int, numbers: list[int]) -> Answer:
-        state = self._watch(numbers)
-        if not in_every_order(partial(self.interpreter.finished, state)):
+        state, interpreter = self._watch(numbers), self.interpreter
+
+        def stuck() -> bool:
+            steps = interpreter.steps if interpreter.history else lambda _: []  # only monitors can change here
+            return not interpreter.finished(state) and interpreter.stuck(state, steps(state))
+
+        if in_every_order(stuck):
             self._note(DEADLOCK, numbers)
         return Answer([*state.reads])

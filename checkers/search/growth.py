@@ -19,7 +19,7 @@ class Growth:
 
     def __init__(self, codec: Codec) -> None:
         self._codec, self._due = codec, monotonic() + PATIENCE
-        self._counts, self._last_new = [1] * len(codec.values), [0] * len(codec.values)
+        self._counts, self._last_new = [*map(len, codec.values)], [-2] * len(codec.values)  # starts are not new
         self._told: set[int] = set()
 
     def watch(self, depth: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -45,6 +46,19 @@ class OutcomeTable:
     bits: Keys
     label_of: Ints
     mishaps: Ints  # by label
+    real: Keys | None  # if there are monitors, the bits of all other slots
+
+    def idle(self, keys: Keys, edges: Edges) -> Ints:
+        """The positions of the keys that may be deadlocks: only mishaps and monitors change them."""
+        idle, mishaps, end = np.ones(keys.shape[1], bool), self.mishaps.any(), 0
+        for sources, outcomes in edges.pieces:
+            moving: Any = ~self.mishaps.take(self.label_of.take(outcomes)) if mishaps else True
+            if self.real is not None:
+                before = K.widen(K.pick(keys, sources), len(self.real))
+                moving &= ((edges.targets[:, end : end + len(sources)] ^ before) & self.real).any(axis=0)
+            idle[sources if moving is True else sources[moving]] = False
+            end += len(sources)
+        return np.flatnonzero(idle)
 
     def edges(self, keys: Keys, reached: Sequence[tuple[Ints, Ints]]) -> Edges:
         """Apply outcomes to the keys at the positions that reached them."""
@@ -94,6 +108,6 @@ class Outcomes:
             written = K.from_ints([sum(codec.masks[slot] for slot in slots) for slots in self._slot_sets], codec.words)
             self._keep = ~K.pick(written, self._slot_set_of.array[: self._slot_set_of.size])
             self._fresh_bits, self._width = [], codec.width
-        return OutcomeTable(
-            self._keep, self._bits, self._label_of.array, np.array([each.mishap for each in self.labels], bool)
-        )
+        mishaps, history = np.array([each.mishap for each in self.labels], bool), codec.slots.history
+        real = ~K.from_ints([sum(codec.masks[slot] for slot in history)], len(self._bits)) if history else None
+        return OutcomeTable(self._keep, self._bits, self._label_of.array, mishaps, real)

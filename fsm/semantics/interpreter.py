@@ -41,6 +41,7 @@ class Interpreter(Wiring):
         self.abstractions = {c.name: _abstraction(c) for c in self.change_claims if isinstance(c, Refines)}
         self._judges: dict[tuple[str, type], list[StepProperty]] = {}
         self._monitors = system.all(Monitor)
+        self.history = {self.where[monitor.name] for monitor in self._monitors}
 
     def steps(self, state: Cells) -> list[Step]:
         """Every step that is possible, whether or not it changes anything. There is none beyond the constraint."""
@@ -108,7 +109,7 @@ class Interpreter(Wiring):
         return lengths
 
     def changes_state(self, step: Step) -> bool:
-        return any(exact(value) != exact(step.before[cell]) for cell, value in step.writes.items())
+        return any(True for _ in _changed(step))
 
     def finished(self, state: Cells) -> bool:
         """Whether a run may end here."""
@@ -126,9 +127,23 @@ class Interpreter(Wiring):
         return not (may_be_busy and any(self._put_off(o, state) for source in self.sources for o in source(state)))
 
     def stuck(self, state: Cells, steps: list[Step]) -> bool:
-        """Whether a state with these steps is a deadlock."""
-        moving = any(not step.offer.cause.is_mishap and self.changes_state(step) for step in steps)
-        return not moving and not self.finished(state)
+        """Whether a state with these steps is a deadlock. A monitor's change is a way on only if something heeds it."""
+        changed = set()
+        for step in (step for step in steps if not step.offer.cause.is_mishap):
+            for cell in _changed(step):
+                if cell not in self.history:
+                    return False
+                changed.add(cell)
+        return not self.finished(state) and not (changed and changed & self._heeded(state))
+
+    def _heeded(self, state: Cells) -> set[int]:
+        """The cells that decide what is offered here, and whether the system has finished."""
+        reading = _Reading(state)
+        for source in self.sources:
+            source(reading)
+        if self.system.finished:
+            self.system.finished(self.world(reading))
+        return reading.cells
 
     def assumptions_met(self, claim: Liveness, step: Step) -> set[tuple[Fairness, Hashable]]:
         """The fairness that this step satisfies if it changes the state, each with its call and its choice."""
@@ -308,6 +323,19 @@ class Interpreter(Wiring):
                     if not pending.answer or pending.awaited or pending.late:
                         left.append(pending)
                 step.writes[cell] = type(step[cell])(left)
+
+
+class _Reading:
+    def __init__(self, state: Cells) -> None:
+        self._state, self.cells = state, set[int]()
+
+    def __getitem__(self, cell: int) -> Any:
+        self.cells.add(cell)
+        return self._state[cell]
+
+
+def _changed(step: Step) -> Iterator[int]:
+    return (cell for cell, value in step.writes.items() if exact(value) != exact(step.before[cell]))
 
 
 def _abstraction(claim: Refines) -> Abstraction:

@@ -25,7 +25,7 @@ class Abstraction:
     """`steps` gives those of the `abstract` system. `moved` says whether it has yet been seen to take one."""
 
     def __init__(self, claim: Refines, abstract: Wiring, steps: Callable[[State], list[Step]]) -> None:
-        self.claim, self.abstract, self._steps, self.moved = claim, abstract, steps, False
+        self.claim, self.abstract, self.steps, self.moved = claim, abstract, steps, False
         self._following: dict[Hashable, set[Hashable]] = {}
         system, where = abstract.system, abstract.where
         self._needed = {where[name]: str(name) for name in system.instances}
@@ -43,7 +43,7 @@ class Abstraction:
             return True
         self.moved = True
         if key not in self._following:
-            self._following[key] = {_key(step.after) for step in self._steps(state)}
+            self._following[key] = {_key(step.after) for step in self.steps(state)}
         return target in self._following[key]
 
     def image(self, world: World) -> State:
@@ -55,11 +55,21 @@ class Abstraction:
         if missing := [name for cell, name in self._needed.items() if cell not in values]:
             raise self._mistake(f"gives no value for {missing[0]}; return a dict from the abstract parts to values")
         for variable in abstract.system.all(Shared):
-            copies = [getattr(values[abstract.where[name]], attribute) for name, attribute in variable.among]
-            if abstract.where[variable.name] not in values and len(set(map(_key, copies))) > 1:
-                raise self._mistake(f"gives the shared variable {variable.name} the values {describe(tuple(copies))}")
-            values.setdefault(abstract.where[variable.name], copies[0])
-        return abstract.state_with(values)
+            values |= self._shared(variable, values)
+        return tuple(values.get(cell, start) for cell, start in enumerate(abstract.start))
+
+    def _shared(self, variable: Shared, values: dict[int, Any]) -> dict[int, Any]:
+        """The cells of a variable. If the mapping gives it a value, the machines' fields may be left at their start."""
+        where, own, cells = self.abstract.where, self.abstract.where[variable.name], dict[int, Any]()
+        given = [values[own]] if own in values else []
+        for name, attribute in variable.among:
+            copy = getattr(values[where[name]], attribute)
+            if own not in values or copy != getattr(self.abstract.instances[name].table.initial, attribute):
+                given.append(copy)
+            cells[where[name]] = evolve(cells.get(where[name], values[where[name]]), **{attribute: given[0]})
+        if len(set(map(_key, given))) > 1:
+            raise self._mistake(f"gives the shared variable {variable.name} the values {describe(tuple(given))}")
+        return cells | {own: given[0]}
 
     @cached_property
     def _starts(self) -> set[Hashable]:
@@ -77,11 +87,15 @@ class Abstraction:
             yield from zip(cell, _plain(tuple(value)), strict=True)
         elif isinstance(part, Link):
             messages = _plain(tuple(value) if isinstance(value, tuple) else items_of(value))
-            yield cell, type(abstract.start[cell])(m if type(m) is Pending else Pending(m) for m in messages)
+            queue = [each if type(each) is Pending else Pending(each) for each in messages]
+            kept = getattr(abstract.links[cell], "keep", False)
+            yield cell, type(abstract.start[cell])({_key(each): each for each in queue}.values() if kept else queue)
         elif instance := abstract.instances.get(str(name)):
             if type(value) is not type(instance.initial):
                 raise self._mistake(f"gives {name} {value!r}, which is not a {type(instance.initial).__name__}")
-            yield cell, _plain(named(instance, value))
+            identity, blank = instance.table.identity, instance.table.initial
+            nameless = identity and getattr(value, identity) == getattr(blank, identity)
+            yield cell, _plain(named(instance, value) if nameless else value)
         else:
             yield cell, _plain(value)
 

@@ -30,14 +30,17 @@ class Wiring(Layout):
         if (first := next(self._starts(), None)) is None:
             raise SpecError("no state can start the system: `initially` is false of them all")
         self.initial = first
-        if not any(map(self.within, self._starts())):
+        if self.constraints and not any(map(self.within, self._starts())):
             raise SpecError("no initial state is within the constraint, so there is nothing to search")
 
     @cached_property
     def starts(self) -> list[State]:
-        return list({exact(state): state for state in self._starts()}.values())
+        starts = {exact(state): state for state in self._starts()}
+        if exact(self.initial) not in starts:
+            raise SpecError("`initially` gave two answers for one state, so it is not pure")
+        return list(starts.values())
 
-    def state_with(self, values: Mapping[int, Any]) -> State:
+    def _state_with(self, values: Mapping[int, Any]) -> State:
         """A state with these values in these cells, and with every view and copy brought into line."""
         step = Step(Offer(Cause.OWN, "", "", None), tuple(self.start), dict(values))
         for variable in self._variables:
@@ -57,7 +60,7 @@ class Wiring(Layout):
         options: dict[int, Any] = {self.where[name]: starts_of(each) for name, each in self.instances.items()}
         options |= {self.where[each.name]: each.starts for each in self._variables if each.starts}
         for values in product(*options.values()):
-            state, initially = self.state_with(dict(zip(options, values, strict=True))), self.system.initially
+            state, initially = self._state_with(dict(zip(options, values, strict=True))), self.system.initially
             if initially is None or verdict_of(initially(self.world(state)), "`initially`"):
                 yield state
 

@@ -31,15 +31,23 @@ class Fit:
 
 
 def starts_like(interpreter: Interpreter, trace: Trace) -> list[State]:
-    """The initial states that a trace may have begun in. Only the fields in which they differ can tell."""
+    """The initial states that a trace may have begun in. Only the fields that differ among them tell, or
+    that did when it was made."""
     starts = [(start, fields_of(interpreter, start)) for start in interpreter.starts]
     telling = [
         (owner, name, text)
         for owner, fields in trace.start.items()
         for name, text in fields.items()
         if len({each.get(owner, {}).get(name) for _, each in starts}) > 1
+        or any(_tells(line, owner, f"{name} {text}".lstrip()) for line in trace.opening)
     ]
-    return [start for start, fields in starts if all(fields[owner][name] == text for owner, name, text in telling)]
+    return [
+        start for start, fields in starts if all(fields.get(o, {}).get(name, text) == text for o, name, text in telling)
+    ]
+
+
+def _tells(line: str, owner: str, field: str) -> bool:
+    return line.startswith(f"{owner}: ") and f" {field}," in f"{line},"
 
 
 def fits(interpreter: Interpreter, runs: list[Fit], trace: Trace) -> Iterator[list[Fit]]:

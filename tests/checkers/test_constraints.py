@@ -33,6 +33,7 @@ def test_the_bound_is_no_fair_stop():
         return check(System([M, SMALL], [Eventually("far", "", lambda world: world[M].n == 9, fair=fair)]))
 
     assert far(Weak(M)).holds
+    assert "far assumes weak fairness for m" in far(Weak(M)).notes
     assert any("saw no run" in line for line in far(Weak(M)).warnings)
     assert (far().verdict, far().warnings) == ("violated", ())
 

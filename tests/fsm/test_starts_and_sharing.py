@@ -9,7 +9,9 @@ from fsm import (
     Always,
     Budget,
     Cause,
+    Constraint,
     Crash,
+    Eventually,
     Id,
     Instance,
     Misfit,
@@ -20,8 +22,9 @@ from fsm import (
     System,
     Table,
     Walk,
+    Weak,
 )
-from tests.checkers.small import A, B, Data, add
+from tests.checkers.small import A, B, C, Data, add, machine
 
 ONCE = Table("once", Data(), [Row("add", Own, A, B, then=add)], final=B)
 P, Q = Instance("p", ONCE), Instance("q", ONCE)
@@ -44,6 +47,34 @@ def test_a_violation_names_its_start_and_replays_from_it(checker):
 def test_a_sample_says_how_many_starts_it_never_tried():
     many = System([evolve(P, starts=[Data(n=n) for n in range(500)])])
     assert any(note.endswith("of 500 initial states") for note in explore(many, examples=3).notes)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sample_comes_back_to_a_start_that_looks_like_the_others(seed):
+    rows = [Row("bad", Own, A, B), Row("good", Own, A, C)]
+    m = evolve(machine("m", *rows), starts=[Data(n=n) for n in range(4)])
+    assert not explore(System([m], [Always("p", "", lambda world: world[m] != Data(B, 2))]), seed=seed).holds
+
+
+@pytest.mark.parametrize("left", [[0], [0, 1]])
+def test_a_trace_does_not_fit_once_its_start_is_gone(left):
+    def starting(values):
+        return System([evolve(P, starts=[Data(n=n) for n in values])], [Always("p", "", lambda w: w[P].n != 3)])
+
+    with pytest.raises(Misfit, match="cannot start as it does"):
+        replay(check(starting([0, 1, 2])).trace, starting(left))
+
+
+def test_many_starts_are_not_taken_for_growth():
+    result = check(System([evolve(P, starts=[Data(n=2 * n) for n in range(5000)]), Q]), max_states=10)
+    assert result.verdict == "inconclusive"
+    assert "keeps growing" not in str(result)
+
+
+def test_initially_may_not_use_up_an_iterator():
+    allowed = iter([2, 1, 0])
+    with pytest.raises(SpecError, match="not pure"):
+        check(System([FREE[0]], initially=lambda world: world[P].n in allowed))
 
 
 def test_a_walk_begins_where_it_is_asked_to():
@@ -95,12 +126,16 @@ def test_any_other_field_gets_an_id_and_keeps_it_through_a_crash(me):
         (lambda: System([evolve(each, starts=[Data()] * 1001) for each in (P, Q)]), "the limit is 1,000,000"),
         (lambda: System(FREE, initially=lambda world: False), "false of them all"),
         (lambda: System(FREE, initially=lambda world: None), "True or False"),
-        (lambda: System([P, Q, Shared("m", [P, Q])]), "unknown field 'm'"),
+        (lambda: System([P, Q, Shared("m", [P, Q])]), "unknown data field 'm'"),
+        (lambda: Shared("n", {P: ["n", "m"]}), "one field of each machine"),
+        (lambda: Weak(P, Q), "or a list of machines"),
+        (lambda: Eventually("p", "", lambda *_: True, each=3), "a collection of values"),
+        (lambda: System([P, Constraint("", lambda world: True, excuse=True)]), "`excuse` is a sentence"),
         (lambda: System([P, Shared("n", [P, Q])]), "unknown instance 'q'"),
         (lambda: System([*FREE, Shared("n", [P, Q])]), "give it `starts`"),
         (lambda: System([P, Q, Shared("n", [P, Q]), Shared("m", {P: "n"})]), "can be only one of"),
         (lambda: System([P, Q, Shared("n", [P, Q], starts=[[]])]), "mutable"),
-        (lambda: Table("t", Data(), [], identity="me"), "unknown field 'me'"),
+        (lambda: Table("t", Data(), [], identity="me"), "unknown data field 'me'"),
         (lambda: System(named(""), symmetric=[["p", "q"]]), r"me: Id = Id\(\)"),
     ],
 )
