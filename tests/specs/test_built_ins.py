@@ -10,7 +10,10 @@ from tests.specs.results import checked
 SPECS = [spec for group in GROUPS for spec in load_all(group)]
 FAULTS = [(spec.name, fault.name) for spec in SPECS for fault in spec.faults]
 GAPS = [(spec.name, gap.property.name) for spec in SPECS for gap in spec.system.gaps]
-LONG = {f"checkpoint.{name}" for name in ("answers", "controller", "deployment", "episode", "recovery")}
+LONG = {
+    f"checkpoint.{name}"
+    for name in ("answers", "controller", "deployment", "disk", "driver", "episode", "peers", "recovery")
+}
 
 
 def case(name, *rest):

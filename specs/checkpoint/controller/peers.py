@@ -1,11 +1,15 @@
-"""Stand-ins for participants, against which the controller is checked. They keep to no protocol."""
+"""Stand-ins for participants, against which the controller is checked. They keep to no protocol.
 
+`checkpoint.peers` and `checkpoint.disk` hold the real participant against them.
+"""
+
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import Any
 
 from attrs import evolve, frozen
 
-from fsm import ANY, FencepostError, Id, Instance, Row, Table
+from fsm import ANY, FencepostError, Id, Instance, Own, Row, Table
 from specs.checkpoint.controller.state import KINDS, Controller, PreparedWithRestarts, RestoredFrom
 from specs.checkpoint.controller.table import CONTROLLER
 from specs.checkpoint.participant.events import Commit, Forget, Prepare, Release, Renew, Restore, Resume, Retire
@@ -85,6 +89,18 @@ DISK: Table[Peer] = Table("participant's disk", Peer(), [
     Row("obey",              (Resume, Retire),                reply=Done()),
 ], final=ANY, durable="manifests")
 # fmt: on
+
+# A real participant does more than the last two. The specs that use them are smaller without these rows.
+LATE_ANSWERS = [ERRATIC.row("answer idle"), ERRATIC.row("answer committed")]
+# Only a trainer that uses one id for a checkpoint and for a restore can hear this.
+RESTORED: Row[Peer] = Row("answer with a restore", Prepare, maybe=True, reply=PrepareReply(Phase.RESTORED, ready=True))
+WIDE_PLAIN = evolve(PLAIN, rows=[*LATE_ANSWERS, RESTORED, *PLAIN.rows])
+
+
+def wide_disk(commits: Iterable[Commit]) -> Table[Peer]:
+    """A write outlives its call, so the manifest of any of these commits may appear at any time."""
+    late: Row[Peer] = Row("write by itself", Own, choose=list(commits), unless=holds_another, then=write)
+    return evolve(DISK, rows=[late, ERRATIC.row("refuse"), ERRATIC.row("answer preparing"), *LATE_ANSWERS, *DISK.rows])
 
 
 def kinds(participants: int) -> list[Id]:

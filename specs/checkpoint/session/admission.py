@@ -42,9 +42,9 @@ ADMISSION: Table[Admission] = Table("admission", Admission(), [
 # fmt: on
 
 
-def governed(target: Instance[Any], by: Instance[Any], closed: tuple[Enum, ...] = (CLOSED, CLEANING)) -> list[View]:
-    """The views that give a machine the `mark` of another, and close it in these phases of that one."""
+def governed(target: Instance[Any], by: Instance[Admission]) -> list[View]:
+    """The views that give a machine its admission and its mark."""
     return [
-        View(target, "closed", by, lambda state: state.phase in closed),
+        View(target, "closed", by, lambda state: state.phase in (CLOSED, CLEANING)),
         View(target, "mark", by, lambda state: state.mark),
     ]

@@ -5,7 +5,7 @@ from attrs import evolve
 import fsm
 from fsm import Budget, Channel, Environment, System, World
 from specs.checkpoint.controller.faults import OUT_OF_TURN
-from specs.checkpoint.controller.peers import PLAIN, controller_of
+from specs.checkpoint.controller.peers import PLAIN, WIDE_PLAIN, controller_of
 from specs.checkpoint.controller.properties.history import HISTORY, open_checkpoint, unanswered
 from specs.checkpoint.controller.properties.promises import commits_only_when_prepared, published_is_committed, witness
 from specs.checkpoint.controller.properties.rounds import promises
@@ -27,12 +27,13 @@ STRAYS = (Prepare("B"), Commit("B"), Renew("B"), Resume("B"))
 
 
 @fsm.spec("checkpoint.rounds", faults=OUT_OF_TURN)
-def spec(participants: int = 2, timeouts: int = 0) -> System:
+def spec(participants: int = 2, timeouts: int = 0, widened: bool = False) -> System:
     """A trainer makes any request at any time, in turn or not, and each participant obeys or fails.
 
     No reply comes late, so one id serves again and again. Another is tried while that one is open.
+    A `widened` participant may answer a prepare with any phase, as a real one can.
     """
-    peers = stand_ins(PLAIN, participants)
+    peers = stand_ins(WIDE_PLAIN if widened else PLAIN, participants)
     controller, budget = evolve(controller_of(peers), table=FORGIVING), Budget("timeouts", timeouts)
 
     def may_come(world: World, request: object) -> bool:

@@ -28,7 +28,7 @@ class Generated:
 
 def bears_on_reply(move: Move[Any]) -> bool:
     if move.instance == "driver":
-        return move.row in ("publish", "abort", "hear the end")
+        return move.row in ("publish", "abort", "give up", "all leases end", "hear the end")
     if isinstance(move.event, ev.ModelReplied | ev.WakeActivation):
         return move.after.retained is not None and move.before.retained is None
     return isinstance(move.event, ev.Failed | ev.Export | Crashed)
@@ -36,7 +36,7 @@ def bears_on_reply(move: Move[Any]) -> bool:
 
 def follow_reply(seen: Generated, move: Move[Any]) -> Generated:
     if move.instance == "driver":
-        published = {"publish": seen.at_cut, "abort": seen.published, "hear the end": False}[move.row]
+        published = {"publish": seen.at_cut, "hear the end": False}.get(move.row, seen.published)
         return Generated(seen.now, False, published)
     if isinstance(move.event, Crashed):
         return Generated(seen.published, False, seen.published)
@@ -46,6 +46,11 @@ def follow_reply(seen: Generated, move: Move[Any]) -> Generated:
 
 
 GENERATED = Monitor("generated", Generated(), follow_reply, of=("session", "driver"), when=bears_on_reply)
+# Once the agent's lease has ended, its session no longer shows what was saved. Only a widened driver lets that happen.
+MOVED_ON = Monitor(
+    "moved on", False, lambda was, move: move.after.phase is COMMITTING and (was or "agent" in move.after.astray),
+    of="driver", when=lambda move: move.before.phase is COMMITTING,
+)  # fmt: skip
 OF_RECOVERY = Claims("session")
 
 
@@ -87,7 +92,7 @@ def one_cut(world: World) -> bool:
     driver = world["driver"]
     if driver.phase is not COMMITTING or not isinstance(saved := driver.agent_cut, Record):
         return True
-    if world["session"].restart:
+    if world["session"].restart and not world[MOVED_ON]:
         return False
     if saved.episode is None or saved.episode.next not in (Stage.MODEL, Stage.VERIFY):
         return True
@@ -138,3 +143,5 @@ ROLLOUT_FINISHES = LeadsTo(
     lambda world: world["driver"].rollout is Rollout.ENDED,
     fair=FAIR,
 )
+# A widened driver may leave servers closed. Once failures stop, their leases open them all.
+LEASES_END = (Strong("driver", "all leases end"),)

@@ -2,7 +2,7 @@
 
 import fsm
 from fsm import Budget, Channel, Crash, Instance, System
-from specs.checkpoint.controller.peers import DISK, controller_of, kinds
+from specs.checkpoint.controller.peers import DISK, controller_of, kinds, wide_disk
 from specs.checkpoint.controller.state import Publish, Recover
 from specs.checkpoint.controller.table import COMMITTED, HOLDING, PREPARED
 from specs.checkpoint.controller.trainer import Trainer
@@ -17,12 +17,15 @@ SHARED = "shared"
 
 
 @fsm.spec("checkpoint.crash", faults=FAULTS)
-def spec(participants: int = 2, ids: int = 3, crashes: int = 1, mishaps: int = 0) -> System:
+def spec(participants: int = 2, ids: int = 3, crashes: int = 1, mishaps: int = 0, widened: bool = False) -> System:
     """Everything crashes at any moment, and recovers from the last published checkpoint.
 
     A checkpoint goes to a directory of its own, or to one that is used again. Each timeout is one of the `mishaps`.
+    A `widened` participant may also refuse anything, be unprepared, and write a manifest at any time.
     """
-    peers = [Instance(name, DISK) for name in kinds(participants)]
+    commits = [Commit(each, place) for each in checkpoint_ids(ids) for place in (f"only-{each}", SHARED)]
+    disk = wide_disk(commits) if widened else DISK
+    peers = [Instance(name, disk) for name in kinds(participants)]
     controller = controller_of(peers)
     trainer, budget = Trainer(controller, checkpoint_ids(ids)), Budget("mishaps", mishaps)
     return System(
