@@ -7,10 +7,10 @@ import fsm
 from fsm import Call, Cause, FencepostError, Id, Machine, NoRow, Own, Reply, Timeout, Walk
 from specs.checkpoint import Commit, Phase, Prepare, PrepareReply, Resume
 from specs.checkpoint.controller import state as c
-from specs.checkpoint.controller.specs import controller, rounds
+from specs.checkpoint.controller.specs import controller, disk, peers, rounds
 from specs.checkpoint.controller.state import Controller, GoQuiet, Publish
 from specs.checkpoint.controller.table import CONTROLLER, PREPARED, PREPARING, RESUMING
-from specs.checkpoint.deployment.specs import crash, deployment
+from specs.checkpoint.deployment.specs import crash, deployment, driver
 from specs.checkpoint.participant.events import Wake
 from tests.docs.manual import DOCS, follow
 from tests.specs.results import checked
@@ -151,14 +151,14 @@ def test_the_orders_hold_for_all_four_kinds():
 
 def test_the_page_names_every_promise_and_fault():
     page = (DOCS / "controller.md").read_text("utf-8")
-    for spec in (controller.spec, rounds.spec, crash.spec, deployment.spec):
+    for spec in (controller.spec, rounds.spec, crash.spec, deployment.spec, peers.spec, disk.spec, driver.spec):
         names = {each.name for each in (*spec.system.claims, *spec.faults)} - {*spec.system.goal_names}
         assert [name for name in names if f"`{name}`" not in page] == []
 
 
 @pytest.mark.slow
 def test_the_page_works_as_written(tmp_path):
-    assert follow(DOCS / "controller.md", tmp_path) == 2
+    assert follow(DOCS / "controller.md", tmp_path) == 3
 
 
 def test_no_recovery_after_a_crash_is_claimed_without_a_crash():

@@ -5,6 +5,7 @@ from attrs import evolve
 
 from checkers import check, load
 from fsm import Constraint, Walk
+from tests.docs.manual import DOCS
 
 
 def sized(name, **sizes):
@@ -28,6 +29,7 @@ def test_the_widened_driver_follows_any_one_mishap():
 def test_the_properties_hold_on_the_widened_stand_in(name, sizes):
     result = check(sized(name, widened=True, **sizes))
     assert (result.verdict, result.exhaustive) == ("holds", True), str(result)
+    assert sizes or f"| {result.states:,} |" in (DOCS / "controller.md").read_text("utf-8")
 
 
 def test_the_plain_stand_in_cannot_answer_idle():

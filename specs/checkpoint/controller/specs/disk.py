@@ -68,7 +68,8 @@ def spec(widened: bool = True) -> System:
     disk = wide_disk([*commits, on.Commit(rival, HERE)]) if widened else DISK
     return System(
         [
-            *(SUBJECT, directory, *writers, HEARD, SAVED, JUST_READ),
+            *(SUBJECT, directory, HEARD, SAVED, JUST_READ),
+            *writers,
             *(Link(writer, directory) for writer in writers),
             *(controller(SUBJECT, [on.Prepare(ours)]), controller(SUBJECT, others), timer(SUBJECT), episodes(SUBJECT)),
             Crash([SUBJECT, directory, *writers]),

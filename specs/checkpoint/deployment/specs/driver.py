@@ -66,7 +66,9 @@ def abstract(table: Table[d.Driver], attempts: range) -> System:
 
     return System(
         [
-            *(driver, *servers, Link(driver, session), Link(driver, resources)),
+            driver,
+            *servers,
+            *(Link(driver, session), Link(driver, resources)),
             *d.governs(driver, model, session, resources),
             Environment(driver, [d.Boot(), d.Checkpoint(), d.Abort()], name="trainer"),
             Environment(driver, [d.Ready(), d.CommitAgent(), d.CommitResources()], name="control plane", when=is_due),
@@ -234,7 +236,11 @@ def spec(ids: int = 1, crashes: int = 1, mishaps: int = 0, widened: bool = False
     mishap, attempts = Budget("mishaps", mishaps), range(crashes + 2)
     return System(
         [
-            *(controller, *members, *marks, ATTEMPT, RUNNING, *map(last_export, KINDS), BEGUN),
+            controller,
+            *members,
+            *marks,
+            *(ATTEMPT, RUNNING, BEGUN),
+            *map(last_export, KINDS),
             *(Channel(controller, member, lose=mishap) for member in members),
             *map(Link, members, marks),
             *readiness(members[KINDS.index("agent")], mishap),
