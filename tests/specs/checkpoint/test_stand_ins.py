@@ -21,7 +21,7 @@ def counterexample(spec, claim):
 
 @pytest.mark.slow
 def test_the_widened_driver_follows_any_one_mishap():
-    assert check(sized("driver", crashes=0, mishaps=1, widened=True), only=["refines-driver"]).holds
+    assert check(sized("driver", crashes=0, mishaps=1, widened=True), only=["refines-driver", "no-deadlock"]).holds
 
 
 @pytest.mark.slow

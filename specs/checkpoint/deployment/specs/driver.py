@@ -196,6 +196,11 @@ def readiness(member: Member, mishap: Budget) -> list[Environment]:
     return [free, Environment(member, SetReady(False), name="episodes", when=is_saving, budget=mishap)]
 
 
+def is_left_behind(world: World, _: object) -> bool:
+    """Whoever is still closed between checkpoints has only its lease, which then costs no mishap."""
+    return world["controller"].phase is c.IDLE
+
+
 def never_fails(request: str, phase: Enum) -> Constraint:
     def holds(world: World) -> bool:
         return world["controller"].phase is not phase or not world["controller"].failed
@@ -245,6 +250,7 @@ def spec(ids: int = 1, crashes: int = 1, mishaps: int = 0, widened: bool = False
             *map(Link, members, marks),
             *readiness(members[KINDS.index("agent")], mishap),
             *(Environment(member, LeaseExpired(), name="timer", budget=mishap) for member in members),
+            *(Environment(member, LeaseExpired(), name="timer", when=is_left_behind) for member in members * widened),
             trainer(controller, checkpoint_ids(ids), attempts),
             Crash([controller, *members, *marks], budget=Budget("crashes", crashes), flush=True),
             never_fails("restore", c.RESTORING),
