@@ -34,7 +34,10 @@ transcription of NeMo Gym's source, with stubs for the rest of it.
 Each command steers your code into its gap. It exits 1 with the steps if the code has the gap, 0 if the steps were
 played and the code did better, and 3 if they could not be played. `PARTICIPANT`, `AGENT` and `CONTROLLER` stand for
 your adapter for a [participant](conformance.md#watching-the-hooks), an [agent](agent.md) or a
-[controller](outputs.md#a-checkpoint-controller)."""
+[controller](outputs.md#a-checkpoint-controller).
+
+One more hole was seen only in the model, and has no command: [a lease that ends between two
+exports](controller.md#what-the-stand-ins-lack) can tear a checkpoint."""
 
 
 @frozen

@@ -26,6 +26,7 @@ class Abstraction:
 
     def __init__(self, claim: Refines, abstract: Wiring, steps: Callable[[State], list[Step]]) -> None:
         self.claim, self.abstract, self.steps, self.moved = claim, abstract, steps, False
+        self._images: dict[Hashable, tuple[State, Hashable]] = {}
         self._following: dict[Hashable, set[Hashable]] = {}
         system, where = abstract.system, abstract.where
         self._needed = {where[name]: str(name) for name in system.instances}
@@ -35,11 +36,11 @@ class Abstraction:
         }
 
     def may_start(self, world: World) -> bool:
-        return _key(self.image(world)) in self._starts
+        return self._seen(world)[1] in self._starts
 
     def may_step(self, before: World, after: World) -> bool:
-        state, target = self.image(before), _key(self.image(after))
-        if (key := _key(state)) == target:
+        (state, key), (_, target) = self._seen(before), self._seen(after)
+        if key == target:
             return True
         self.moved = True
         if key not in self._following:
@@ -48,10 +49,20 @@ class Abstraction:
 
     def image(self, world: World) -> State:
         """The abstract state that a state stands for."""
-        abstract, given = self.abstract, self.claim.mapping(world)
-        if not isinstance(given, Mapping):
-            given = {next(iter(abstract.instances)): given}
-        values = dict(pair for part, value in given.items() for pair in self._cells(part, value))
+        return self._seen(world)[0]
+
+    def _seen(self, world: World) -> tuple[State, Hashable]:
+        """The image and its key. Many states have one image, so it is built once."""
+        given = self.claim.mapping(world)
+        pairs = given.items() if isinstance(given, Mapping) else [(next(iter(self.abstract.instances)), given)]
+        parts = {_address(part): _frozen(part, value) for part, value in pairs if not isinstance(part, Monitor)}
+        if (raw := (*parts, exact((*parts.values(),)))) not in self._images:
+            self._images[raw] = (state := self._built(parts)), _key(state)
+        return self._images[raw]
+
+    def _built(self, parts: dict[Any, Any]) -> State:
+        abstract = self.abstract
+        values = dict(pair for part, value in parts.items() for pair in self._cells(part, _plain(value)))
         if missing := [name for cell, name in self._needed.items() if cell not in values]:
             raise self._mistake(f"gives no value for {missing[0]}; return a dict from the abstract parts to values")
         for variable in abstract.system.all(Shared):
@@ -77,30 +88,38 @@ class Abstraction:
 
     def _cells(self, part: Any, value: Any) -> Iterator[tuple[int, Any]]:
         abstract = self.abstract
-        name = part if isinstance(part, str | Environment) else getattr(part, "name", None)
-        key = (part.source, part.target) if isinstance(part, Link) else name
-        if isinstance(part, Monitor):
-            return
-        if (cell := abstract.where.get(key)) is None:
-            raise self._mistake("names an " + unknown("abstract part", str(key or part), self._needed.values()))
+        if (cell := abstract.where.get(part)) is None:
+            raise self._mistake("names an " + unknown("abstract part", str(part), self._needed.values()))
         if isinstance(part, Environment):
-            yield from zip(cell, _plain(tuple(value)), strict=True)
-        elif isinstance(part, Link):
-            messages = _plain(tuple(value) if isinstance(value, tuple) else items_of(value))
-            queue = [each if type(each) is Pending else Pending(each) for each in messages]
+            yield from zip(cell, value, strict=True)
+        elif cell in abstract.links:
+            queue = [each if type(each) is Pending else Pending(each) for each in value]
             kept = getattr(abstract.links[cell], "keep", False)
             yield cell, type(abstract.start[cell])({_key(each): each for each in queue}.values() if kept else queue)
-        elif instance := abstract.instances.get(str(name)):
+        elif instance := abstract.instances.get(part):
             if type(value) is not type(instance.initial):
-                raise self._mistake(f"gives {name} {value!r}, which is not a {type(instance.initial).__name__}")
+                raise self._mistake(f"gives {part} {value!r}, which is not a {type(instance.initial).__name__}")
             identity, blank = instance.table.identity, instance.table.initial
             nameless = identity and getattr(value, identity) == getattr(blank, identity)
-            yield cell, _plain(named(instance, value) if nameless else value)
+            yield cell, named(instance, value) if nameless else value
         else:
-            yield cell, _plain(value)
+            yield cell, value
 
     def _mistake(self, what: str) -> SpecError:
         return SpecError(f"the mapping of {self.claim.name!r} {what}")
+
+
+def _address(part: Any) -> Hashable:
+    if isinstance(part, Link):
+        return part.source, part.target
+    return part if isinstance(part, Environment) else getattr(part, "name", part)
+
+
+def _frozen(part: object, value: Any) -> object:
+    """The calls of a link or an environment may come in any collection."""
+    if not isinstance(part, Link | Environment):
+        return value
+    return tuple(value) if isinstance(value, tuple) else items_of(value)
 
 
 def _key(value: object) -> Hashable:
