@@ -75,7 +75,7 @@ class Search:
         narrow = {key: expander.starts[key] for key in self.store.close_narrow_level(dict.fromkeys(starts))}
         self.states = size = len(narrow)
         expander.judge_starts()
-        self._leave_out()
+        self._leave_out(0)
 
         while True:
             for count, limit, unit in (self.states, max_states, "states"), (self.depth, max_depth, "levels"):
@@ -91,6 +91,10 @@ class Search:
             if len(expander.found) > len(self.found_at):
                 self.found_at = dict.fromkeys(expander.found, self.depth) | self.found_at
             if size and expander.found and settled(stoppers, expander.found, self.states):
+                try:
+                    self._leave_out(self.depth + 1)
+                except Raised:  # in a state that comes after the violation, which it must not hide
+                    expander.forget()
                 return
             if not size:
                 expander.confirm_purity()
@@ -99,10 +103,10 @@ class Search:
                 self.complete = True
                 return
             self.depth += 1
-            self._leave_out()
+            self._leave_out(self.depth)
 
-    def _leave_out(self) -> None:
-        for batch in self.store.level(self.depth, BATCH) if self.expander.interpreter.constraints else ():
+    def _leave_out(self, depth: int) -> None:
+        for batch in self.store.level(depth, BATCH) if self.expander.interpreter.constraints else ():
             outside = int((~self.expander.within(batch)).sum())
             self.states, self.beyond = self.states - outside, self.beyond + outside
 

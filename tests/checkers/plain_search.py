@@ -41,15 +41,16 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
             start, steps = path(key)
             found[name] = witness(spec, start, [*steps, *last], name)
 
-    level, depth = list(starts.items()), -1
-    while level and not settled(stoppers, found, len(parents)) and (max_states is None or len(parents) <= max_states):
+    for key, start in starts.items():  # before any step, which would make a longer trace
+        for refinement in interpreter.found_at_start(start):
+            note(refinement.name, key)
+    level, depth, count = list(starts.items()), -1, sum(map(interpreter.within, starts.values()))
+    while level and (depth < 0 or not settled(stoppers, found, count)) and (max_states is None or count <= max_states):
         depth += 1
         following = []
         for key, state in level:
             try:
-                in_state = interpreter.found_in_state(state) + (
-                    interpreter.found_at_start(state) if key in starts else []
-                )
+                in_state = interpreter.found_in_state(state)
                 steps = interpreter.steps(state)
                 in_steps = [interpreter.found_in_step(step) for step in steps]
                 keys = [_key_after(key, step) for step in steps]
@@ -67,10 +68,11 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
                     parents[keys[choice]] = key, choice
                     following.append((keys[choice], step.after))
         level = following
+        count += sum(interpreter.within(state) for _, state in level) if interpreter.constraints else len(level)
     live = {claim.name for claim in spec.system.claims if isinstance(claim, Liveness)}
     decided = [] if level else [name for name in asked if name not in live]
     rows = {f"{interpreter.instances[instance].table.name}: {row}" for instance, row in fired}
-    return conclude(Scope.of(spec), found, asked, decided, rows, states=len(parents), depth=depth)
+    return conclude(Scope.of(spec), found, asked, decided, rows, states=count, depth=depth)
 
 
 def _key_after(key: tuple[Hashable, ...], step: Step) -> tuple[Hashable, ...]:

@@ -1,15 +1,22 @@
-"""Leads-to properties, on systems that are just a graph with a named row for each edge."""
+"""Properties of runs, on systems that are just a graph with a named row for each edge."""
 
+from copy import copy
 from enum import Enum
 from itertools import combinations
 
 import pytest
+from attrs import evolve
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from checkers import check, replay
-from fsm import ANY, Gap, Instance, LeadsTo, Own, Row, State, Strong, System, Table, Weak, change
+from fsm import ANY, Always, Gap, Instance, LeadsTo, Own, Row, State, Strong, System, Table, Weak, change
+from fsm.properties import Liveness
 from fsm.specification import as_spec
+from tests.checkers.comparing import assert_met, compare_all, liveness
+from tests.checkers.oracle import Oracle
+from tests.checkers.oracle_runs import Runs
+from tests.checkers.random_models import FORMS, graph_system
 
 Node = Enum("Node", {f"N{n}": n for n in range(5)})
 
@@ -82,6 +89,48 @@ def test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle(problem):
 @given(problems())
 def test_they_match_on_many_more_graphs(problem):
     test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle.hypothesis.inner_test(problem)
+
+
+def deciding(oracle):
+    """The options without which a claim would have another verdict. Only there do they put a search to the test."""
+    unbounded = Oracle(evolve(oracle.system, parts=oracle.of[Instance]), 25)
+    one_start = copy(oracle)
+    one_start.first = {0}
+    for claim in (each for each in oracle.system.claims if isinstance(each, Liveness)):
+
+        def with_fairness(change, claim=claim):
+            return oracle, evolve(claim, fair=[new for each in claim.fair for new in change(each)])
+
+        others = {
+            "fairness": with_fairness(lambda f: []),
+            "strength": with_fairness(lambda f: [Weak(f.instances, *f.rows, each_choice=f.each_choice)]),
+            "group": with_fairness(lambda f: [type(f)(who, *f.rows, each_choice=f.each_choice) for who in f.instances]),
+            "each choice": with_fairness(lambda f: [type(f)(f.instances, *f.rows)]),
+            "machine's row": with_fairness(
+                lambda f: [type(f)(f.instances, *(row.split(": ")[-1] for row in f.rows), each_choice=f.each_choice)]
+            ),
+            "each": (oracle, evolve(claim, each=None)),
+            "constraint": (unbounded, claim),
+            "starts": (one_start, claim),
+        }
+        for assumed in claim.assuming:
+            rest = [each for each in claim.assuming if each is not assumed]
+            others[f"assuming {type(assumed).__name__}"] = oracle, evolve(claim, assuming=rest)
+        holds = Runs(oracle, claim).holds()
+        yield from (f"{option} decides" for option, other in others.items() if Runs(*other).holds() != holds)
+
+
+def test_every_form_of_claim_matches_the_oracle():
+    seen = compare_all(graph_system, range(40), 25, liveness)
+    assert_met(seen, *(f"{form.__name__} {word}" for form in FORMS for word in ("found", "not found", "untested")))
+
+
+@pytest.mark.slow
+def test_so_does_every_option_where_it_decides_the_verdict():
+    seen = compare_all(graph_system, range(100, 260), 25, liveness, deciding)
+    options = ["fairness", "strength", "group", "each choice", "machine's row", "each", "constraint", "starts"]
+    options += [f"assuming {form.__name__}" for form in [Always, *FORMS]]
+    assert_met(seen, *(f"{option} decides" for option in options))
 
 
 FLICKER = [(0, 1), (1, 0), (1, 2)]

@@ -1,14 +1,21 @@
 """The fast search against the plain one, and against published counts."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
+from attrs import evolve
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from checkers import check, load, replay
 from checkers.search import engine, expander, keys, seen, symmetry
+from fsm import SpecError
+from fsm.properties import Liveness
+from fsm.semantics.interpreter import Interpreter
 from fsm.specification import as_spec
 from tests.checkers.plain_search import plain_check
+from tests.checkers.random_models import model_system
 from tests.checkers.random_systems import queued_lock, random_symmetric_system, random_system
 
 SEEDS = st.integers(0, 2**32)
@@ -22,10 +29,10 @@ def verdicts(result):
     return {o.name: (o.verdict, o.trace and len(o.trace.steps)) for o in result.properties}
 
 
-def assert_agree(system):
+def assert_agree(system, limit=4000):
     # Goals alone stop no search, so the second round compares the whole graph.
     for only in (None, ["goal", "step goal"]):
-        fast, plain = check(system, only=only, max_states=4000), plain_check(system, only=only, max_states=4000)
+        fast, plain = check(system, only=only, max_states=limit), plain_check(system, only=only, max_states=limit)
         assert (fast.verdict, fast.states) == (plain.verdict, plain.states)
         if fast.verdict != "inconclusive":
             assert (verdicts(fast), fast.depth, fast.fired) == (verdicts(plain), plain.depth, plain.fired)
@@ -65,6 +72,23 @@ def test_they_agree_with_tiny_batches_on_threads_and_a_cache_that_keeps_being_dr
     monkeypatch.setattr(seen, "_MAX_OFFERED", 20)
     monkeypatch.setattr(seen, "_RANGE", 256)
     assert max(assert_agree(random_system(seed)).states for seed in range(16)) > 10 * engine.BATCH
+
+
+def safety_of(make, seeds):
+    """The plain search leaves out liveness. A system that cannot start is the oracle's concern."""
+    for system in map(make, seeds):
+        with suppress(SpecError):
+            Interpreter(system)
+            yield evolve(system, properties=[each for each in system.claims if not isinstance(each, Liveness)])
+
+
+@pytest.mark.parametrize("count", [5, pytest.param(25, marks=pytest.mark.slow)])
+def test_they_agree_on_all_the_claims_of_a_model_at_once_and_on_threads(count, monkeypatch):
+    monkeypatch.setattr(engine, "BATCH", 8)
+    monkeypatch.setattr(expander, "MAX_NODES", 200)
+    monkeypatch.setattr(seen, "_MAX_OFFERED", 20)
+    results = [assert_agree(system, 150) for system in safety_of(model_system, range(count))]
+    assert any("constraint" in result.details and result.states > 3 * engine.BATCH for result in results)
 
 
 @seeded(100)

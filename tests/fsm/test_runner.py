@@ -28,6 +28,7 @@ from fsm import (
     Timer,
     steps,
 )
+from tests.checkers.comparing import reachable
 from tests.checkers.random_declarations import (
     CALLS,
     Clear,
@@ -42,7 +43,6 @@ from tests.checkers.random_declarations import (
     declared_table,
 )
 from tests.checkers.random_systems import Phase
-from tests.checkers.test_oracle import reachable
 
 A, B, C = Phase
 
