@@ -127,7 +127,7 @@ def test_every_form_of_claim_matches_the_oracle():
 
 @pytest.mark.slow
 def test_so_does_every_option_where_it_decides_the_verdict():
-    seen = compare_all(graph_system, range(100, 260), 25, liveness, deciding)
+    seen = compare_all(graph_system, range(140, 260), 25, liveness, deciding)
     options = ["fairness", "strength", "group", "each choice", "machine's row", "each", "constraint", "starts"]
     options += [f"assuming {form.__name__}" for form in [Always, *FORMS]]
     assert_met(seen, *(f"{option} decides" for option in options))

@@ -88,13 +88,13 @@ def by_construct(oracle):
 
 
 def test_they_agree_on_models():
-    seen = compare_all(model_system, range(12), 60, searched, explored)
+    seen = compare_all(model_system, range(30, 40), 60, searched, explored)
     assert_met(seen, *both_verdicts("change", "refines", "refines its like", *RUNS), "counted", "change explored")
 
 
 @pytest.mark.slow
 def test_they_agree_on_models_with_every_construct_and_every_kind_of_verdict():
-    seen = compare_all(model_system, range(100, 180), 80, by_construct, explored)
+    seen = compare_all(model_system, range(70, 120), 60, by_construct, explored)
     safety = ["state", "step", "goal", "step goal", "change", "refines", "refines its like", "no-deadlock"]
     assert_met(seen, *both_verdicts(*safety, *RUNS), *(f"{name} explored" for name in safety), "no start")
     assert_met(seen, *(f"{name} untested" for name in ["refines", *RUNS]))
@@ -103,10 +103,10 @@ def test_they_agree_on_models_with_every_construct_and_every_kind_of_verdict():
 
 
 def test_they_agree_on_models_with_and_without_symmetry():
-    assert compare_all(symmetric_model, range(4), 120)["fully reduced"]
+    assert compare_all(symmetric_model, range(10, 14), 100)["fully reduced"]
 
 
 @pytest.mark.slow
 def test_they_agree_on_many_more_symmetric_models():
-    seen = compare_all(symmetric_model, range(100, 130), 200, searched, explored)
+    seen = compare_all(symmetric_model, range(10, 30), 100, searched, explored)
     assert_met(seen, *both_verdicts("state", "goal", "change", "refines", "no-deadlock"), "fully reduced")

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from checkers import check, load, replay
 from checkers.search import engine, expander, keys, seen, symmetry
-from fsm import SpecError
+from fsm import Always, Constraint, Instance, Own, Row, SpecError, System, Table
 from fsm.properties import Liveness
 from fsm.semantics.interpreter import Interpreter
 from fsm.specification import as_spec
 from tests.checkers.plain_search import plain_check
-from tests.checkers.random_models import model_system
+from tests.checkers.random_models import Count, model_system
 from tests.checkers.random_systems import queued_lock, random_symmetric_system, random_system
 
 SEEDS = st.integers(0, 2**32)
@@ -89,6 +89,22 @@ def test_they_agree_on_all_the_claims_of_a_model_at_once_and_on_threads(count, m
     monkeypatch.setattr(seen, "_MAX_OFFERED", 20)
     results = [assert_agree(system, 150) for system in safety_of(model_system, range(count))]
     assert any("constraint" in result.details and result.states > 3 * engine.BATCH for result in results)
+
+
+def count_past_one(bound):
+    counter = Instance("c", Table("c", Count(), [Row("up", Own, then=lambda s, _: Count(s.n + 1))]))
+    low = Always("low", "", lambda w: w[counter].n < 1)
+    return check(System([counter, Constraint("", lambda w: bound(w[counter].n))], [low]))
+
+
+def test_a_search_that_ends_in_a_violation_counts_no_state_beyond_the_constraint():
+    result = count_past_one(lambda n: n < 2)
+    assert (result.verdict, result.states) == ("violated", 2)
+    assert "judged but not followed: 1." in str(result)
+
+
+def test_a_constraint_that_raises_after_a_violation_does_not_hide_it():
+    assert len(count_past_one(lambda n: 1 / (2 - n) > 0).trace.steps) == 1
 
 
 @seeded(100)
