@@ -129,6 +129,7 @@ def safety(oracle):
                 assert_replays(system, result[name])
             else:
                 assert _idle(result, name) == oracle.is_idle(claim), name
+        yield from [f"{name} at the start"] * (distance == 0)
         yield f"{name} {'found' if trace else 'untested' if _idle(result, name) else 'not found'}"
 
 

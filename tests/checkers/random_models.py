@@ -110,20 +110,27 @@ Node = Enum("Node", {f"N{n}": n for n in range(5)})
 
 
 def graph_system(seed):
-    """One or two machines that only walk a graph, so that all the variety is in the claims about their runs."""
+    """One or two machines that walk a graph, so that the variety is in the claims about their runs.
+
+    If they talk, some steps of the second need a message from the first.
+    """
     dice = Dice(seed)
-    names = dice.pick("p", "pq")
+    names, talk = dice.pick(("p", False), ("pq", False), ("pq", True))
     nodes = list(Node)[: 5 if names == "p" else 3]
 
-    def row(name, source):
+    def row(who, name, source):
+        n, to = dice.randint(0, 1), dice.sample(nodes, 2)
+        if talk and dice.chance(0.7):
+            if who == "p":
+                return Row(name, Own, source, to[0], send=[To("q", Poke(each)) for each in {n, source.value % 2}])
+            return Row(name, Poke, dice.pick(source, ANY), to[0], when=lambda s, e: e.n == n, maybe=True)
         if dice.chance(0.6):
-            return Row(name, Own, source, dice.choice(nodes))
-        to = dice.sample(nodes, 2)
+            return Row(name, Own, source, to[0])
         return Row(name, Own, dice.pick(source, dice.few(nodes, 2)), to, choose=to, goto=lambda s, node: node)
 
     def machine(name):
         sources = dice.some(nodes, 0.9) + dice.few(nodes, 4)
-        table = Table(name, State(Node.N0), [row(f"e{n}", source) for n, source in enumerate(sources)], final=ANY)
+        table = Table(name, State(Node.N0), [row(name, f"e{n}", source) for n, source in enumerate(sources)], final=ANY)
         return Instance(name, table, starts=dice.maybe([State(node) for node in dice.few(nodes, 3)]))
 
     def test():
@@ -133,7 +140,7 @@ def graph_system(seed):
     machines = [*map(machine, names)]
     bound = Constraint("", lambda w: w[machines[0]].phase is not nodes[-1])
     claims = [Sometimes("goal", "", test()), *claims_about_runs(dice, machines, test, [0, 1])]
-    return System([*machines, *dice.some([bound], 0.3)], claims)
+    return System([*machines, *[Channel("p", "q", keep=True)] * talk, *dice.some([bound], 0.3)], claims)
 
 
 def number(given):
@@ -254,7 +261,7 @@ def model_system(seed):
     watching += dice.some([chosen], 0.25)
     room, before, after, kept = dice.pick(1, 1, 2), test(), any_of(2), reading()
     bounds = [Constraint("", lambda w: all(len(w[each]) <= room for each in links))] * bounded
-    bounds += dice.some([Constraint("", any_of(2))], 0.3)
+    bounds += dice.some([Constraint("", any_of(2))], 0.45)
     change = dice.pick(
         lambda old, new: not before(old) or after(new),
         lambda old, new: kept(old) <= kept(new),
@@ -281,7 +288,7 @@ class Count:
 def refines_a_relation(dice, high, low):
     pairs = dice.some([(a, b) for a in range(4) for b in range(4)], 0.8)
     row = Row("go", Own, choose=lambda s, _: [b for a, b in pairs if a == s.n], then=lambda _, n: Count(n))
-    starts = [*map(Count, [0, *dice.some(range(1, 4), 0.85)])]
+    starts = [*map(Count, [0, *dice.some(range(1, 4), 0.7)])]
     machine = Instance("count", Table("count", Count(), [row]), starts=starts)
     return Refines("refines", "", System([machine]), lambda w: Count(2 * high(w) + low(w)))
 
@@ -292,7 +299,7 @@ def refines_its_like(dice, parts, ignored, initially):
     lesser = dice.pick(
         p,
         evolve(p, table=evolve(p.table, rows=p.table.rows[1:])),
-        evolve(p, starts=p.starts and p.starts[:2]),
+        evolve(p, starts=p.starts and p.starts[:1]),
     )
     others = [part for part in others if not isinstance(part, Crash) or dice.chance(0.7)]
     abstract = System([lesser, *others, *ignored], initially=initially if lesser.starts == p.starts else None)

@@ -10,13 +10,31 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from checkers import check, replay
-from fsm import ANY, Always, Gap, Instance, LeadsTo, Own, Row, State, Strong, System, Table, Weak, change
+from fsm import (
+    ANY,
+    Always,
+    Channel,
+    Constraint,
+    Eventually,
+    Gap,
+    Instance,
+    LeadsTo,
+    Own,
+    Row,
+    State,
+    Strong,
+    System,
+    Table,
+    Weak,
+    change,
+)
 from fsm.properties import Liveness
 from fsm.specification import as_spec
 from tests.checkers.comparing import assert_met, compare_all, liveness
 from tests.checkers.oracle import Oracle
 from tests.checkers.oracle_runs import Runs
-from tests.checkers.random_models import FORMS, graph_system
+from tests.checkers.random_models import FORMS, Count, graph_system
+from tests.checkers.random_systems import Poke
 
 Node = Enum("Node", {f"N{n}": n for n in range(5)})
 
@@ -91,10 +109,15 @@ def test_they_match_on_many_more_graphs(problem):
     test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle.hypothesis.inner_test(problem)
 
 
+def like(fair, kind=None, who=None, rows=None, each_choice=True):
+    who = who or (fair.instances if fair.together else fair.instance)
+    return (kind or type(fair))(who, *(rows or fair.rows), each_choice=each_choice and fair.each_choice)
+
+
 def deciding(oracle):
     """The options without which a claim would have another verdict. Only there do they put a search to the test."""
-    unbounded = Oracle(evolve(oracle.system, parts=oracle.of[Instance]), 25)
-    one_start = copy(oracle)
+    parts = [part for part in oracle.system.parts if not isinstance(part, Constraint)]
+    unbounded, one_start = Oracle(evolve(oracle.system, parts=parts), 40), copy(oracle)
     one_start.first = {0}
     for claim in (each for each in oracle.system.claims if isinstance(each, Liveness)):
 
@@ -103,12 +126,10 @@ def deciding(oracle):
 
         others = {
             "fairness": with_fairness(lambda f: []),
-            "strength": with_fairness(lambda f: [Weak(f.instances, *f.rows, each_choice=f.each_choice)]),
-            "group": with_fairness(lambda f: [type(f)(who, *f.rows, each_choice=f.each_choice) for who in f.instances]),
-            "each choice": with_fairness(lambda f: [type(f)(f.instances, *f.rows)]),
-            "machine's row": with_fairness(
-                lambda f: [type(f)(f.instances, *(row.split(": ")[-1] for row in f.rows), each_choice=f.each_choice)]
-            ),
+            "strength": with_fairness(lambda f: [like(f, kind=Weak)]),
+            "group": with_fairness(lambda f: [like(f, who=who) for who in f.instances]),
+            "each choice": with_fairness(lambda f: [like(f, each_choice=False)]),
+            "machine's row": with_fairness(lambda f: [like(f, rows=[row.split(": ")[-1] for row in f.rows])]),
             "each": (oracle, evolve(claim, each=None)),
             "constraint": (unbounded, claim),
             "starts": (one_start, claim),
@@ -121,16 +142,26 @@ def deciding(oracle):
 
 
 def test_every_form_of_claim_matches_the_oracle():
-    seen = compare_all(graph_system, range(40), 25, liveness)
+    seen = compare_all(graph_system, range(40), 40, liveness)
     assert_met(seen, *(f"{form.__name__} {word}" for form in FORMS for word in ("found", "not found", "untested")))
 
 
 @pytest.mark.slow
 def test_so_does_every_option_where_it_decides_the_verdict():
-    seen = compare_all(graph_system, range(140, 260), 25, liveness, deciding)
-    options = ["fairness", "strength", "group", "each choice", "machine's row", "each", "constraint", "starts"]
-    options += [f"assuming {form.__name__}" for form in [Always, *FORMS]]
+    seen = compare_all(graph_system, range(450, 600), 40, liveness, deciding)
+    options = ["fairness", "strength", "group", "each choice", "machine's row", "each"]
+    options += ["constraint", "starts", *(f"assuming {form.__name__}" for form in [Always, *FORMS])]
     assert_met(seen, *(f"{option} decides" for option in options))
+
+
+@pytest.mark.parametrize(("who", "verdict"), [("q", "holds"), (["q"], "violated")])
+def test_one_message_satisfies_a_group_while_another_starves(who, verdict):
+    p = Table("p", Count(), [Row("send", Own, send=[Poke(0), Poke(1)])])
+    q = Table("q", Count(), [Row("take", Poke, then=lambda s, e: Count(2 if e.n else 1 - s.n % 2))])
+    taken = Eventually("taken", "", lambda w: w["q"].n == 2, fair=[Weak("p"), Weak(who)])
+    system = System([Instance("p", p), Instance("q", q), Channel("p", "q", keep=True)], [taken])
+    assert check(system)["taken"].verdict == verdict
+    assert Runs(Oracle(system, 10), taken).holds() == (verdict == "holds")
 
 
 FLICKER = [(0, 1), (1, 0), (1, 2)]

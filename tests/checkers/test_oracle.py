@@ -88,16 +88,16 @@ def by_construct(oracle):
 
 
 def test_they_agree_on_models():
-    seen = compare_all(model_system, range(30, 40), 60, searched, explored)
+    seen = compare_all(model_system, range(90, 102), 60, searched, explored)
     assert_met(seen, *both_verdicts("change", "refines", "refines its like", *RUNS), "counted", "change explored")
 
 
 @pytest.mark.slow
 def test_they_agree_on_models_with_every_construct_and_every_kind_of_verdict():
-    seen = compare_all(model_system, range(70, 120), 60, by_construct, explored)
+    seen = compare_all(model_system, range(60, 120), 60, by_construct, explored)
     safety = ["state", "step", "goal", "step goal", "change", "refines", "refines its like", "no-deadlock"]
     assert_met(seen, *both_verdicts(*safety, *RUNS), *(f"{name} explored" for name in safety), "no start")
-    assert_met(seen, *(f"{name} untested" for name in ["refines", *RUNS]))
+    assert_met(seen, *(f"{name} untested" for name in ["refines", *RUNS]), "refines at the start")
     names = [word.removeprefix("construct ") for word in seen if word.startswith("construct ")]
     assert_met(seen, *both_verdicts(*(f"{name}: {kind}" for name in names for kind in ("safety", "liveness"))))
 

@@ -17,6 +17,7 @@ from fsm.specification import as_spec
 from tests.checkers.plain_search import plain_check
 from tests.checkers.random_models import Count, model_system
 from tests.checkers.random_systems import queued_lock, random_symmetric_system, random_system
+from tests.checkers.test_cluster import isolated
 
 SEEDS = st.integers(0, 2**32)
 
@@ -89,6 +90,27 @@ def test_they_agree_on_all_the_claims_of_a_model_at_once_and_on_threads(count, m
     monkeypatch.setattr(seen, "_MAX_OFFERED", 20)
     results = [assert_agree(system, 150) for system in safety_of(model_system, range(count))]
     assert any("constraint" in result.details and result.states > 3 * engine.BATCH for result in results)
+
+
+MODELS_ON_RAY = """
+import ray
+from checkers import check
+from tests.checkers.random_models import model_system, symmetric_model
+from tests.checkers.test_search_agrees import verdicts
+
+ray.init(include_dashboard=False, _node_ip_address="127.0.0.1")
+runs = ["LeadsTo", "Eventually", "AlwaysEventually", "EventuallyAlways"]
+for system, only in (model_system(14), None), (model_system(14), runs), (symmetric_model(10), "goal"):
+    alone, spread = check(system, only=only), check(system, only=only, ray="auto")
+    print((alone.states, verdicts(alone)) == (spread.states, verdicts(spread)) and "constraint" in spread.details)
+"""
+
+
+@pytest.mark.slow
+def test_ray_gives_the_same_answers_on_models(monkeypatch):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    done = isolated("-c", MODELS_ON_RAY)
+    assert done.stdout.split() == ["True"] * 3, done.stderr
 
 
 def count_past_one(bound):
