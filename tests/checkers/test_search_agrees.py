@@ -92,25 +92,28 @@ def test_they_agree_on_all_the_claims_of_a_model_at_once_and_on_threads(count, m
     assert any("constraint" in result.details and result.states > 3 * engine.BATCH for result in results)
 
 
-MODELS_ON_RAY = """
+MODEL_ON_RAY = """
 import ray
+from functools import partial
 from checkers import check
-from tests.checkers.random_models import model_system, symmetric_model
-from tests.checkers.test_search_agrees import verdicts
+from tests.checkers import comparing
+from tests.checkers.oracle import Oracle
+from tests.checkers.random_models import model_system
 
 ray.init(include_dashboard=False, _node_ip_address="127.0.0.1")
-runs = ["LeadsTo", "Eventually", "AlwaysEventually", "EventuallyAlways"]
-for system, only in (model_system(14), None), (model_system(14), runs), (symmetric_model(10), "goal"):
-    alone, spread = check(system, only=only), check(system, only=only, ray="auto")
-    print((alone.states, verdicts(alone)) == (spread.states, verdicts(spread)) and "constraint" in spread.details)
+system = model_system(14)
+oracle, comparing.check = Oracle(system, 200), partial(check, ray="auto")
+print(len(oracle.first) > 1, len(oracle.within) < len(oracle.states), len([*comparing.liveness(oracle)]) == 4)
+print(check(system, only="goal", ray="auto").states == check(system, only="goal").states)
+print(check(system, ray="auto").states == check(system).states)
 """
 
 
 @pytest.mark.slow
-def test_ray_gives_the_same_answers_on_models(monkeypatch):
+def test_ray_agrees_on_a_model_with_several_starts_and_a_constraint(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    done = isolated("-c", MODELS_ON_RAY)
-    assert done.stdout.split() == ["True"] * 3, done.stderr
+    done = isolated("-c", MODEL_ON_RAY)
+    assert done.stdout.split() == ["True"] * 5, done.stderr
 
 
 def count_past_one(bound):
