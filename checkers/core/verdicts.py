@@ -12,6 +12,7 @@ from fsm.errors import unknown
 from fsm.properties import DEADLOCK, Liveness
 from fsm.rows import is_timed
 from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
 from fsm.specification import Size
 from fsm.values import describe
 
@@ -80,13 +81,23 @@ def no_run(claim: Liveness, n: int) -> str:
 
 
 def untested(interpreter: Interpreter, names: Collection[str], fired: Collection[Firing]) -> Iterator[str]:
-    """Those of the named claims about steps that hold only because nothing put them to the test."""
+    """Those of the named claims about steps that nothing put to the test, and the waits that were left out."""
+
+    def first_steps() -> Iterator[Step]:
+        return (step for start in interpreter.starts for step in interpreter.steps(start))
+
     for claim in (claim for claim in interpreter.system.claims if claim.name in names):
-        if isinstance(claim, AlwaysStep | AlwaysChange):
-            if not any(isinstance(claim, AlwaysChange) or claim.judges(name, event) for name, _, event in fired):
-                yield f"the step property {claim.name} saw no move, so it claims nothing"
+        if (isinstance(claim, AlwaysStep) and not any(claim.judges(name, event) for name, _, event in fired)) or (
+            isinstance(claim, AlwaysChange) and not any(map(interpreter.changes_state, first_steps()))
+        ):
+            yield f"the step property {claim.name} saw no move, so it claims nothing"
         elif isinstance(claim, Refines) and not interpreter.abstractions[claim.name].moved:
             yield f"the mapping of {claim.name} never changes, so it claims nothing of any step"
+    for link in filter(interpreter.crowded.__contains__, interpreter.links.values()):
+        yield (
+            f"the channel {link.source} -> {link.target} keeps its messages, and the copies that wait at once count as "
+            "one, so what takes two was not checked; use `duplicate` and `lose` in place of `keep`"
+        )
 
 
 def _assumed(claim: Liveness) -> str:

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from fsm.errors import NotTotal, SpecError, verdict_of
 from fsm.events import Call, Crashed, Reply, Timeout, To
-from fsm.parts import Cells, Channel, Crash, Monitor, Pending, starts_of
+from fsm.parts import Cells, Channel, Crash, Link, Monitor, Pending, starts_of
 from fsm.properties import AlwaysChange, Fairness, Liveness, Refines, StateProperty, StepProperty, covers
 from fsm.rows import Move, phase_of
 from fsm.semantics.refinement import Abstraction, behaviour_of
@@ -40,6 +40,7 @@ class Interpreter(Wiring):
         self.change_claims = [claim for claim in system.claims if isinstance(claim, AlwaysChange | Refines)]
         self.abstractions = {c.name: _abstraction(c) for c in self.change_claims if isinstance(c, Refines)}
         self._judges: dict[tuple[str, type], list[StepProperty]] = {}
+        self.crowded: set[Link] = set()  # kept channels in which waiting copies have been held as one
         self._monitors = system.all(Monitor)
         self.history = {self.where[monitor.name] for monitor in self._monitors}
 
@@ -295,6 +296,8 @@ class Interpreter(Wiring):
             if queue and type(queue) is Bag:
                 at = bisect(queue, describe(pending), key=describe)
             step.writes[cell] = spliced(queue, at, at, pending)
+        elif pending.waits:
+            self.crowded.add(link)
 
     def _abandoned(self, cell: int, pending: Pending) -> Pending:
         link = self.links[cell]

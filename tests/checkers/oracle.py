@@ -45,11 +45,15 @@ class Oracle(Meaning):
         return number in self.within and all(item.stage != EARLY for item in self.items(number))
 
     def is_stuck(self, number):
-        state = self.states[number]
-        if not self.is_settled(number) or any(not e.mishap and e.target != number for e in self.edges[number]):
+        state, world = self.states[number], World(self.states[number])
+        finished = self.system.finished and self.system.finished(world)
+        # No `when` of a random system reads a monitor.
+        unheeded = {each.name: None for each in self.of[Monitor] if each.name not in world.read}
+        following = {self.key(self.states[e.target] | unheeded) for e in self.edges[number] if not e.mishap}
+        if not self.is_settled(number) or following - {self.key(state | unheeded)}:
             return False
         if self.system.finished:
-            return not self.system.finished(World(state))
+            return not finished
         resting = all(is_in(state[name], machine.table.final) for name, machine in self.machines.items())
         waiting = any(state[home] for home in self.callers) or number in self.busy
         return not resting or waiting or any(item.caller == "awaits" for item in self.items(number))
@@ -82,7 +86,7 @@ class Oracle(Meaning):
             abstract, images = self.images(claim)
             return all(abstract.key(images[n]) == abstract.key(images[edge.target]) for n, edge in steps)
         if isinstance(claim, AlwaysChange):
-            return not any(edge.moves for _, edge in steps)
+            return all(edge.target == n for n, edge in steps)
         return hasattr(claim, "on") and not claim.sought and not any(judged(claim, edge) for _, edge in steps)
 
     def unrefined(self, claim, steps):

@@ -69,9 +69,10 @@ def place(part):
 
 class World:
     def __init__(self, state):
-        self.state = state
+        self.state, self.read = state, set()
 
     def __getitem__(self, part):
+        self.read.add(place(part))
         return self.state[place(part)]
 
 

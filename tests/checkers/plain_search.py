@@ -54,8 +54,7 @@ def plain_check(subject: Spec | System, *, only: Iterable[str] | None = None, ma
                 steps = interpreter.steps(state)
                 in_steps = [interpreter.found_in_step(step) for step in steps]
                 keys = [_key_after(key, step) for step in steps]
-                moving = any(k != key and not step.offer.cause.is_mishap for k, step in zip(keys, steps, strict=True))
-                stuck = not moving and not interpreter.finished(state)
+                stuck = interpreter.stuck(state, steps)
             except FAILURES as error:
                 raise SpecCrashed(spec, path(key)[1], error, path(key)[0]) from error
             for name in [claim.name for claim in in_state] + [DEADLOCK] * stuck:

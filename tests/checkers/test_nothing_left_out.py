@@ -240,3 +240,14 @@ def test_an_iterator_that_was_used_up_is_refused(declare, value, make):
 def test_a_slip_in_a_declaration_is_told_what_to_write(declare, advice):
     with pytest.raises(SpecError, match=advice):
         declare()
+
+
+def test_copies_of_a_kept_message_that_wait_as_one_draw_a_warning():
+    def waiting(to):
+        sender = machine("sender", Row("ask", Own, A, B, send=Add()))
+        taker = machine("taker", Row("wait", Add, A, to, wait=Go()), Row("go", Go))
+        return System([sender, taker, Channel(sender, taker, keep=True)])
+
+    assert check(waiting(B)).warnings == ()
+    for result in (check(waiting(A)), explore(waiting(A), examples=3)):
+        assert ["what takes two was not checked" in line for line in result.warnings] == [True]

@@ -171,3 +171,8 @@ def test_an_abstract_row_may_not_read_a_clock():
     timed = machine("z", Row("r", Own, when=lambda *_: time.time() > 0, then=add))
     with pytest.raises(SpecError, match="not pure"):
         check(refining(lambda world: world[FINE], timed))
+
+
+def test_a_property_of_changes_draws_a_warning_if_nothing_changes():
+    system = System([machine("m", Row("idle", Own))], [AlwaysChange("never", "", lambda old, new: False)])
+    assert check(system).warnings == ("the step property never saw no move, so it claims nothing",)
