@@ -7,6 +7,7 @@ from fsm.declarations import Job, Lock, Progress, Timer, steps
 from fsm.edits import Fault, Survivor, change, drop, insert
 from fsm.errors import FencepostError, NoRow, SpecError
 from fsm.events import Call, Crashed, Own, Reply, Timeout, To
+from fsm.fairness import Strong, Weak
 from fsm.machine import Machine
 from fsm.parts import Budget, Channel, Constraint, Crash, Environment, Instance, Link, Monitor, Shared, View, World
 from fsm.properties import (
@@ -21,8 +22,6 @@ from fsm.properties import (
     Refines,
     Sometimes,
     SometimesStep,
-    Strong,
-    Weak,
 )
 from fsm.rows import ANY, Move, Row, State
 from fsm.semantics.steps import Cause

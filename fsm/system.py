@@ -10,6 +10,7 @@ from attrs import evolve, field, frozen
 from fsm.edits import Edit, apply
 from fsm.errors import SpecError, misfits, refuse, unknown
 from fsm.events import Crashed
+from fsm.fairness import Fairness, covers
 from fsm.parts import (
     Budget,
     Channel,
@@ -31,15 +32,13 @@ from fsm.properties import (
     DEADLOCK_SENTENCE,
     Always,
     AlwaysChange,
-    Fairness,
     Gap,
     Liveness,
     Property,
     Refines,
     StateProperty,
     StepProperty,
-    covers,
-)  # fmt: skip
+)
 from fsm.table import Table, state_mistakes
 from fsm.values import Id, describe, exact, field_names, several
 

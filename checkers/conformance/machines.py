@@ -11,8 +11,9 @@ from checkers.conformance.memo import remembered
 from fsm import Environment, FencepostError, Own, Shared, Spec, Table, View
 from fsm.edits import apply
 from fsm.errors import unknown
+from fsm.fairness import covers
 from fsm.parts import starts_of
-from fsm.properties import Liveness, covers
+from fsm.properties import Liveness
 
 
 def bind(spec: Spec, machine: str | None, waive: Iterable[str]) -> Binding:

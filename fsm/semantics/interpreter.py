@@ -9,8 +9,9 @@ from attrs import evolve
 
 from fsm.errors import NotTotal, SpecError, verdict_of
 from fsm.events import Call, Crashed, Reply, Timeout, To
+from fsm.fairness import Fairness, covers
 from fsm.parts import Cells, Channel, Crash, Link, Monitor, Pending, starts_of
-from fsm.properties import AlwaysChange, Fairness, Liveness, Refines, StateProperty, StepProperty, covers
+from fsm.properties import AlwaysChange, Liveness, Refines, StateProperty, StepProperty
 from fsm.rows import Move, phase_of
 from fsm.semantics.refinement import Abstraction, behaviour_of
 from fsm.semantics.steps import Cause, Offer, Step
