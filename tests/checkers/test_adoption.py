@@ -187,6 +187,7 @@ def adopted(account, take, **options):
     [Machine, AsyncMachine, *(pytest.param(k, marks=pytest.mark.slow) for k in (LockedMachine, HierarchicalMachine))],
 )
 @pytest.mark.parametrize("queued", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_real_callbacks_run_and_the_model_is_put_back(kind, queued):
     account = Account(kind, queued=queued)
     result = check(adopted(account, take=1))

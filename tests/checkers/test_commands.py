@@ -55,6 +55,7 @@ def test_check_holds_is_violated_or_is_inconclusive(run):
         assert (status, json.loads(out)["verdict"], json.loads(out)["exhaustive"]) == (3, "inconclusive", False)
 
 
+@pytest.mark.slow
 def test_in_a_group_a_violation_outranks_a_limit_and_options_apply_where_they_fit(run):
     status, out, _ = run("check", "classic", "--fault", "commits-early", "--set", "managers=2", "--json")
     assert (status, [each["spec"] for each in json.loads(out) if each["verdict"] == "violated"]) == (

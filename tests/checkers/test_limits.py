@@ -181,6 +181,7 @@ def test_an_input_is_never_overwritten(tmp_path):
     "workers_fail",
     [None, *(pytest.param(when, marks=pytest.mark.slow) for when in ("soon", "before all jobs are handed out"))],
 )
+@pytest.mark.slow
 def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypatch):
     def results(cores):
         monkeypatch.setattr("checkers.search.limits.cores", lambda: cores)
@@ -200,6 +201,7 @@ def test_an_option_for_a_spec_that_only_leaves_out_is_refused(option):
     assert fencepost("check", "classic", "--only", "atomic", *option)[0] == 2
 
 
+@pytest.mark.slow
 def test_a_group_saves_its_shortest_counterexample(tmp_path):
     fencepost("check", "classic", "--fault", "no-fencing", "--fault", "commits-early", "--trace", tmp_path / "t.json")
     assert len(fsm.Trace.load(tmp_path / "t.json").steps) == 3

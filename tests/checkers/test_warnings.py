@@ -65,7 +65,7 @@ def test_an_environment_that_never_sends_is_named_unless_a_size_switches_it_off(
 def test_strict_fails_on_a_warning_and_only_then():
     status, document, _ = fencepost("check", REFERENCE, "--strict", "--json")
     assert (status, json.loads(document)["verdict"], json.loads(document)["warnings"]) == (1, "violated", WARNINGS)
-    assert fencepost("check", "classic", "--strict")[0] == 0
+    assert fencepost("check", "classic.alternating_bit", "--strict")[0] == 0
 
 
 def test_a_search_that_was_cut_short_calls_no_claim_untested():

@@ -13,12 +13,12 @@ GAPS = [(spec.name, gap.property.name) for spec in SPECS for gap in spec.system.
 LONG = {
     f"checkpoint.{name}"
     for name in ("answers", "controller", "deployment", "disk", "driver", "episode", "peers", "recovery")
-}
+} | {"classic.paxos", "classic.raft"}
 
 
 def case(name, *rest):
-    """Slow if it needs a long search. The group of checkpoint specs needs them all."""
-    return pytest.param(name, *rest, marks=[pytest.mark.slow] * (name in LONG or name == "checkpoint"))
+    """Slow if it needs a long search. A group needs them all."""
+    return pytest.param(name, *rest, marks=[pytest.mark.slow] * (name in LONG or name in ("checkpoint", "classic")))
 
 
 @pytest.mark.parametrize("name", [case(spec.name) for spec in SPECS])

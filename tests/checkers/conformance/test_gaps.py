@@ -131,6 +131,7 @@ def test_steps_that_need_hooks_are_not_passed_without_them(gap):
 
 
 @pytest.mark.parametrize("gap", TRIALS)
+@pytest.mark.slow
 def test_code_that_refuses_everything_has_not_done_better(gap):
     class Deaf:
         async def call(self, operation, body):

@@ -30,6 +30,7 @@ def test_a_broken_lock_is_told_with_both_abstract_states():
 
 
 @pytest.mark.parametrize("name", COUNTS)
+@pytest.mark.slow
 def test_a_counterexample_is_saved_replayed_walked_and_drawn(name, tmp_path):
     spec, path = load(f"classic.{name}"), tmp_path / "trace.json"
     (fault,) = spec.faults
