@@ -175,6 +175,8 @@ class Bench:
             return Fate.CAUGHT
         if alike:
             return Fate.UNCHANGED
+        if any({*tables[table].events} != {*table.events} for table in tracker.originals.values()):
+            records = [each for some in recorder.records.values() for each in some]  # a send goes to those who take it
         recorder.forest = self._forest.without(
             [(each.question, each.branch) for each in (*records, *recorder.records[_FOUND])]
         )

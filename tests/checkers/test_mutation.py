@@ -7,7 +7,7 @@ import pytest
 from attrs import evolve
 
 import fsm
-from checkers import check, mutate, mutation
+from checkers import check, load, mutate, mutation
 from checkers.mutation import bench
 from checkers.mutation.bench import Bench, Fate
 from checkers.mutation.mutants import mutants_of
@@ -216,3 +216,8 @@ def test_reusing_answers_changes_no_fate(monkeypatch):
         monkeypatch.setattr(engine, "NARROW", [0, 48][seed % 2])
         fates.update(compare(seed))
     assert min(fates[fate] for fate in (Fate.UNCHANGED, Fate.SURVIVED, Fate.CAUGHT)) > 30, fates
+
+
+def test_deleting_the_only_row_for_a_message_leaves_its_sender_with_nowhere_to_send():
+    score = mutate(load("classic.alternating_bit"), deletions=True)
+    assert (score.caught, score.mutants) == (3, 5), str(score)  # the two that take a message, and "resend"
