@@ -287,8 +287,9 @@ class Expander:
         state, interpreter = self._watch(numbers), self.interpreter
 
         def stuck() -> bool:
-            steps = interpreter.steps if interpreter.history else lambda _: []  # only monitors can change here
-            return not interpreter.finished(state) and interpreter.stuck(state, steps(state))
+            if interpreter.finished(state):
+                return False
+            return not interpreter.history or interpreter.stuck(state, interpreter.steps(state))  # only monitors change
 
         if in_every_order(stuck):
             self._note(DEADLOCK, numbers)
