@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from checkers.conformance.binding import ANYTHING, Binding, Call
 from checkers.conformance.history import History, Violation
-from checkers.conformance.play import IN_THE_END, Done
+from checkers.conformance.play import Done
 from checkers.conformance.positions import Undecidable
+from checkers.conformance.virtual import IN_THE_END
 
 MAX_TRIES = 20_000
 WAITING, CANCELLED = "waiting", "cancelled"

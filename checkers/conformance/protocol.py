@@ -11,10 +11,11 @@ from attrs import frozen
 from checkers.conformance.binding import Binding, Unusable
 from checkers.conformance.finding import Setup
 from checkers.conformance.machines import bind
+from checkers.conformance.making import build
 from checkers.conformance.outputs.binding import Outputs
 from checkers.conformance.outputs.play import OutputPlayer
-from checkers.conformance.play import VirtualPlayer, build
 from checkers.conformance.script import Json
+from checkers.conformance.virtual import VirtualPlayer
 from checkers.core.loading import PROTOCOLS, load, load_all, require
 from checkers.core.result import Result
 from fsm import FencepostError, Instance, Reply, Spec, System, Timeout

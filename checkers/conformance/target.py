@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from checkers.conformance.play import is_asgi
+from checkers.conformance.making import is_asgi
 from checkers.conformance.protocol import Protocol
 from checkers.core.loading import load_object
 from checkers.core.result import Result

@@ -15,11 +15,12 @@ from checkers.conformance import blocks, scaffold
 from checkers.conformance.endings import Stretch, endings
 from checkers.conformance.finding import Observed
 from checkers.conformance.harness import Harness
-from checkers.conformance.play import INSTANT, Done, Player
+from checkers.conformance.play import Done, Player
 from checkers.conformance.positions import Undecidable
 from checkers.conformance.protocol import Protocol, protocol_of
 from checkers.conformance.target import run_on
 from checkers.conformance.timing import lateness
+from checkers.conformance.virtual import INSTANT
 from checkers.core.loading import load_object, spec_of
 from fsm import Trace
 

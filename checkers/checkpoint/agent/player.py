@@ -18,8 +18,9 @@ from checkers.checkpoint.agent.process import Call, CallFailed, Process, Request
 from checkers.checkpoint.agent.wire import Reply
 from checkers.conformance.clock import LEAST_LATE
 from checkers.conformance.history import ANSWERS, ERRORS, REPLIES, Violation
-from checkers.conformance.play import Done, VirtualPlayer, haste
+from checkers.conformance.play import Done, haste
 from checkers.conformance.script import Json, Script
+from checkers.conformance.virtual import VirtualPlayer
 from checkers.core.evidence import blame
 from checkers.core.loading import built_in_specs
 from fsm.traces.trace import HARNESS, TraceMove, TraceStep

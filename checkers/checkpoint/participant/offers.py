@@ -12,7 +12,8 @@ from checkers.checkpoint.participant.in_process import InProcess
 from checkers.conformance.binding import Scene
 from checkers.conformance.clock import Blocked, VirtualLoop
 from checkers.conformance.history import show
-from checkers.conformance.play import REAL_SECONDS, Pause
+from checkers.conformance.play import Pause
+from checkers.conformance.virtual import REAL_SECONDS
 
 OPTIONAL = ("restore", "retire", "forget", "release")  # a checkpoint can be taken without them
 NONSENSE = "no_such_operation"

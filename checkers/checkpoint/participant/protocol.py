@@ -14,9 +14,11 @@ from checkers.checkpoint.participant.outside import Live, Logged
 from checkers.checkpoint.participant.trials import TRIALS
 from checkers.checkpoint.participant.watched import Watched
 from checkers.checkpoint.participant.watching import Watching
-from checkers.conformance.play import Pause, VirtualPlayer, build
+from checkers.conformance.making import build
+from checkers.conformance.play import Pause
 from checkers.conformance.protocol import Protocol, parameters
 from checkers.conformance.script import Json
+from checkers.conformance.virtual import VirtualPlayer
 from checkers.core.result import Result
 from fsm import FencepostError
 

@@ -13,8 +13,9 @@ from checkers.checkpoint.participant.hooked import Hooked, Look, Meddle
 from checkers.checkpoint.participant.watched import Began, Ended, Watched, is_provoked
 from checkers.conformance.binding import Binding, Call
 from checkers.conformance.history import REPLIES, Violation, show
-from checkers.conformance.play import Sent, VirtualPlayer
+from checkers.conformance.play import Sent
 from checkers.conformance.script import Json
+from checkers.conformance.virtual import VirtualPlayer
 from fsm.traces.trace import TraceMove
 
 

@@ -13,9 +13,10 @@ from checkers.conformance.binding import Unusable
 from checkers.conformance.finding import Setup
 from checkers.conformance.harness import Harness, run
 from checkers.conformance.history import SENTENCES
+from checkers.conformance.making import build
 from checkers.conformance.outputs.binding import OUTPUTS, Outputs
 from checkers.conformance.outputs.play import OutputPlayer, Walk
-from checkers.conformance.play import Pause, build
+from checkers.conformance.play import Pause
 from checkers.conformance.script import Action, Script
 from checkers.core.result import Result
 from fsm import FencepostError

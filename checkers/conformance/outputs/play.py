@@ -19,9 +19,10 @@ from checkers.conformance.binding import Call, NotUnderstood, Unusable
 from checkers.conformance.history import Violation
 from checkers.conformance.outputs.binding import OUTPUTS, Answer, Output, Outputs
 from checkers.conformance.outputs.history import OutputHistory
-from checkers.conformance.play import IN_THE_END, Done, Sent, VirtualPlayer, haste, label
+from checkers.conformance.play import Done, Sent, haste, label
 from checkers.conformance.positions import Undecidable
 from checkers.conformance.script import Action, Json, Script
+from checkers.conformance.virtual import IN_THE_END, VirtualPlayer
 from fsm import Reply
 from fsm.traces.trace import HARNESS, TraceMove, TraceStep
 

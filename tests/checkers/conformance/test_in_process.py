@@ -8,7 +8,7 @@ from functools import partial
 import attrs
 import pytest
 
-from checkers.conformance import conform, play, rerun
+from checkers.conformance import conform, rerun, virtual
 from checkers.conformance.script import Action, send
 from checkers.core.loading import load
 from fsm import FencepostError, Trace
@@ -66,7 +66,7 @@ def test_code_that_blocks_the_loop_is_a_finding(monkeypatch):
         while True:
             pass
 
-    monkeypatch.setattr(play, "REAL_SECONDS", 0.5)
+    monkeypatch.setattr(virtual, "REAL_SECONDS", 0.5)
     result = quick(altered(renew=renew))
     assert result["calls-are-answered"].verdict == "violated"
     assert "in renew" in str(result)
