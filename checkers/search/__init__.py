@@ -122,7 +122,7 @@ def _check(
                 found |= {name: trace} if trace else {}
                 decided.append(name)
         except (Raised, CutShort, KeyboardInterrupt, MemoryError) as stop:
-            growing = [] if search.complete else search.growth.lines(search.depth)
+            growing = [] if search.complete else search.growing()
             if isinstance(stop, Raised) and not (growing and isinstance(stop.__cause__, RecursionError | MemoryError)):
                 raise search.crashed(stop) from stop.__cause__
             details["interrupted"] = isinstance(stop, KeyboardInterrupt)

@@ -6,18 +6,17 @@ from time import monotonic
 
 import numpy as np
 
-from checkers.core.evidence import Impure, SpecCrashed, witness
+from checkers.core.evidence import Impure
 from checkers.core.verdicts import fatal, settled
 from checkers.search import keys as K
 from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
 from checkers.search.growth import Growth
 from checkers.search.keys import Keys
 from checkers.search.limits import CutShort, MemoryLimit
-from checkers.search.paths import steps_through, ways_back
+from checkers.search.paths import crash_after, trace_through, ways_back
 from checkers.search.seen import Store
 from checkers.search.symmetry import AUDITED, PROVED_UP_TO, NotSymmetric, Symmetry
 from fsm import Spec, Trace
-from fsm.semantics.interpreter import Interpreter, StepClaim
 from fsm.semantics.steps import State, Step
 
 BATCH = 1 << 16  # states expanded at a time
@@ -118,6 +117,10 @@ class Search:
             states = K.as_set(K.join([*self.batches(1 << 20)]))
             yield from check_liveness(self.spec, self.expander, states, memory)
 
+    def growing(self) -> list[str]:
+        """What may have kept the search from ending."""
+        return self.growth.lines(self.depth)
+
     def batches(self, size: int) -> Iterator[Keys]:
         """All the states so far."""
         return (batch for depth in range(self.depth + 1) for batch in self.store.level(depth, size))
@@ -125,13 +128,8 @@ class Search:
     def traces(self, names: Iterable[str]) -> dict[str, Trace]:
         """A shortest trace for each of these, which were broken or reached, replayed by the plain interpreter."""
         ends = {name: (self.found_at.get(name, self.depth), self.expander.found[name]) for name in names}
-        interpreter = Interpreter(self.spec.system)
         try:
-            paths = self._paths(ends)
-            return {
-                name: witness(self.spec, start, _ending(interpreter, start, steps, name), name)
-                for name, start, steps in paths
-            }
+            return {name: trace_through(self.spec, self.expander, states, name) for name, states in self._paths(ends)}
         except Impure:
             if self.symmetry:
                 why = "a trace does not hold under other names (or a function is not pure)"
@@ -146,17 +144,16 @@ class Search:
         key = K.from_ints([raised.key])
         for depth in reversed(range(self.depth + 1)):
             if any(K.locate(K.as_set(batch.copy()), K.seal(key))[0] >= 0 for batch in self.store.level(depth, 1 << 20)):
-                ((_, start, steps),) = self._paths({"": (depth, raised.key)})
-                return SpecCrashed(self.spec, steps, error, start)
+                ((_, states),) = self._paths({"": (depth, raised.key)})
+                return crash_after(self.spec, self.expander, states, error)
         assert self.symmetry  # whose audit is the only visitor of states outside the levels
         return NotSymmetric(self.symmetry.ids, f"only some of them raise {error!r}")
 
-    def _paths(self, ends: dict[str, tuple[int, int]]) -> Iterator[tuple[str, State, list[Step]]]:
-        symmetry, interpreter = self.symmetry, Interpreter(self.spec.system)
+    def _paths(self, ends: dict[str, tuple[int, int]]) -> Iterator[tuple[str, list[State]]]:
+        symmetry = self.symmetry
         reduce = symmetry.reduce if symmetry else lambda keys: keys
         for name, keys in ways_back(self.expander, self.store, ends, reduce).items():
-            states = symmetry.real_states(keys) if symmetry else [self.expander.codec.decode(key) for key in keys]
-            yield name, states[0], steps_through(interpreter, states)
+            yield name, symmetry.real_states(keys) if symmetry else [self.expander.codec.decode(key) for key in keys]
 
     def _decode_level(self) -> dict[int, State]:
         keys = [key for batch in self.store.level(self.depth, BATCH) for key in K.to_ints(batch)]
@@ -204,13 +201,3 @@ class Search:
             for at in range(0, audited.shape[1], BATCH):
                 symmetry.audit(audited[:, at : at + BATCH], whole_level=stride == 1)
         return self.store.close_level()
-
-
-def _ending(interpreter: Interpreter, start: State, steps: list[Step], name: str) -> list[Step]:
-    """The steps, and for a property of steps one more, which shows it."""
-    claims: list[StepClaim] = [*interpreter.step_claims, *interpreter.change_claims]
-    claim = next(
-        (claim for claim in claims if claim.name == name and claim not in interpreter.found_at_start(start)), None
-    )
-    options = interpreter.steps(steps[-1].after if steps else start) if claim else []
-    return steps + [step for step in options if claim in interpreter.found_in_step(step)][:1]

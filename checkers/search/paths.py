@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from checkers.core.evidence import Impure
+from checkers.core.evidence import Impure, SpecCrashed, witness
 from checkers.search import keys as K
 from checkers.search.expander import Expander
 from checkers.search.keys import Keys
 from checkers.search.seen import Store
-from fsm.semantics.interpreter import Interpreter
-from fsm.semantics.steps import Step
+from fsm import Spec, Trace
+from fsm.semantics.interpreter import Interpreter, StepClaim
+from fsm.semantics.steps import State, Step
 from fsm.values import exact
 
 _BATCH = 1 << 18
@@ -56,6 +57,18 @@ def _parents(
     raise Impure("a row")
 
 
+def trace_through(spec: Spec, expander: Expander, states: Sequence[State], name: str) -> Trace:
+    """The trace of a path that a search has found to the named property, replayed by the plain interpreter."""
+    interpreter = Interpreter(spec.system)
+    steps = steps_through(interpreter, states)
+    return witness(spec, states[0], _ending(interpreter, states[0], steps, name), name)
+
+
+def crash_after(spec: Spec, expander: Expander, states: Sequence[State], error: BaseException) -> Exception:
+    """The error to report if the spec's own code raised at the end of a path."""
+    return SpecCrashed(spec, steps_through(Interpreter(spec.system), states), error, states[0])
+
+
 def steps_through(
     interpreter: Interpreter, states: Sequence[tuple[Any, ...]], accept: Callable[[int, Step], bool] | None = None
 ) -> list[Step]:
@@ -69,3 +82,13 @@ def steps_through(
             raise Impure("a row")
         steps.append(min(options, key=lambda step: step.offer.cause.is_mishap))
     return steps
+
+
+def _ending(interpreter: Interpreter, start: State, steps: list[Step], name: str) -> list[Step]:
+    """The steps, and for a property of steps one more, which shows it."""
+    claims: list[StepClaim] = [*interpreter.step_claims, *interpreter.change_claims]
+    claim = next(
+        (claim for claim in claims if claim.name == name and claim not in interpreter.found_at_start(start)), None
+    )
+    options = interpreter.steps(steps[-1].after if steps else start) if claim else []
+    return steps + [step for step in options if claim in interpreter.found_in_step(step)][:1]
