@@ -48,9 +48,16 @@ def command(
         except FencepostError as error:
             raise FencepostError(f"--only leaves {', '.join(spec.name for spec, _ in jobs)}: {error}") from None
 
+    options: dict[str, Any] = {
+        "max_states": max_states,
+        "max_memory": memory,
+        "reduce": not no_reduce,
+        "ray": ray,
+        "strict": strict and not group,
+    }
+
     def search(n: int, progress: Callable[[int, int], None] | None = None) -> Result:
-        limits: dict[str, Any] = {"max_states": max_states, "max_memory": memory, "strict": strict and not group}
-        result = check(jobs[n][0], only=jobs[n][1], reduce=not no_reduce, ray=ray, progress=progress, **limits)
+        result = check(jobs[n][0], only=jobs[n][1], progress=progress, **options)
         return strictly(result) if strict else result
 
     def result_of(n: int, future: Future[Result] | None) -> Result:
