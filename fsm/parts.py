@@ -7,7 +7,7 @@ from attrs import Factory, evolve, field, frozen
 
 from fsm.errors import SpecError, unknown
 from fsm.events import Reply, Timeout
-from fsm.rows import Move, S
+from fsm.rows import ANY, Move, S, Wildcard
 from fsm.table import Table
 from fsm.values import Id, listed, several
 
@@ -86,12 +86,15 @@ class Channel(Link):
 
 @frozen
 class Environment:
-    """Events that `target` may get at any time that a row takes them. At most `waiting` of them wait at once."""
+    """Events that `target` may get at any time that a row takes them. At most `waiting` of them wait at once.
+
+    With `waiting=ANY` there is no limit, and no function of the spec may look at the calls that wait.
+    """
 
     target: Id = field(converter=name_of)
     events: tuple[Any, ...] = field(converter=several)
     name: str = field(default="environment", kw_only=True)
-    waiting: int = field(default=1, kw_only=True)
+    waiting: int | Wildcard = field(default=1, kw_only=True)
     when: Callable[["World", Any], bool] | None = field(default=None, kw_only=True)
     budget: Budget | None = field(default=None, kw_only=True)
 
@@ -222,6 +225,11 @@ class World:
         if type(part) is Instance and (cell := self._where.get(part.name)) is not None:
             return self._cells[cell]  # by far the most common, so it goes first
         if isinstance(part, Environment):
+            if part.waiting is ANY:  # a search does not keep their number, so it would pass a claim about that unseen
+                raise SpecError(
+                    f"any number of calls of the environment {part.name!r} may wait, so they cannot be read; "
+                    "give `waiting` a number, or keep what you need in a Monitor"
+                )
             return tuple(self._cells[cell] for cell in self._where.get(id(part)) or self._find(part))
         if isinstance(part, Link):
             return self._cells[self._find((part.source, part.target))]

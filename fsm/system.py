@@ -39,6 +39,7 @@ from fsm.properties import (
     StateProperty,
     StepProperty,
 )
+from fsm.rows import ANY
 from fsm.table import Table, state_mistakes
 from fsm.values import Id, describe, exact, field_names, several
 
@@ -104,6 +105,11 @@ class System:
         return list(dict.fromkeys(_drawn_on(self)))
 
     @property
+    def crowds(self) -> list[Environment]:
+        """The environments of which any number of calls may wait."""
+        return [part for part in self.all(Environment) if part.waiting is ANY]
+
+    @property
     def claims(self) -> tuple[Property, ...]:
         """The properties, then those of the known gaps."""
         return (*self.properties, *(gap.property for gap in self.gaps))
@@ -164,6 +170,8 @@ def _strays(system: System) -> Iterator[str]:
             yield f"{claim!r} is not a property"
         elif isinstance(claim, Refines) and not isinstance(claim.abstract, System):
             yield f"property {claim.name!r} must refine a System or a spec, not {claim.abstract!r}"
+        elif isinstance(claim, Refines) and claim.abstract.crowds:
+            yield f"property {claim.name!r} cannot refine a system with `waiting=ANY`; give that a number"
         elif isinstance(claim, Liveness):
             yield from (f"{f!r} is not Weak or Strong fairness" for f in claim.fair if not isinstance(f, Fairness))
             for each in claim.assuming:
@@ -231,7 +239,9 @@ def _part_mistakes(system: System) -> Iterator[str]:
     if (count := prod(len(part.starts) for part in starting if part.starts)) > MAX_STARTS:
         yield f"its parts can start in {count:,} combinations, and the limit is {MAX_STARTS:,}"
     for environment in system.all(Environment):
-        if environment.waiting < 1:
+        if not (environment.waiting is ANY or isinstance(environment.waiting, int)):
+            yield f"`waiting` is a whole number, or ANY for no limit, not {environment.waiting!r}"
+        elif environment.waiting is not ANY and environment.waiting < 1:
             yield f"the environment of {environment.target!r} must let at least one call wait"
         for event in environment.events if environment.target in instances else ():
             table = instances[environment.target].table

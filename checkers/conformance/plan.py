@@ -127,7 +127,8 @@ class Model:
     def room(self) -> int:
         """How many calls wait at once."""
         environments = self.binding.spec.system.all(Environment)
-        return max([MAX_WAITING, *(each.waiting for each in environments if each.target == self.binding.name)])
+        limits = [each.waiting for each in environments if each.target == self.binding.name]
+        return max([MAX_WAITING, *(limit for limit in limits if isinstance(limit, int))])
 
     def others(self, place: Place) -> Iterator[Edge]:
         """The actions that are not calls."""

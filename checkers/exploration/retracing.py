@@ -54,7 +54,7 @@ def _like(interpreter: Interpreter, model: Step, state: tuple[Any, ...]) -> Step
         return None
     wanted = _identity(model.offer)
     offers = [offer for source in interpreter.sources for offer in source(state)]
-    offers = [offer for offer in offers if offer.cause is model.offer.cause and _identity(offer) == wanted]
+    offers = [offer for offer in offers if offer.cause is model.offer.cause.offered and _identity(offer) == wanted]
     steps = [step for offer in offers for step in interpreter.take(offer, state)]
     return max(
         steps,

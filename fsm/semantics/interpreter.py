@@ -71,13 +71,21 @@ class Interpreter(Wiring):
             if len(step.moves) >= MAX_MOVES:
                 raise SpecError(f"one step made over {MAX_MOVES} moves: {name} is in a loop of direct links")
             for move in reversed(moves):
-                branch = step if len(moves) == 1 else Step(offer, state, dict(step.writes), step.moves)
+                branch = step if len(moves) == 1 else Step(step.offer, state, dict(step.writes), step.moves)
                 if (more := self._follow(branch, delivery, move)) is not None:
                     branches.append((branch, deliveries[1:] + more))
         return steps
 
     def moves(self, name: str, state: Any, event: object, call: object) -> list[Move[Any]]:
         return self.instances[name].table.moves(state, event, name, call)
+
+    def joined(self, crowd: Bag, call: Pending) -> Bag:
+        """A crowd with one more waiting call. A search overrides this and `left`, so as not to count for ever."""
+        return Bag((*crowd, call))
+
+    def left(self, crowd: Bag, position: int) -> list[tuple[Pending, ...]]:
+        """What may remain of a crowd when one of its calls goes on."""
+        return [spliced(crowd, position, position + 1)]
 
     def found_in_state(self, state: Cells) -> list[StateProperty]:
         """The state properties that this state breaks, and the goals that it reaches."""
@@ -202,6 +210,10 @@ class Interpreter(Wiring):
             yield step, [(offer.instance, offer.event, offer.call_cells, None)]
             return
         (cell,) = offer.call_cells
+        if cell in self.crowds:
+            for rest in self.left(step[cell], offer.position):
+                yield Step(offer, step.before, {cell: rest}), [(offer.instance, offer.event, (cell,), pending)]
+            return
         link = self.links.get(cell)
         ordered = isinstance(link, Channel) and link.ordered
         if cause is Cause.DUPLICATE:
@@ -242,6 +254,10 @@ class Interpreter(Wiring):
                 self._put(step, call_cells[0], waiting)
             elif not call_cells:
                 raise SpecError(f"row {move.row!r} waits, but {describe(move.event)} is not a call")
+            elif (cell := call_cells[0]) in self.crowds:
+                if step[cell] and not pending:  # under a limit it might find no room, so it must not hide a deadlock
+                    step.offer = evolve(step.offer, cause=Cause.JOIN)
+                step.writes[cell] = self.joined(step[cell], waiting)
             elif (free := next((cell for cell in call_cells if step[cell] is None), None)) is not None:
                 step.writes[free] = waiting
             else:
@@ -312,7 +328,7 @@ class Interpreter(Wiring):
             self._record(step, Move("crash", Crashed(), before, after, instance=name, call=Crashed()))
         for cell, address in enumerate(self.addresses):
             if address[0] == "caller" and address[1] in crash.targets:
-                step.writes[cell] = None
+                step.writes[cell] = self.start[cell]
         for cell, link in self.links.items():
             caller_died, target_died = link.source in crash.targets, link.target in crash.targets
             if caller_died and target_died and crash.flush:

@@ -21,6 +21,7 @@ from fsm.parts import (
     World,
     starts_of,
 )
+from fsm.rows import ANY
 from fsm.semantics.steps import Cause, Offer
 from fsm.system import System
 from fsm.values import Bag, exact
@@ -52,10 +53,15 @@ class Layout:
             self.links[cell] = link
         namesakes: Counter[tuple[str, str]] = Counter()
         self._callers: list[tuple[Environment, tuple[int, ...]]] = []
+        self.crowds: set[int] = set()  # the cells that hold a bag of any number of waiting calls
         for environment in system.all(Environment):
             namesakes[label := (environment.target, environment.name)] += 1
-            callers = [("caller", *label, namesakes[label], k) for k in range(environment.waiting)]
-            call_cells = tuple(self._add(address, None) for address in callers)
+            caller = ("caller", *label, namesakes[label])
+            if environment.waiting is ANY:
+                call_cells: tuple[int, ...] = (self._add((*caller, "any"), Bag()),)
+                self.crowds.update(call_cells)
+            else:
+                call_cells = tuple(self._add((*caller, k), None) for k in range(environment.waiting))
             self._callers.append((environment, call_cells))
             for key in (id(environment), environment):  # equal environments are separate callers all the same
                 self.where[key] = self.where.get(key, ()) + call_cells
@@ -83,7 +89,7 @@ class Layout:
                 yield partial(self._if_allowed, offer, when and partial(_about, when, offer.event))
         for cell, address in enumerate(self.addresses):
             if address[0] == "caller":
-                yield partial(self._wakes, cell, address[2], address[1])
+                yield partial(self._crowd_wakes if cell in self.crowds else self._wakes, cell, address[2], address[1])
         for cell, link in self.links.items():
             yield partial(self._traffic, cell, link)
             if isinstance(link, Channel) and (link.lose or link.duplicate):
@@ -104,6 +110,10 @@ class Layout:
     def _wakes(self, cell: int, sender: str, target: str, cells: Cells) -> Sequence[Offer]:
         pending = cells[cell]
         return [Offer(Cause.WAKE, sender, target, e, (cell,), pending) for e in pending.waits] if pending else ()
+
+    def _crowd_wakes(self, cell: int, sender: str, target: str, cells: Cells) -> Sequence[Offer]:
+        calls = _distinct(cells[cell])
+        return [Offer(Cause.WAKE, sender, target, e, (cell,), call, at) for at, call in calls for e in call.waits]
 
     def _traffic(self, cell: int, link: Link, cells: Cells) -> Sequence[Offer]:
         offers, blocked = [], False

@@ -14,6 +14,7 @@ State = tuple[Any, ...]  # of a whole system
 class Cause(Enum):
     OWN = "own"  # a machine's own step
     REQUEST = "request"  # the environment sends an event
+    JOIN = "join"  # a request that waits beside others, where any number may; there need be no such further caller
     WAKE = "wake"  # a waiting call goes on
     DELIVER = "deliver"  # a channel hands over a message or a call
     ANSWER = "answer"  # a caller gets its reply
@@ -27,8 +28,13 @@ class Cause(Enum):
         """A mishap need never happen, so it neither ends a deadlock nor satisfies fairness."""
         return self in _MISHAPS
 
+    @property
+    def offered(self) -> "Cause":
+        """The cause as a source offered it, and as a trace tells it. Only its outcome makes a request a JOIN."""
+        return Cause.REQUEST if self is Cause.JOIN else self
 
-_MISHAPS = (Cause.TIMEOUT, Cause.LOSE, Cause.DUPLICATE, Cause.CRASH)
+
+_MISHAPS = (Cause.TIMEOUT, Cause.LOSE, Cause.DUPLICATE, Cause.CRASH, Cause.JOIN)
 
 
 @frozen
@@ -41,7 +47,7 @@ class Offer:
     event: Any
     call_cells: tuple[int, ...] = ()  # the cells in which its call may wait
     pending: Pending | None = None
-    position: int = 0  # of `pending` in its link
+    position: int = 0  # of `pending` in its link or crowd
     budget: int | None = None  # the cell that it draws on
     crash: Crash | None = None
 

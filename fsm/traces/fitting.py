@@ -59,7 +59,7 @@ def fits(interpreter: Interpreter, runs: list[Fit], trace: Trace) -> Iterator[li
         following: dict[Hashable, Fit] = {}
         for run in runs:
             for step in interpreter.steps(run.state):
-                if step.offer.cause.value != told.cause or step.rows != tuple(move.row for move in told.moves):
+                if step.offer.cause.offered.value != told.cause or step.rows != tuple(m.row for m in told.moves):
                     continue
                 if _identity(seen := record_step(interpreter, step)) == _identity(told):
                     differences = run.differences + (seen != told) + (seen.under_way != told.under_way)

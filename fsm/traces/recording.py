@@ -10,7 +10,7 @@ from fsm.semantics.steps import State, Step
 from fsm.semantics.wiring import Wiring
 from fsm.specification import Spec
 from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep
-from fsm.values import describe, exact, field_names
+from fsm.values import Bag, describe, exact, field_names
 
 
 def record(spec: Spec, start: State, steps: Iterable[Step], finding: Finding | None = None) -> Trace:
@@ -57,7 +57,7 @@ def _fields(wiring: Wiring, cell: int, value: object) -> dict[str, Any]:
 def record_step(interpreter: Interpreter, step: Step) -> TraceStep:
     offer = step.offer
     return TraceStep(
-        offer.cause.value,
+        offer.cause.offered.value,
         str(offer.sender),
         str(offer.instance),
         describe(offer.event),
@@ -71,7 +71,8 @@ def under_way(interpreter: Wiring, state: State) -> Iterator[str]:
     """The pending calls and messages of a state, in words."""
     for (kind, *names), value in zip(interpreter.addresses, state, strict=True):
         if kind == "caller" and value:
-            yield f"{names[1]} -> {names[0]}: {describe(value.event)} waits for {describe(value.waits)}"
+            for call in value if type(value) is Bag else [value]:
+                yield f"{names[1]} -> {names[0]}: {describe(call.event)} waits for {describe(call.waits)}"
         for pending in value if kind == "link" else ():
             stage = f"waits for {describe(pending.waits)}" if pending.waits else "is in flight"
             stage += ", and may be overtaken" * pending.straggling

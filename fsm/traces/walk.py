@@ -73,7 +73,7 @@ class Walk:
             and suits(event, step.offer.event)
             and suits(call, step.offer.pending.event if step.offer.pending else step.offer.event)
             and (by is None or name_of(by) == step.offer.instance)
-            and cause in (None, step.offer.cause)
+            and cause in (None, step.offer.cause, step.offer.cause.offered)
             and (choice is ANY or exact(choice) in (exact(move.choice) for move in step.moves))
         }
         if len(matches) != 1:

@@ -14,6 +14,11 @@ def _rows_on(participant: Member, *kinds: type) -> list[str]:
     return [row.name for row in participant.table.rows if any(row.event == (kind,) for kind in kinds)]
 
 
+def _slots(callers: Environment) -> range:
+    assert isinstance(callers.waiting, int)
+    return range(callers.waiting)
+
+
 def deadlines_pass(participant: Member) -> Weak:
     """The holder of the lock times out, and opening admission returns or raises. No job need ever end."""
     return Weak(participant, *_rows_on(participant, TimedOut, Reopen))
@@ -59,7 +64,7 @@ def every_prepare_is_answered(participant: Member, prepares: Environment) -> Lea
         "A prepare is answered even if the participant never gets ready, given that the lock is fair.",
         lambda world, slot: world[prepares][slot] is not None,
         lambda world, slot: world[prepares][slot] is None,
-        each=range(prepares.waiting),
+        each=_slots(prepares),
         fair=[
             deadlines_pass(participant),
             closing_returns(participant),
@@ -99,6 +104,6 @@ def prepare_waits_for_a_reason(participant: Member, prepares: Environment) -> Le
         "A prepare goes on waiting only for a blocker of its own checkpoint, or for the lock.",
         idles,
         lambda world, slot: not idles(world, slot),
-        each=range(prepares.waiting),
+        each=_slots(prepares),
         fair=_goes_well(participant, Wake, LockRegained),
     )
