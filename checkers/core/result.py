@@ -164,6 +164,9 @@ def summary(result: Result) -> str:
     status = {"holds": "proved" if result.exhaustive else "no violation"}.get(result.verdict, result.verdict.upper())
     if result.exhaustive and result.holds and any(o.verdict == "not-checked" for o in result.properties):
         status = "proved in part"
+    if result.holds and (calls := result.details.get("any_waiting")):
+        which = f" ({', '.join(calls)})" * bool(result.details.get("limited_waiting"))
+        status += f" for any number of waiting calls{which}"
     status += bound * result.holds
     if result.holds and result.details.get("symmetry_assumed"):
         status += " assuming symmetry"

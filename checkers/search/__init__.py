@@ -24,8 +24,8 @@ from checkers.core.verdicts import (
     wanted,
     warned,
 )
-from checkers.core.watch import WatchingInterpreter
 from checkers.purity import Purity, vetted
+from checkers.search.crowds import CappedInterpreter, for_any_number
 from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.limits import CutShort, MemoryLimit, cores
@@ -55,7 +55,11 @@ def check(
     with the number of states and the depth. If `strict`, a result with warnings is violated.
     """
     spec = built(subject)
-    run = partial(_check, spec, wanted(spec, only), max_states, max_memory, reduce, ray, progress)
+    asked = wanted(spec, only)
+
+    def run(total: bool) -> Result:
+        return for_any_number(spec, asked, partial(_check, spec, max_states, max_memory, reduce, ray, progress, total))
+
     try:
         result = run(total=True)
     except SpecCrashed as error:
@@ -82,13 +86,14 @@ def _with_group(result: Result, spec: Spec, search: Callable[[Spec], Result]) ->
 
 def _check(
     spec: Spec,
-    asked: list[str],
     max_states: int | None,
     max_memory: int | None,
     reduce: bool,
     ray: str | None,
     progress: Progress | None,
     total: bool,
+    asked: list[str],
+    cap: int,
 ) -> Result:
     notes: list[str] = []
     details: dict[str, Any] = {}
@@ -104,7 +109,7 @@ def _check(
             store = stack.enter_context(cluster(ray, notes, details))
         stack.enter_context(purity.enforced())
         try:
-            expander = Expander(vetted(partial(WatchingInterpreter, spec.system, strict=total)), asked)
+            expander = Expander(vetted(partial(CappedInterpreter, spec.system, total, cap)), asked)
         except FAILURES as error:
             raise SpecCrashed(spec, None, error) from error
         symmetry = None

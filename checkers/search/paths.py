@@ -1,12 +1,14 @@
 """Finding the way back from a state. Levels are kept, so a state needs no pointer to its parent."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from checkers.core.evidence import Impure, SpecCrashed, witness
+from checkers.core.evidence import FAILURES, Impure, SpecCrashed, blame, witness
 from checkers.search import keys as K
+from checkers.search.crowds import Unreal, real_runs
 from checkers.search.expander import Expander
 from checkers.search.keys import Keys
 from checkers.search.seen import Store
@@ -60,13 +62,27 @@ def _parents(
 def trace_through(spec: Spec, expander: Expander, states: Sequence[State], name: str) -> Trace:
     """The trace of a path that a search has found to the named property, replayed by the plain interpreter."""
     interpreter = Interpreter(spec.system)
-    steps = steps_through(interpreter, states)
-    return witness(spec, states[0], _ending(interpreter, states[0], steps, name), name)
+
+    def told(steps: list[Step]) -> Trace:
+        return witness(spec, states[0], _ending(interpreter, states[0], steps, name), name)
+
+    if not interpreter.crowds:
+        return told(steps_through(interpreter, states))
+    for run in real_runs(spec, expander.interpreter, states):
+        with suppress(*FAILURES):  # it may take a call that is not really there, or the absence of one that is
+            return told(run)
+    raise Unreal(name, name)
 
 
 def crash_after(spec: Spec, expander: Expander, states: Sequence[State], error: BaseException) -> Exception:
     """The error to report if the spec's own code raised at the end of a path."""
-    return SpecCrashed(spec, steps_through(Interpreter(spec.system), states), error, states[0])
+    if not (crowds := expander.interpreter.crowds):
+        return SpecCrashed(spec, steps_through(Interpreter(spec.system), states), error, states[0])
+    for run in real_runs(spec, expander.interpreter, states):
+        # With the same kinds of call waiting, the same code runs.
+        if not run or all({*map(exact, run[-1][cell])} == {*map(exact, states[-1][cell])} for cell in crowds):
+            return SpecCrashed(spec, run, error, states[0])
+    return Unreal(None, f"an error ({blame(error).splitlines()[0]})")
 
 
 def steps_through(
