@@ -113,7 +113,7 @@ def setting(system: System) -> Grid:
     lines += [("at the start", words.label(system.initially))] if system.initially else []
     lines += [(f"{v.name} is shared by", ", ".join(map(".".join, v.among))) for v in system.all(Shared)]
     sent = (type(event).__name__ for environment in system.crowds for event in environment.events)
-    lines += [("any number may wait of", ", ".join(dict.fromkeys(sent)))] * bool(system.crowds)
+    lines += [("calls that may wait in any number", ", ".join(dict.fromkeys(sent)))] * bool(system.crowds)
     lines += [("the constraint", constraint.sentence) for constraint in system.all(Constraint)]
     return grid(("Setting", "Is"), lines)
 

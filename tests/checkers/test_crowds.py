@@ -5,6 +5,7 @@ from attrs import evolve
 
 from checkers import check, explore, load, mutate, replay, show
 from checkers.core.evidence import SpecCrashed
+from checkers.exploration.retracing import shortened
 from checkers.search import engine
 from checkers.search.crowds import MAX_CAP
 from fsm import (
@@ -21,6 +22,7 @@ from fsm import (
     Sometimes,
     SpecError,
     System,
+    Walk,
 )
 from fsm.properties import DEADLOCK
 from tests.checkers.comparing import assert_replays
@@ -153,6 +155,7 @@ def test_a_property_that_reads_the_calls_is_an_error():
         check(System([subject, callers], [Always("few", "", lambda w: len(w[callers]) < 9)]))
 
 
+@pytest.mark.slow
 def test_symmetry_renames_the_calls_that_wait():
     ids = [Id(name) for name in "abc"]
     note = {"then": lambda s, e: evolve(s, n=(*(s.n or ()), e.n)[-3:])}
@@ -171,6 +174,14 @@ def test_explore_uses_real_callers():
     assert [step.moves[0].row for step in explore(system).trace.steps] == ["look"] * 3 + ["take"] * 3
 
 
+def test_a_run_with_several_callers_is_shortened():
+    subject = machine("m", Row("look", Add, A, wait=Go()), Row("take", Go, ANY, B, then=add), Row("idle", Own))
+    walk = Walk(with_callers(subject, Always("few", "", lambda w: w[subject].n < 3)))
+    for row in ["idle"] * 3 + ["look"] * 3 + ["take"] * 3:
+        walk.take(row)
+    assert len(shortened(walk.interpreter, walk.start, walk.steps, "few")) == 6
+
+
 def test_mutate_ends_and_catches_with_real_callers():
     system = with_callers(subject := gate(2), Always("bounded", "", lambda w: w[subject].n <= 2))
     score = mutate(system, rows="take")
@@ -179,7 +190,7 @@ def test_mutate_ends_and_catches_with_real_callers():
 
 
 def test_show_says_which_calls_have_no_limit():
-    assert "| any number may wait of | Add |" in show(with_callers(gate(1)), "markdown")
+    assert "| calls that may wait in any number | Add |" in show(with_callers(gate(1)), "markdown")
 
 
 @pytest.mark.slow

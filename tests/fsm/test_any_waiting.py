@@ -2,7 +2,7 @@
 
 import pytest
 
-from fsm import ANY, Always, Cause, Crash, Environment, Refines, Row, SpecError, System, Walk
+from fsm import ANY, Always, Cause, Crash, Environment, Link, Refines, Row, SpecError, System, Walk
 from tests.checkers.small import Add, Go, Stop, add, below, machine
 
 GATE = machine("gate", Row("arrive", Add, wait=Go()), Row("pass", Go, then=add), Row("look", Stop))
@@ -45,6 +45,14 @@ def test_a_further_caller_who_only_waits_is_no_way_out_of_a_deadlock():
     system = System([shut, Environment(shut, Add(), waiting=ANY)])
     walks = [after(system, *[Add()] * count) for count in range(3)]
     assert [walk.interpreter.stuck(walk.state, walk.enabled) for walk in walks] == [False, True, True]
+
+
+def test_nor_is_it_if_a_linked_machine_then_has_a_choice():
+    shut = machine("shut", Row("arrive", Add, wait=Go(), send=Stop()), Row("pass", Go, when=below(0)))
+    log = machine("log", Row("note", Stop, maybe=True), Row("skip", Stop))
+    walk = Walk(System([shut, log, Link(shut, log), Environment(shut, Add(), waiting=ANY)]))
+    walk.take("note")
+    assert len(walk.enabled) == 2 and walk.interpreter.stuck(walk.state, walk.enabled)
 
 
 def test_the_calls_that_wait_cannot_be_read():
