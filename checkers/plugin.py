@@ -49,7 +49,7 @@ def spec_tests(subject: "Spec | System | str", *, strict: bool = False, **limits
     return _test(cases)
 
 
-def exploration_tests(subject: "Spec | System | str", *, seed: int = 0, reach: Iterable[str] = (), **size: int) -> Test:
+def exploration_tests(subject: "Spec | System | str", *, seed: int = 0, reach: Iterable[str] = (), **size: Any) -> Test:
     """A run of the Hypothesis harness, which must also `reach` these goals and rows. It takes `examples` too."""
     wanted = [reach] if isinstance(reach, str) else list(reach)
 

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
-from typing import Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Sizes, TraceFile, chosen, finish, writable
+from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Ray, Sizes, TraceFile, chosen, finish, writable
 from checkers.cli.console import progress_line, say
+
+if TYPE_CHECKING:
+    from checkers.core.result import Result
+    from fsm import Spec
 
 
 def command(
@@ -24,16 +28,17 @@ def command(
         str | None, typer.Option(metavar="SIZE", help="Give up past SIZE, such as 4G. [default: 3/4 of what is free]")
     ] = None,
     no_reduce: Annotated[bool, typer.Option("--no-reduce", help="Do not use symmetry.")] = False,
-    ray: Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Split the states across Ray workers.")] = None,
+    ray: Ray = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning.")] = False,
     as_json: Json = False,
 ) -> None:
     """Search every reachable state."""
+    from attrs import evolve
+
     from checkers.core.loading import GROUPS, configure, load
-    from checkers.core.result import Result, as_group, group_summary, strictly
+    from checkers.core.result import as_group, group_summary, strictly
     from checkers.core.verdicts import Scope, conclude, split_only
     from checkers.core.workers import started
-    from checkers.search import check
     from checkers.search.limits import cores, parse_size
     from fsm import FencepostError
 
@@ -48,34 +53,33 @@ def command(
         except FencepostError as error:
             raise FencepostError(f"--only leaves {', '.join(spec.name for spec, _ in jobs)}: {error}") from None
 
+    spread = ray if len(jobs) > 1 else None  # a lone search splits its states instead
     options: dict[str, Any] = {
         "max_states": max_states,
         "max_memory": memory,
         "reduce": not no_reduce,
-        "ray": ray,
+        "ray": None if spread else ray,
         "strict": strict and not group,
     }
 
-    def search(n: int, progress: Callable[[int, int], None] | None = None) -> Result:
-        result = check(jobs[n][0], only=jobs[n][1], progress=progress, **options)
-        return strictly(result) if strict else result
-
-    def result_of(n: int, future: Future[Result] | None) -> Result:
+    def result_of(n: int) -> "Result":
         spec, asked = jobs[n]
-        is_ready = future and future.done() and not future.exception()
-        if is_ready or not any(result.details.get("interrupted") for result in results):
+        if work.is_ready(n) or not any(result.details.get("interrupted") for result in results):
             with suppress(KeyboardInterrupt), progress_line(spec.name, "{:,} states, depth {}") as progress:
-                # A worker's error is met again here, where it can be told in full.
-                is_theirs = future and not future.cancel() and not future.exception()
-                return future.result() if future and is_theirs else search(n, progress)
+                result: Result = work.result(n, progress)
+                return strictly(result) if strict else result
         notes, details = ["cut short: it was interrupted"], {"interrupted": True}
         return conclude(Scope.of(spec), {}, asked, (), (), notes, details, states=0, depth=0)
 
     # Other cores work from the end of a group, unless its searches may each need all the memory.
-    spare = 0 if sizes or memory or ray else min(cores(), len(jobs)) - 1
-    with started(search, reversed(range(1, len(jobs))), spare) as futures:
+    spare = 0 if sizes or memory else min(cores(), len(jobs)) - 1
+    numbers = range(len(jobs)) if spread else reversed(range(1, len(jobs)))
+    with started(partial(_search, jobs, options), numbers, spare, spread) as work:
         for n in range(len(jobs)):
-            results.append(result_of(n, futures.get(n)))
+            result = result_of(n)
+            notes, details = work.report([n])
+            details |= {"states_per_worker": [result.states]} if spread else {}
+            results.append(evolve(result, notes=(*result.notes, *notes), details={**result.details, **details}))
             if not as_json:
                 say(results[-1], end="\n\n" if group else "\n")
     if group and len(results) == len(specs):
@@ -83,6 +87,17 @@ def command(
     if group and not as_json:
         say(group_summary(results))
     finish(results, as_json, trace_file, group=group)
+
+
+def _search(
+    jobs: "list[tuple[Spec, list[str]]]",
+    options: dict[str, Any],
+    n: int,
+    progress: Callable[[int, int], None] | None = None,
+) -> "Result":
+    from checkers.search import check
+
+    return check(jobs[n][0], only=jobs[n][1], progress=progress, **options)
 
 
 def with_ray_address(arguments: list[str]) -> list[str]:

@@ -21,6 +21,7 @@ Faults = Annotated[list[str] | None, typer.Option("--fault", metavar="NAME", hel
 Fixes = Annotated[list[str] | None, typer.Option("--fix", metavar="GAP", help="Close a known gap, and check it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 TraceFile = Annotated[Path | None, typer.Option("--trace", metavar="FILE", help="Save the counterexample.")]
+Ray = Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Spread the work over a Ray cluster.")]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seed of the generated runs.")]
 
 

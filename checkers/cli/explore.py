@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import Faults, Fixes, Json, Seed, Sizes, SpecArgument, TraceFile, chosen, finish, writable
+from checkers.cli.common import Faults, Fixes, Json, Ray, Seed, Sizes, SpecArgument, TraceFile, chosen, finish, writable
 from checkers.cli.console import say
 
 
@@ -15,6 +15,8 @@ def command(
     fixes: Fixes = None,
     seed: Seed = 0,
     examples: Annotated[int | None, typer.Option(metavar="N", min=1, help="Number of runs.  [default: 200]")] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Run N seeds, from --seed on.")] = 1,
+    ray: Ray = None,
     trace_file: TraceFile = None,
     as_json: Json = False,
 ) -> None:
@@ -23,19 +25,17 @@ def command(
 
     from hypothesis.configuration import set_hypothesis_home_dir
 
-    from checkers.exploration.harness import EXAMPLES, explore
+    from checkers.exploration.harness import EXAMPLES, explore_each
 
     specs, results = chosen(reference, sizes, faults, fixes), []
     writable(trace_file)
     with TemporaryDirectory() as folder:
         set_hypothesis_home_dir(folder)  # or it leaves a folder in the working directory
         try:
-            for spec in specs:
-                results.append(explore(spec, seed=seed, examples=examples or EXAMPLES))
+            for result in explore_each(specs, seed, examples or EXAMPLES, seeds, ray):
+                results.append(result)
                 if not as_json:
-                    say(results[-1])
-                if results[-1].verdict == "inconclusive":
-                    break
+                    say(result)
         finally:
             set_hypothesis_home_dir(None)
     finish(results, as_json, trace_file, group=len(specs) > 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Sizes, chosen
+from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Ray, Sizes, chosen
 from checkers.cli.console import progress_line, say
 
 
@@ -17,6 +17,7 @@ def command(
     table: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Mutate only this table. Repeatable.")] = None,
     row: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Mutate only this row. Repeatable.")] = None,
     deletions: Annotated[bool, typer.Option("--deletions", help="Only drop whole rows.")] = False,
+    ray: Ray = None,
     as_json: Json = False,
 ) -> None:
     """Ask whether the properties would notice a wrong table.
@@ -28,6 +29,6 @@ def command(
 
     specs = chosen(reference, sizes, faults, fixes)
     with progress_line("mutating", "{:,} of {:,} mutants") as progress:
-        score = mutate(specs, tables=table or (), rows=row or (), deletions=deletions, progress=progress)
+        score = mutate(specs, tables=table or (), rows=row or (), deletions=deletions, ray=ray, progress=progress)
     say(json.dumps(score.to_json(), indent=1) if as_json else score)
     raise typer.Exit(EXIT_STATUS[score.verdict])

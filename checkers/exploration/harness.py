@@ -2,17 +2,24 @@
 
 import re
 import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
 from random import Random
 from typing import ClassVar
+from unittest import mock
 
 import hypothesis
+from attrs import evolve
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
 from hypothesis.errors import StopTest
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from checkers.core.loading import built
 from checkers.core.result import Result
+from checkers.core.workers import cores, started
 from checkers.exploration.explorer import Explorer, Violation
+from checkers.exploration.seeds import merged
 from fsm import FencepostError, Spec, System
 
 EXAMPLES, HYPOTHESIS_EXAMPLES = 200, 100  # our default, and its own
@@ -81,11 +88,48 @@ def state_machine(subject: Spec | System, *, seed: int | None = None, examples: 
     return machine if seed is None else hypothesis.seed(seed)(machine)
 
 
-def explore(subject: Spec | System, *, seed: int = 0, examples: int = EXAMPLES) -> Result:
-    """Run the harness. This is a sample: it can find a violation, and never proves that there is none."""
-    machine = state_machine(subject, seed=seed, examples=examples)
+def explore(
+    subject: Spec | System, *, seed: int = 0, examples: int = EXAMPLES, seeds: int = 1, ray: str | None = None
+) -> Result:
+    """Run the harness. This is a sample: it can find a violation, and never proves that there is none.
+
+    It runs so many `seeds`, from `seed` up to the first that finds a violation, each with so many `examples`.
+    They share the cores, or the Ray cluster at the address `ray`, which may be "local".
+    """
+    [result] = explore_each([built(subject)], seed, examples, seeds, ray)
+    return result
+
+
+def explore_each(specs: Sequence[Spec], seed: int, examples: int, seeds: int, ray: str | None) -> Iterator[Result]:
+    """The result of each spec, up to the first that is inconclusive."""
+    for name, count in ("seeds", seeds), ("examples", examples):
+        if count < 1:
+            raise FencepostError(f"`{name}` must be at least 1, not {count}")
+    job, workers = partial(_job, specs, range(seed, seed + seeds), examples), min(cores(), seeds)
+    with started(job, range(len(specs) * seeds), workers if workers > 1 else 0, ray) as jobs:
+        for at, spec in enumerate(specs):
+            numbers, results = range(at * seeds, (at + 1) * seeds), {}
+            for n, number in enumerate(numbers, seed):
+                try:
+                    results[n] = jobs.result(number)
+                except KeyboardInterrupt:
+                    results[n] = Explorer(spec).result(finished=False)
+                if not results[n].holds:
+                    break
+            result = merged(spec, results) if seeds > 1 else results[seed]
+            notes, details = jobs.report(numbers)
+            yield evolve(result, notes=(*result.notes, *notes), details={**result.details, **details})
+            if result.verdict == "inconclusive":
+                return
+
+
+def _job(specs: Sequence[Spec], seeds: range, examples: int, number: int) -> Result:
+    at, n = divmod(number, len(seeds))
+    machine = state_machine(specs[at], seed=seeds[n], examples=examples)
     try:
-        run_state_machine_as_test(machine, settings=machine.TestCase.settings)
+        # Hypothesis also draws constants out of whatever modules are loaded, so a seed would differ between processes.
+        with mock.patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True):
+            run_state_machine_as_test(machine, settings=machine.TestCase.settings)
     except Violation:
         pass
     except KeyboardInterrupt:

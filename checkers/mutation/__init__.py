@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from typing import Any
+
+from attrs import evolve
 
 from checkers.core.loading import built, require, siblings
-from checkers.core.workers import started
+from checkers.core.workers import Jobs, cores, started
 from checkers.mutation.bench import Bench, Fate
 from checkers.mutation.mutants import DELETION, Mutant, mutants_of
 from checkers.mutation.score import Score, Tally, Uncaught
-from checkers.search.limits import cores
 from fsm import FencepostError, Spec, System
 from fsm.errors import refuse, unknown
 from fsm.values import several
@@ -24,17 +26,19 @@ def mutate(
     tables: Iterable[str] = (),
     rows: Iterable[str] = (),
     deletions: bool = False,
+    ray: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Score:
     """Make each row of a spec or a group wrong in several ways, and see whether a check then fails.
 
     A spec that shares its tables is helped by the rest of its group. Name `tables` or `rows` to mutate only those,
-    or ask for `deletions` alone. `progress` is called with the number of mutants that are done, and of all.
+    or ask for `deletions` alone. `ray` is the address of a Ray cluster to search the mutants on, or "local".
+    `progress` is called with the number of mutants that are done, and of all.
     """
     named = [built(each) for each in several(subject)]
     others = [other for spec in named if spec.system.shares_tables for other in siblings(spec)]
     specs = [*named, *{s.name: built(s) for s in others if all(s.name != spec.name for spec in named)}.values()]
-    everything = mutants_of([table for spec in specs for table in spec.system.tables])
+    everything = _mutants(specs)
     reasons = _reasons(specs, everything)
     mutants = [each for each in everything if _is_of(each, *named) and (each.change == DELETION or not deletions)]
     for kind, wanted in (("table", several(tables)), ("row", several(rows))):
@@ -43,20 +47,22 @@ def mutate(
         mutants = [each for each in mutants if not wanted or getattr(each, kind) in wanted]
     if not mutants:
         raise FencepostError("there is no row to mutate")
-    specs = [spec for spec in specs if any(_is_of(each, spec) for each in mutants)]
-    fates: dict[Mutant, Fate] = {}
+    judge, fates, report = _Judge(specs, everything, mutants), {}, progress or (lambda done, total: None)
+    workers, jobs = min(cores(), len(mutants)), None
     with suppress(KeyboardInterrupt):
-        report = progress or (lambda done, total: None)
-        benches = []
-        for spec in specs:
-            report(0, len(mutants))
-            benches.append(Bench(spec))
-        for mutant, fate in _fates(benches, mutants):
-            fates[mutant] = fate
-            report(len(fates), len(mutants))
+        judge.prepare(lambda: report(0, len(mutants)))  # first, so that local workers inherit what it learns
+        with started(judge, range(len(mutants)), workers if workers > 1 else 0, ray) as jobs:
+            for number in _as_they_end(jobs, len(mutants)):
+                fates[mutants[number]] = jobs.result(number)
+                report(len(fates), len(mutants))
     stale = [_key(each) for each in reasons if fates.get(each) is Fate.CAUGHT]
     refuse("a survivor", ("{}, row {!r}: {!r} is caught, so remove its reason".format(*key) for key in stale))
-    return _score(specs, mutants, fates, reasons)
+    notes, details = jobs.report(range(len(mutants))) if jobs else ([], {})
+    return evolve(_score(judge.specs, mutants, fates, reasons), notes=tuple(notes), details=details)
+
+
+def _mutants(specs: Sequence[Spec]) -> list[Mutant]:
+    return mutants_of([table for spec in specs for table in spec.system.tables])
 
 
 def _key(mutant: Mutant) -> Key:
@@ -107,25 +113,47 @@ def _score(
     )
 
 
-def _fates(benches: Sequence[Bench], mutants: Sequence[Mutant]) -> Iterator[tuple[Mutant, Fate]]:
-    """The workers inherit what the benches have learnt."""
-    workers, catcher = min(cores(), len(mutants)), None
+class _Judge:
+    """The job of finding each mutant's fate. The `mutants` are among `everything` that can be made of the `group`."""
 
-    def fate_of(number: int) -> Fate:
+    def __init__(self, group: Sequence[Spec], everything: list[Mutant], mutants: Sequence[Mutant]) -> None:
+        self.specs = [spec for spec in group if any(_is_of(each, spec) for each in mutants)]
+        self._group, self._everything, self._mutants = group, everything, mutants
+        self._benches: list[Bench] = []
+        self._catcher: Bench | None = None
+
+    def prepare(self, tick: Callable[[], None] = lambda: None) -> None:
+        for spec in self.specs:
+            tick()
+            self._benches.append(Bench(spec))
+
+    def __call__(self, number: int) -> Fate:
         """The cheapest spec goes first, with a discount for the one that caught the last mutant, a neighbour."""
-        nonlocal catcher
         fate = Fate.UNCHANGED
-        for bench in sorted(benches, key=lambda bench: bench.cost / (4 if bench is catcher else 1)):
-            if (fate := max(fate, bench.fate(mutants[number]))) is Fate.CAUGHT:
-                catcher = bench
+        for bench in sorted(self._benches, key=lambda bench: bench.cost / (4 if bench is self._catcher else 1)):
+            if (fate := max(fate, bench.fate(self._mutants[number]))) is Fate.CAUGHT:
+                self._catcher = bench
                 break
         return fate
 
-    with started(fate_of, range(len(mutants)), workers if workers > 1 else 0) as futures:
-        if not futures:
-            yield from ((mutant, fate_of(n)) for n, mutant in enumerate(mutants))
-        mutant_of = {future: mutants[n] for n, future in futures.items()}
-        try:
-            yield from ((mutant_of[future], future.result()) for future in as_completed(mutant_of))
-        except BrokenProcessPool:
-            raise FencepostError("a worker died, perhaps for want of memory, so nothing is decided") from None
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another machine makes the mutants and the benches for itself."""
+        places = list(map(self._everything.index, self._mutants))
+        return _judge_again, (self._group, list(map(_key, self._everything)), places)
+
+
+def _judge_again(group: Sequence[Spec], keys: list[Key], places: list[int]) -> _Judge:
+    if list(map(_key, everything := _mutants(group))) != keys:
+        raise FencepostError("its mutants differ from the caller's")
+    judge = _Judge(group, everything, [everything[place] for place in places])
+    judge.prepare()
+    return judge
+
+
+def _as_they_end(jobs: Jobs[Fate], count: int) -> Iterator[int]:
+    number_of = {future: number for number, future in jobs.futures.items()}
+    for future in as_completed(number_of):
+        if isinstance(future.exception(), BrokenProcessPool):  # the same mutant could end this process too
+            raise FencepostError("a worker died, perhaps for want of memory, so nothing is decided")
+        yield number_of[future]
+    yield from (number for number in range(count) if number not in jobs.futures)

@@ -1,8 +1,9 @@
 """What mutation found."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from attrs import asdict, frozen
+from attrs import asdict, field, frozen
 
 from checkers.core.result import Verdict
 from fsm.values import printable
@@ -32,13 +33,18 @@ class Tally:
 
 @frozen
 class Score:
-    """The `unchanged` mutants change no step at these sizes, and are not counted. A deletion is always counted."""
+    """The `unchanged` mutants change no step at these sizes, and are not counted. A deletion is always counted.
+
+    The `notes` and `details` are on how Ray did the work, if it did.
+    """
 
     specs: tuple[str, ...]
     tables: tuple[Tally, ...]
     survivors: tuple[Uncaught, ...]
     unchanged: tuple[Uncaught, ...]
     untried: int = 0
+    notes: tuple[str, ...] = field(default=(), eq=False)
+    details: Mapping[str, Any] = field(factory=dict, eq=False, repr=False)
 
     def __bool__(self) -> bool:
         raise TypeError("a score is neither true nor false; compare score.verdict")
@@ -58,7 +64,8 @@ class Score:
         return "inconclusive" if self.untried else "holds"
 
     def to_json(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, "mutants": self.mutants, "caught": self.caught, **asdict(self)}
+        fields = asdict(self, filter=lambda each, _: each.name != "details")
+        return {"verdict": self.verdict, "mutants": self.mutants, "caught": self.caught, **fields, **self.details}
 
     def __str__(self) -> str:
         lines = []
@@ -74,6 +81,7 @@ class Score:
         lines.append(f"Checked against {', '.join(self.specs)}.")
         if self.unchanged:
             lines.append(f"Left out: {len(self.unchanged)} that change no step at these sizes; --json lists them.")
+        lines += [f"{note[0].upper()}{note[1:]}." for note in self.notes]
         if self.untried:
             lines.append(f"INCONCLUSIVE: it was interrupted, with {self.untried} not tried.")
         bare = sum(each.reason is None for each in self.survivors)

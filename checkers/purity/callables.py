@@ -76,7 +76,7 @@ class Callables:
         self.leaks |= imports or not names.isdisjoint(_ESCAPES)
         spaces: list[dict[str, Any]] = [function.__globals__]
         if imports:
-            spaces += [*map(vars, _imported(codes, function.__globals__)), sys.modules]
+            spaces += [*map(vars, imported_by(codes, function.__globals__)), sys.modules]
         for value in (space[name] for space in spaces for name in names if name in space):
             if type(value) is not ModuleType or _package(value) in _LIBRARIES | _HARMLESS:
                 yield value
@@ -84,7 +84,7 @@ class Callables:
                 spaces.append(vars(value))
 
 
-def _imported(codes: list[CodeType], space: dict[str, Any]) -> Iterator[ModuleType]:
+def imported_by(codes: list[CodeType], space: dict[str, Any]) -> Iterator[ModuleType]:
     """The user's modules that a function imports as it runs, which would be too late to see into them."""
     for code in codes:
         steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]

@@ -1,21 +1,20 @@
 """The seen set, split across Ray actors. Each is an ordinary `Seen` that holds the keys which hash to it."""
 
-import logging
-import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
+from checkers.core.remote import Worker, connected, this_worker, usage
 from checkers.search import keys as K
 from checkers.search.keys import Keys
 from checkers.search.limits import CutShort
 from checkers.search.seen import Seen
-from fsm import FencepostError
 
 _IN_FLIGHT = 32  # offers sent but not yet taken; more would only pile up in Ray's object store
 _FETCH = 1 << 20
+_PATIENCE = 5  # seconds; after Ctrl-C a worker may still be closing a level
 
 
 class Shard:
@@ -36,6 +35,9 @@ class Shard:
 
     def count(self) -> int:
         return len(self._seen)
+
+    def worker(self) -> Worker:
+        return this_worker()
 
 
 class Cluster:
@@ -78,6 +80,12 @@ class Cluster:
     def only_state(self, depth: int) -> None:
         return None
 
+    def workers(self) -> Iterator[Worker]:
+        """Those that still answer."""
+        for shard in self.shards:
+            with suppress(self._ray.exceptions.RayError):
+                yield self._ray.get(shard.worker.remote(), timeout=_PATIENCE)
+
     def _get(self, references: list[Any]) -> list[Any]:
         try:
             return list(self._ray.get(references))
@@ -88,26 +96,14 @@ class Cluster:
 @contextmanager
 def cluster(address: str, notes: list[str], details: dict[str, Any]) -> Iterator[Cluster]:
     """A store on the Ray cluster at `address`, or on a new one if that is "local". It reports the split."""
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    try:
-        import ray
-    except ImportError:
-        raise FencepostError('--ray needs the ray extra: pip install ".[ray]"') from None
-    ours = not ray.is_initialized()
-    if ours:
-        local = {"_node_ip_address": "127.0.0.1", "object_store_memory": 256 << 20} if address == "local" else {}
+    with connected(address) as ray:
+        store = Cluster(ray, max(2, sum(node["Alive"] for node in ray.nodes())))
         try:
-            ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR, **local)
-        except (ConnectionError, ValueError, RuntimeError) as error:
-            raise FencepostError(f"cannot reach Ray at {address}: {error}") from error
-    store = Cluster(ray, max(2, sum(node["Alive"] for node in ray.nodes())))
-    try:
-        yield store
-    finally:
-        details["states_per_worker"] = store.counts
-        notes.append(f"Ray workers held {' + '.join(f'{count:,}' for count in store.counts)} states")
-        notes.append("steps, traces and liveness ran in this process, and only it is under the memory limit")
-        for shard in store.shards:
-            ray.kill(shard)
-        if ours:
-            ray.shutdown()
+            yield store
+        finally:
+            details |= {"states_per_worker": store.counts, "ray_workers": list(store.workers())}
+            notes.append(f"Ray workers held {' + '.join(f'{count:,}' for count in store.counts)} states")
+            notes += usage(details["ray_workers"])
+            notes.append("steps, traces and liveness ran in this process, and only it is under the memory limit")
+            for shard in store.shards:
+                ray.kill(shard)

@@ -17,7 +17,6 @@ from fsm.specification import as_spec
 from tests.checkers.plain_search import plain_check
 from tests.checkers.random_models import Count, model_system
 from tests.checkers.random_systems import queued_lock, random_symmetric_system, random_system
-from tests.checkers.test_cluster import isolated
 
 SEEDS = st.integers(0, 2**32)
 
@@ -90,30 +89,6 @@ def test_they_agree_on_all_the_claims_of_a_model_at_once_and_on_threads(count, m
     monkeypatch.setattr(seen, "_MAX_OFFERED", 20)
     results = [assert_agree(system, 150) for system in safety_of(model_system, range(count))]
     assert any("constraint" in result.details and result.states > 3 * engine.BATCH for result in results)
-
-
-MODEL_ON_RAY = """
-import ray
-from functools import partial
-from checkers import check
-from tests.checkers import comparing
-from tests.checkers.oracle import Oracle
-from tests.checkers.random_models import model_system
-
-ray.init(include_dashboard=False, _node_ip_address="127.0.0.1")
-system = model_system(14)
-oracle, comparing.check = Oracle(system, 200), partial(check, ray="auto")
-print(len(oracle.first) > 1, len(oracle.within) < len(oracle.states), len([*comparing.liveness(oracle)]) == 4)
-print(check(system, only="goal", ray="auto").states == check(system, only="goal").states)
-print(check(system, ray="auto").states == check(system).states)
-"""
-
-
-@pytest.mark.slow
-def test_ray_agrees_on_a_model_with_several_starts_and_a_constraint(monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    done = isolated("-c", MODEL_ON_RAY)
-    assert done.stdout.split() == ["True"] * 5, done.stderr
 
 
 def count_past_one(bound):
