@@ -1,13 +1,14 @@
 """A digest of all that a value is made of, code included. It is the same in every process that has the same value."""
 
 import copyreg
+import gc
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from hashlib import sha256
 from itertools import chain
+from logging import Logger
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -68,7 +69,7 @@ class _Walk:
             yield item.__name__
             members = vars(item) if _is_users(item.__name__) else {}
             self.named += [(name, member) for name, member in members.items() if not is_special(name)]
-        else:
+        elif not isinstance(item, Logger):  # it decides nothing, and leads to every other logger
             yield type(item)
             yield from _contents(item)
 
@@ -84,18 +85,23 @@ def _contents(item: Any) -> Iterator[object]:
         yield from chain.from_iterable(item.items())
     elif isinstance(item, list | tuple | deque):
         yield from item
-    elif isinstance(item, property):
-        yield item.fget
     elif not isinstance(item, set | frozenset | CellType) and not attrs.has(kind):
-        with suppress(TypeError):  # what C code keeps shows only to pickle; a lock or a file shows nothing
-            reduce = copyreg.dispatch_table.get(kind)
-            yield from reduce(item) if reduce else item.__reduce_ex__(4)
+        yield from _kept_in_c(item)
+
+
+def _kept_in_c(item: object) -> Iterable[object]:
+    reduce = copyreg.dispatch_table.get(type(item))
+    try:
+        return reduce(item) if reduce else item.__reduce_ex__(4)
+    except TypeError:  # it cannot be pickled, like a property or a lock
+        return gc.get_referents(item)
 
 
 def _globals_of(function: FunctionType) -> Iterator[tuple[str, object]]:
     """And of the user's modules among them, what it might name."""
     codes = list(nested(function.__code__))
-    names = {name for code in codes for name in code.co_names if name not in ("__name__", "__file__")}
+    names = {name for code in codes for name in (*code.co_names, *code.co_consts) if isinstance(name, str)}
+    names -= {"__name__", "__file__"}
     spaces = [function.__globals__, *map(vars, imported_by(codes, function.__globals__))]
     for name, value in ((name, space[name]) for space in spaces for name in names if name in space):
         if not (isinstance(value, ModuleType) and _is_users(value.__name__)):

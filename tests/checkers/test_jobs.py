@@ -29,12 +29,13 @@ FORK = System(
     [Always("sane", "", lambda w: w["m"].n < 2), Sometimes("counts", "", lambda w: w["m"].n == 1)],
 )
 SOURCE = """
-import enum, functools, re
+import enum, functools, logging, re
 import attrs, fsm
 import jobs_helper
 
 Phase = enum.Enum("Phase", {"LOW": 1})
 NAMES, PATTERN = {"a", "b"}, re.compile("a+")
+log = logging.getLogger("mine")
 
 @attrs.frozen
 class Count:
@@ -42,7 +43,12 @@ class Count:
 
     @property
     def room(self):
-        return jobs_helper.LIMIT - self.n
+        return jobs_helper.LIMIT - self.n - self.spare()
+
+    @staticmethod
+    def spare():
+        log.debug("asked")
+        return getattr(jobs_helper, "SPARE") * 1
 
 def under(bound, slack=0):
     return lambda s, e: s.room > slack and s.n < bound and bool(NAMES and PATTERN and Phase)
@@ -61,7 +67,7 @@ def mine(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     monkeypatch.chdir(tmp_path)
     (folder := tmp_path / "mine").mkdir()
-    (folder / "jobs_helper.py").write_text("LIMIT = 3")
+    (folder / "jobs_helper.py").write_text("LIMIT, SPARE = 3, 0")
     (folder / "jobs_spec.py").write_text(SOURCE)
     yield folder / "jobs_spec.py"
     for name in "jobs_helper", "_fencepost_jobs_spec":
@@ -84,7 +90,7 @@ def test_a_copy_that_differs_is_refused(mine):
     parcel = parcel_of(load(str(mine)))
     with pytest.raises(FencepostError, match="its copy of fencepost differs"):
         evolve(parcel, version="other").open()
-    sys.modules["jobs_helper"].LIMIT = 4
+    sys.modules["jobs_helper"].SPARE = 1
     with pytest.raises(FencepostError, match="its copy of spec differs"):
         parcel.open()
 
@@ -96,9 +102,10 @@ def test_any_change_to_what_a_spec_can_reach_changes_its_fingerprint(mine):
 
     changes = [
         *[('"LOW": 1', '"LOW": 2'), ('"b"', '"c"'), ("a+", "a*"), ("=int", "=abs"), ("LIMIT -", "LIMIT +")],
+        ("* 1", "* 2"),
         *[("slack=0", "slack=1"), ("= 9", "= 8"), ("by), 1", "by), 2"), ("n < bound", "n <= bound"), ("up", "on")],
     ]
-    assert digest() == digest("import enum", "\n\nimport enum") == digest('"a", "b"', '"b", "a"')
+    assert digest() == digest("log = ", "logging.getLogger('more')\nlog = ") == digest('"a", "b"', '"b", "a"')
     assert len({digest(), *(digest(*change) for change in changes)}) == 1 + len(changes)
 
 
