@@ -159,7 +159,7 @@ class Row(_Row[S]):
 
     def _passes(self, state: S, event: object) -> bool:
         for guard in self.when:
-            if (answer := guard(state, event)) is not True and not self._judge(answer):
+            if (answer := guard(state, event)) is False or (answer is not True and not self._judge(answer)):
                 return False
         return not any(self._judge(guard(state, event)) for guard in self.unless) if self.unless else True
 

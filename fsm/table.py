@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
+from functools import cache
 from typing import Any, Generic, Never
 
 import attrs
@@ -95,7 +96,7 @@ class Table(Generic[S]):
 
     @property
     def phases(self) -> tuple[Enum, ...]:
-        return tuple(type(phase_of(self.initial)))
+        return _phases(type(phase_of(self.initial)))[0]
 
     @property
     def events(self) -> tuple[type, ...]:
@@ -103,7 +104,8 @@ class Table(Generic[S]):
 
     def expand(self, phases: Collection[Enum]) -> tuple[Enum, ...]:
         """These phases in declared order, with ANY spelt out."""
-        return tuple(phase for phase in self.phases if ANY in phases or any(phase is each for each in phases))
+        known, ranks = _phases(type(phase_of(self.initial)))
+        return known if ANY in phases else tuple(known[n] for n in sorted({ranks.get(id(p), -1) for p in phases} - {-1}))
 
     def row(self, name: str) -> Row[S]:
         for row in self.rows:
@@ -124,7 +126,8 @@ class Table(Generic[S]):
             else:
                 continue
             if not row.maybe:
-                self.refuse_rivals(row, state, event)
+                if self.exclusive:
+                    self.refuse_rivals(row, state, event)
                 break
         return found
 
@@ -177,6 +180,12 @@ class Table(Generic[S]):
     def rows_for(self, kind: type | str, phase: Enum) -> Collection[Row[S]]:
         """The same, for a class of event or for the name of an Own row."""
         return self._index.get((kind, phase._name_), ())
+
+
+@cache
+def _phases(kind: type[Enum]) -> tuple[tuple[Enum, ...], dict[int, int]]:
+    """The members of an enum, and the rank of each by its `id`, since those of two enums may be equal."""
+    return tuple(kind), {id(phase): rank for rank, phase in enumerate(kind)}
 
 
 def take(table: Table[S], row: Row[S], state: S, event: object, choice: object) -> Move[S]:
@@ -232,4 +241,4 @@ def _mistakes(table: Table[Any]) -> Iterator[str]:
         if cases and all(case in taken for case in cases) and not table.edited:
             yield f"row {row.name!r} is hidden by the earlier, unguarded row {taken[cases[0]]!r}"
         if is_sure(row):
-            taken = {case: row.name for case in cases if case[0] is not Own} | taken
+            taken |= {case: row.name for case in cases if case[0] is not Own and case not in taken}

@@ -4,6 +4,7 @@ Most of a search's time goes on asking Python. The answers that never came near 
 too, so its search starts from the spec's own decision trees, less the branches that the row had a part in.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from enum import IntEnum, auto
@@ -45,6 +46,7 @@ class Fate(IntEnum):
 class _RowTracker(WatchingInterpreter):
     """It notes the `parts` that rows have in an answer; or else whether the mutated `row` has `changed` a move."""
 
+    many_rows = sys.maxsize  # so that every guard is tried in `moves`, and in the mutated table
     parts: set[Hashable] | None = None
     originals: Mapping[str, Table[Any]] = {}  # of the mutated machines
     row, changed = "", False

@@ -22,6 +22,7 @@ from fsm.semantics.steps import State, Step
 BATCH = 1 << 16  # states expanded at a time
 PAUSES = 0.005  # seconds between looks at the limits
 NARROW = 48  # below this many pairs of a state and a source, NumPy costs more than it saves
+FEW_SOURCES = 8  # more count as this many, since NumPy too must be called for each
 
 Progress = Callable[[int, int], None]  # of the states seen and the depth
 
@@ -67,7 +68,7 @@ class Search:
 
     def _run(self, max_states: int | None, max_depth: int | None, pause: Callable[[], None]) -> None:
         expander, stoppers = self.expander, fatal(self.spec.system)
-        widest = 0 if self.symmetry else NARROW // max(1, len(expander.interpreter.sources))
+        widest = 0 if self.symmetry else NARROW // min(FEW_SOURCES, len(expander.interpreter.sources) or 1)
         # Freeing one large block tells the C allocator to keep such blocks, instead of faulting each array in anew.
         np.empty(6 << 20, np.uint8)
         starts = K.to_ints(self.symmetry.reduce(K.from_ints(expander.starts))) if self.symmetry else expander.starts
@@ -77,9 +78,10 @@ class Search:
         self._leave_out(0)
 
         while True:
-            for count, limit, unit in (self.states, max_states, "states"), (self.depth, max_depth, "levels"):
-                if limit is not None and count > limit:
-                    raise CutShort(f"it passed the limit of {limit:,} {unit}")
+            if max_states is not None and self.states > max_states:
+                raise CutShort(f"it passed the limit of {max_states:,} states")
+            if max_depth is not None and self.depth > max_depth:
+                raise CutShort(f"it passed the limit of {max_depth:,} levels")
             if size <= widest:
                 pause()
                 narrow = self._narrow_level(narrow or self._decode_level())

@@ -1,7 +1,7 @@
 """Where each part of a system keeps its value, and what each part offers in a given state."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,16 +21,19 @@ from fsm.parts import (
     World,
     starts_of,
 )
-from fsm.rows import ANY
+from fsm.rows import ANY, Row, phase_of
 from fsm.semantics.steps import Cause, Offer
 from fsm.system import System
-from fsm.values import Bag, exact
+from fsm.table import Table
+from fsm.values import Bag, exact, field_names
 
 Source = Callable[[Cells], Sequence[Offer]]
 
 
 class Layout:
     """The cells of a system's state, and its `sources`: functions that each read little and give offers."""
+
+    many_rows = 32  # this many `Own` rows that read alike share a source, which tries their guards itself
 
     def __init__(self, system: System) -> None:
         self.addresses: list[Address] = []
@@ -78,9 +81,7 @@ class Layout:
 
     def _sources(self, system: System) -> Iterator[Source]:
         for name, instance in system.instances.items():
-            for row in instance.table.rows:
-                if Own in row.event:
-                    yield partial(self._if_allowed, Offer(Cause.OWN, name, name, Own(row.name)), None)
+            yield from self._own_sources(name, instance.table)
         for environment, call_cells in self._callers:
             budget, when = self._cell_of(environment.budget), environment.when
             request = partial(Offer, Cause.REQUEST, environment.name, environment.target, call_cells=call_cells)
@@ -98,6 +99,22 @@ class Layout:
             budget = self._cell_of(crash.budget)
             offer = Offer(Cause.CRASH, "", ", ".join(crash.targets), Crashed(), budget=budget, crash=crash)
             yield partial(self._if_allowed, offer, crash.when)
+
+    def _own_sources(self, name: str, table: Table[Any]) -> Iterator[Source]:
+        alike: dict[Hashable, list[Row[Any]]] = defaultdict(list)
+        rows = [(row, _likeness(row, type(table.initial))) for row in table.rows if Own in row.event]
+        for row, likeness in rows:
+            alike[likeness].append(row)
+        for row, likeness in rows:
+            if len(group := alike[likeness]) < self.many_rows:
+                yield partial(self._if_allowed, Offer(Cause.OWN, name, name, Own(row.name)), None)
+            elif row is group[0]:
+                by_phase = defaultdict(list)
+                for each in group:
+                    offer = Offer(Cause.OWN, name, name, Own(each.name))
+                    for phase in table.expand(each.source):
+                        by_phase[phase._name_].append((each, offer))
+                yield partial(_own_offers, self.where[name], by_phase)
 
     def _cell_of(self, budget: Budget | None) -> int | None:
         return None if budget is None or budget.size is None else self.where[budget.name]
@@ -144,6 +161,19 @@ class Layout:
             if may_duplicate and pending.in_flight:
                 offers.append(offer(Cause.DUPLICATE, link.source, link.target, pending.event, budget=duplicate))
         return offers
+
+
+def _likeness(row: Row[Any], state: type) -> Hashable:
+    """The fields that a row's guards name, or else its own name. This is a guess, and only speed depends on it."""
+    guards = (*row.when, *row.unless, *[row.choose] * callable(row.choose))
+    names = {name for guard in guards for name in getattr(getattr(guard, "__code__", None), "co_names", ())}
+    fields = frozenset(names.intersection(field_names(state) or ()))
+    return row.name if (guards and not fields) or "getattr" in names else fields
+
+
+def _own_offers(cell: int, by_phase: dict[str, list[tuple[Row[Any], Offer]]], cells: Cells) -> Sequence[Offer]:
+    state = cells[cell]
+    return [offer for row, offer in by_phase.get(phase_of(state)._name_, ()) if row.allows(state, offer.event)]
 
 
 def _distinct(queue: tuple[Pending, ...]) -> Iterator[tuple[int, Pending]]:
