@@ -105,7 +105,9 @@ class Table(Generic[S]):
     def expand(self, phases: Collection[Enum]) -> tuple[Enum, ...]:
         """These phases in declared order, with ANY spelt out."""
         known, ranks = _phases(type(phase_of(self.initial)))
-        return known if ANY in phases else tuple(known[n] for n in sorted({ranks.get(id(p), -1) for p in phases} - {-1}))
+        return (
+            known if ANY in phases else tuple(known[n] for n in sorted({ranks.get(id(p), -1) for p in phases} - {-1}))
+        )
 
     def row(self, name: str) -> Row[S]:
         for row in self.rows:

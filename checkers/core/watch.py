@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
+from itertools import pairwise
 from threading import Lock
 from types import MemberDescriptorType
 from typing import Any
@@ -17,6 +18,7 @@ from typing import Any
 import attrs
 
 from fsm.semantics.interpreter import Interpreter
+from fsm.semantics.steps import Step
 from fsm.values import build, describe
 
 _EVOLVE = attrs.evolve.__code__
@@ -35,18 +37,32 @@ class Slots:
             split = address[0] == "machine" and _is_plain(kind)
             self.cells.append((len(self.places), kind if split else None))
             self.places += [(cell, name) for name in (_fields(kind) if split else [None])]
+        self.spans = [slice(*ends) for ends in pairwise([*(first for first, _ in self.cells), len(self.places)])]
         self.history = {self.cells[cell][0] for cell in interpreter.history}  # the slots of monitors
 
     def split(self, state: Sequence[Any]) -> list[Any]:
         return [state[cell] if name is None else getattr(state[cell], name) for cell, name in self.places]
 
-    def join(self, values: Sequence[Any]) -> tuple[Any, ...]:
-        return tuple(
-            values[first] if kind is None else build(kind, zip(_fields(kind), values[first:], strict=False))
-            for first, kind in self.cells
-        )
+    def join(self, cell: int, values: Sequence[Any]) -> Any:
+        """A cell, from the values of its slots."""
+        kind = self.cells[cell][1]
+        return values[0] if kind is None else build(kind, zip(_fields(kind), values, strict=True))
 
-    def written(self, writes: dict[int, Any], state: "Watched | None" = None) -> Iterator[tuple[int, Any]]:
+    def changed(self, step: Step) -> list[tuple[int, Any]]:
+        """The slots that a step from a real state may have changed."""
+        found = []
+        for cell, value in step.writes.items():
+            first, kind = self.cells[cell]
+            if kind is None:
+                found.append((first, value))
+                continue
+            before = step.before[cell]
+            for slot, name in enumerate(_fields(kind), first):
+                if (item := getattr(value, name)) is not getattr(before, name):
+                    found.append((slot, item))
+        return found
+
+    def written(self, writes: dict[int, Any], state: "Watched") -> Iterator[tuple[int, Any]]:
         """The slots that a step from this state sets, without reading the others."""
         for cell, value in writes.items():
             first, kind = self.cells[cell]
@@ -56,7 +72,7 @@ class Slots:
             for slot, (name, held_by) in enumerate(_fields(kind).items(), first):
                 if type(item := held_by(value)) is not _Unread:
                     yield slot, item
-                elif state is None or item.reads is not state.reads or item.first != first:
+                elif item.reads is not state.reads or item.first != first:
                     yield slot, getattr(value, name)
 
     @contextmanager

@@ -3,7 +3,9 @@
 A slot that outgrows its width gets the next free bit, wherever that is. Old keys have a zero there, so they stay valid.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cache
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -52,7 +54,15 @@ class Codec:
 
     def decode(self, key: int) -> tuple[Any, ...]:
         numbers = [sum((key >> bit & 1) << n for n, bit in enumerate(bits)) for bits in self.bits]
-        return self.slots.join([values[number] for values, number in zip(self.values, numbers, strict=True)])
+        return tuple(self._cell(cell, *numbers[span]) for cell, span in enumerate(self.slots.spans))
+
+    def states(self, columns: Ints) -> Iterator[tuple[Any, ...]]:
+        """The states with these numbers. A cell that several of them have is built once."""
+        build, size, spans = cache(self._cell), columns.shape[1], enumerate(self.slots.spans)
+        return zip(*(map(build, [cell] * size, *columns[span].tolist()) for cell, span in spans), strict=True)
+
+    def _cell(self, cell: int, *numbers: int) -> Any:
+        return self.slots.join(cell, [*map(getitem, self.values[self.slots.spans[cell]], numbers)])
 
     def columns(self, keys: Keys) -> Ints:
         """The numbers in these keys, one row for each slot."""

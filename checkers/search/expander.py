@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from functools import partial
+from math import isqrt
 from typing import TypeVar
 
 import numpy as np
@@ -29,6 +30,7 @@ from fsm.values import describe
 MAX_NODES = 8_000_000  # past this the trees are mostly answers that never recur, so they are dropped
 MAX_BEHIND = 3  # batches that wait for the pool
 SECOND_OPINIONS = 64  # each question is asked twice this often, then one time in this many
+PROBED = 256  # a batch of this many states shows whether a property's answers recur
 
 T = TypeVar("T")
 
@@ -62,9 +64,8 @@ class Expander:
         self._subjects: list[str] = []
         self._asked: Counter[int] = Counter()
         self._sources = [self._add(partial(self._offers, source), "a row") for source in interpreter.sources]
-        self._claims = {
-            c.name: self._add(partial(self._judge, c), f"property {c.name!r}") for c in interpreter.state_claims
-        }
+        self._claims = {self._add(partial(self._judge, c), f"property {c.name!r}"): c for c in interpreter.state_claims}
+        self._recurring: set[int] = set()  # those claims of which an answer is known to have served twice
         self._finished = self._add(self._finish, "`finished`")
         self._within = self._add(partial(self._holds, interpreter.within), "a constraint")
         self.forest = Forest(self.codec, self._oracle, lambda question: Impure(self._subjects[question]))
@@ -122,27 +123,25 @@ class Expander:
 
     def visit_one(self, key: int, state: State) -> dict[int, Step]:
         """The same for one state, with no cache: on a narrow level that is faster."""
-        interpreter = self.interpreter
-
-        def look() -> tuple[dict[int, Step], list[str]]:
-            names = [claim.name for claim in interpreter.found_in_state(state)] if interpreter.state_claims else []
-            following, moving = {}, False
-            for step in (steps := interpreter.steps(state)):
-                names += self._account(step)
-                if (target := self.codec.rewrite(key, self.slots.written(step.writes))) != key:
-                    following[target] = step
-                    moving = moving or not step.offer.cause.is_mishap
-            if self._deadlocks and (interpreter.history or not moving) and interpreter.stuck(state, steps):
-                names.append(DEADLOCK)
-            return following, names
-
         try:
-            following, names = in_every_order(look, lambda seen: [set(each) for each in seen])
+            following, names = in_every_order(partial(self._look, key, state), _as_sets)
         except FAILURES as error:
             raise Raised(key) from error
         for name in names:
             self.found.setdefault(name, key)
         return following
+
+    def _look(self, key: int, state: State) -> tuple[dict[int, Step], list[str]]:
+        interpreter, following, moving = self.interpreter, {}, False
+        names = [claim.name for claim in interpreter.found_in_state(state)] if interpreter.state_claims else []
+        for step in (steps := interpreter.steps(state)):
+            names += self._account(step)
+            if (target := self.codec.rewrite(key, self.slots.changed(step))) != key:
+                following[target] = step
+                moving = moving or not step.offer.cause.is_mishap
+        if self._deadlocks and (interpreter.history or not moving) and interpreter.stuck(state, steps):
+            names.append(DEADLOCK)
+        return following, names
 
     def confirm_purity(self) -> None:
         """Ask some old questions again, which shows up an answer that depends on time or on what ran since."""
@@ -168,7 +167,11 @@ class Expander:
 
     def _descent(self, keys: Keys) -> Descent:
         """Every state is judged, but only those within the constraint are asked for their steps."""
-        columns, claims = self.codec.columns(keys), [q for name, q in self._claims.items() if name not in self.found]
+        columns = self.codec.columns(keys)
+        claims = [question for question, claim in self._claims.items() if claim.name not in self.found]
+        for question in [each for each in claims if not self._worth_a_tree(each, columns)]:
+            self._judge_plainly(self._claims[question], columns)
+            claims.remove(question)
         if not self.interpreter.constraints:
             self._ask(descent := Descent(columns, [*self._sources, *claims]))
             return descent
@@ -176,6 +179,31 @@ class Expander:
         self._ask(Descent(columns, claims))
         self._ask(descent := Descent(columns.take(inside, axis=1), self._sources))
         return Descent(columns, self._sources, [(inside[states], leaves) for states, leaves in descent.reached])
+
+    def _worth_a_tree(self, question: int, columns: Ints) -> bool:
+        """Watching is slow, and in vain if no answer recurs. If many would, two of these few states will share one."""
+        if question not in self._recurring and columns.shape[1] >= PROBED:
+            few, asked = 4 * isqrt(columns.shape[1]), self._asked[question]
+            self._ask(Descent(columns[:, :few], [question]))
+            if self._asked[question] == asked + few:
+                return False
+            self._recurring.add(question)
+        return True
+
+    def _judge_plainly(self, claim: StateProperty, columns: Ints) -> None:
+        for n, world in enumerate(map(self.interpreter.world, self.codec.states(columns))):
+            if twice := n % SECOND_OPINIONS == 0:
+                self.pause()
+            self.calls += 1
+            try:
+                found = in_every_order(partial(claim.found_in, world))
+                pure = not twice or found == in_every_order(partial(claim.found_in, world))
+            except FAILURES as error:
+                raise Raised(self._key(columns[:, n].tolist())) from error
+            if not pure:
+                raise Impure(f"property {claim.name!r}")
+            if found:
+                return self._note(claim.name, columns[:, n].tolist())
 
     def _mask(self, question: int, keys: Keys) -> Ints:
         self._ask(descent := Descent(self.codec.columns(keys), [question]))
@@ -294,3 +322,7 @@ class Expander:
         if in_every_order(stuck):
             self._note(DEADLOCK, numbers)
         return Answer([*state.reads])
+
+
+def _as_sets(collections: Iterable[Iterable[object]]) -> list[set[object]]:
+    return [set(each) for each in collections]

@@ -11,6 +11,7 @@ from attrs import evolve
 
 from checkers import check, explore, replay
 from checkers.search import engine
+from checkers.search.expander import Expander
 from fsm import Constraint, SpecError
 from fsm.properties import DEADLOCK, Liveness
 from fsm.semantics.interpreter import Interpreter
@@ -33,6 +34,9 @@ def compare_all(make, seeds, limit, *comparisons):
             if seed % 4 == 1:  # so that even a small system takes many batches, and threads
                 patch.setattr(engine, "BATCH", 8)
                 patch.setattr("checkers.search.liveness._BATCH", 8)
+            if seed % 5 < 2:  # the ways that only large systems take
+                patch.setattr(Interpreter, "many_rows", 1)
+                patch.setattr(Expander, "_worth_a_tree", lambda *_: False)
             try:
                 seen.update(_compare(make(seed), limit, comparisons or [searched]))
             except Exception as error:
