@@ -38,6 +38,7 @@ def rays_own_folder(monkeypatch):
         for name in "RAY_TMPDIR", "TMPDIR", "HOME":
             monkeypatch.setenv(name, folder)
         monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        monkeypatch.setenv("RAY_worker_niceness", "0")  # or other tests starve the workers
         yield
 
 
