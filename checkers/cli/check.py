@@ -28,6 +28,7 @@ def command(
         str | None, typer.Option(metavar="SIZE", help="Give up past SIZE, such as 4G. [default: 3/4 of what is free]")
     ] = None,
     no_reduce: Annotated[bool, typer.Option("--no-reduce", help="Do not use symmetry.")] = False,
+    symbolic: Annotated[bool, typer.Option("--symbolic", help="Hold the states as decision diagrams.")] = False,
     ray: Ray = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning.")] = False,
     as_json: Json = False,
@@ -36,10 +37,11 @@ def command(
     from attrs import evolve
 
     from checkers.core.loading import GROUPS, configure, load
+    from checkers.core.resources import cores
     from checkers.core.result import as_group, group_summary, strictly
     from checkers.core.verdicts import Scope, conclude, split_only
     from checkers.core.workers import started
-    from checkers.search.limits import cores, parse_size
+    from checkers.search.limits import parse_size
     from fsm import FencepostError
 
     memory = None if max_memory is None else parse_size(max_memory)
@@ -58,14 +60,17 @@ def command(
         "max_states": max_states,
         "max_memory": memory,
         "reduce": not no_reduce,
+        "symbolic": symbolic,
         "ray": None if spread else ray,
         "strict": strict and not group,
     }
 
+    template = "{:,} states" if symbolic else "{:,} states, depth {}"
+
     def result_of(n: int) -> "Result":
         spec, asked = jobs[n]
         if work.is_ready(n) or not any(result.details.get("interrupted") for result in results):
-            with suppress(KeyboardInterrupt), progress_line(spec.name, "{:,} states, depth {}") as progress:
+            with suppress(KeyboardInterrupt), progress_line(spec.name, template) as progress:
                 result: Result = work.result(n, progress)
                 return strictly(result) if strict else result
         notes, details = ["cut short: it was interrupted"], {"interrupted": True}

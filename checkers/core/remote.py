@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +11,7 @@ from uuid import uuid4
 
 from checkers.core.evidence import FAILURES, blame
 from checkers.core.parcel import Parcel
+from checkers.core.resources import peak_memory
 from fsm import FencepostError
 
 _OPENED: list[Callable[[int], Any] | str] = []  # in a worker: the job, or why there is none
@@ -80,17 +80,7 @@ def _work(parcel: Parcel, number: int) -> tuple[Any, Worker] | str:
 def this_worker() -> Worker:
     import ray
 
-    return {"node": ray.get_runtime_context().get_node_id(), "pid": os.getpid(), "peak_memory": _peak_memory()}
-
-
-def _peak_memory() -> int:
-    if sys.platform == "win32":
-        import psutil
-
-        return int(psutil.Process().memory_info().peak_wset)
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"node": ray.get_runtime_context().get_node_id(), "pid": os.getpid(), "peak_memory": peak_memory()}
 
 
 def usage(workers: Sequence[Worker]) -> list[str]:

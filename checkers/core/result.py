@@ -176,7 +176,8 @@ def summary(result: Result) -> str:
         warned = f", with {count} warning{'s' * (count != 1)}"
     if result.states is None:
         return status + warned
-    return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}, depth {result.depth}{warned}"
+    depth = "" if result.depth is None else f", depth {result.depth}"
+    return f"{status}, {result.states:,} states{'' if result.exhaustive else ' so far'}{depth}{warned}"
 
 
 def verdict_word(result: Result, outcome: Outcome) -> str:

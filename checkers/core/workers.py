@@ -90,10 +90,6 @@ def started(job: Callable[..., T], numbers: Iterable[int], workers: int, ray: st
         yield jobs
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def _forked(job: Callable[[int], Any], numbers: Iterable[int], workers: int) -> Iterator[dict[int, Future[Any]]]:
     """There are no futures if there are no workers to be had."""

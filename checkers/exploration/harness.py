@@ -16,8 +16,9 @@ from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from checkers.core.loading import built
+from checkers.core.resources import cores
 from checkers.core.result import Result
-from checkers.core.workers import cores, started
+from checkers.core.workers import started
 from checkers.exploration.explorer import Explorer, Violation
 from checkers.exploration.seeds import merged
 from fsm import FencepostError, Spec, System

@@ -9,7 +9,8 @@ from typing import Any
 from attrs import evolve
 
 from checkers.core.loading import built, require, siblings
-from checkers.core.workers import Jobs, cores, started
+from checkers.core.resources import cores
+from checkers.core.workers import Jobs, started
 from checkers.mutation.bench import Bench, Fate
 from checkers.mutation.mutants import DELETION, Mutant, mutants_of
 from checkers.mutation.score import Score, Tally, Uncaught

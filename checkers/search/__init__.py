@@ -5,12 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
 from checkers.core.evidence import FAILURES, SpecCrashed
 from checkers.core.loading import built, siblings
+from checkers.core.resources import cores
 from checkers.core.result import WARNING, Result, strictly
 from checkers.core.verdicts import (
     Scope,
@@ -26,13 +27,16 @@ from checkers.core.verdicts import (
 )
 from checkers.purity import Purity, vetted
 from checkers.search.crowds import CappedInterpreter, for_any_number
-from checkers.search.engine import Progress, Search
+from checkers.search.engine import TRY_SYMBOLIC, Progress, Search
 from checkers.search.expander import Expander, Raised
-from checkers.search.limits import CutShort, MemoryLimit, cores
+from checkers.search.limits import CutShort, MemoryLimit
 from checkers.search.seen import Seen, Store
 from checkers.search.symmetry import Symmetry
-from fsm import Spec, System, Trace
+from fsm import FencepostError, Spec, System, Trace
 from fsm.errors import NotTotal
+
+if TYPE_CHECKING:
+    from checkers.search.symbolic import SymbolicSearch
 
 MAX_THREADS = 4  # between array operations a thread needs the interpreter lock, so more do not help
 
@@ -47,18 +51,23 @@ def check(
     ray: str | None = None,
     progress: Progress | None = None,
     strict: bool = False,
+    symbolic: bool = False,
 ) -> Result:
     """Check the properties, or `only` those named, in every reachable state.
 
     A limit or Ctrl-C makes the result inconclusive. `max_memory` is in bytes. `reduce` uses the declared symmetry.
     `ray` is the address of a Ray cluster to hold the states, or "local". `progress` is called now and then
     with the number of states and the depth. If `strict`, a result with warnings is violated.
+    A `symbolic` search holds sets of states as decision diagrams. It uses no symmetry, and may not tell the depth.
     """
     spec = built(subject)
     asked = wanted(spec, only)
+    if symbolic and ray is not None:
+        raise FencepostError("one symbolic search cannot be split across Ray workers; leave out --ray or --symbolic")
+    search = partial(_check, spec, max_states, max_memory, reduce and not symbolic, ray, progress, symbolic)
 
     def run(total: bool) -> Result:
-        return for_any_number(spec, asked, partial(_check, spec, max_states, max_memory, reduce, ray, progress, total))
+        return for_any_number(spec, asked, partial(search, total))
 
     try:
         result = run(total=True)
@@ -68,7 +77,9 @@ def check(
         if not (edited and isinstance(error.__cause__, NotTotal)) or (result := run(total=False)).verdict != "violated":
             raise
     if strict and result.holds and spec.system.shares_tables and isinstance(subject, Spec):
-        result = _with_group(result, spec, partial(check, max_states=max_states, max_memory=max_memory))
+        result = _with_group(
+            result, spec, partial(check, max_states=max_states, max_memory=max_memory, symbolic=symbolic)
+        )
     return strictly(result) if strict else result
 
 
@@ -91,6 +102,7 @@ def _check(
     reduce: bool,
     ray: str | None,
     progress: Progress | None,
+    symbolic: bool,
     total: bool,
     asked: list[str],
     cap: int,
@@ -116,7 +128,8 @@ def _check(
         if reduce and any(len(group) > 1 for group in spec.system.symmetric):
             symmetry = None if expander.live else Symmetry(expander)
             notes += [] if symmetry else ["symmetry is off, to check liveness"]
-        search, memory = Search(spec, expander, symmetry, store, pool), MemoryLimit(max_memory)
+        explicit = Search(spec, expander, symmetry, store, pool)
+        search, memory = _symbolic(explicit) if symbolic else explicit, MemoryLimit(max_memory)
         try:
             # In such an order that stopping at any point claims nothing false.
             search.run(memory, max_states, progress=progress)
@@ -138,6 +151,8 @@ def _check(
                     found = search.traces(broken if isinstance(stop, Raised) else expander.found)
     assumed = symmetry is not None and not symmetry.proved
     details |= {"reduced": symmetry is not None, "symmetry_assumed": assumed, "python_calls": expander.calls}
+    notes += [TRY_SYMBOLIC] * (not symbolic and explicit.is_large)
+    details |= {"depth": None} if search.depth is None else {}
     if symmetry:
         basis = "; the symmetry was tested on a sample, and --no-reduce does without it" if assumed else ""
         notes.insert(0, f"one state stands for each symmetric class{basis}")
@@ -149,6 +164,12 @@ def _check(
     return conclude(
         Scope.of(spec), found, asked, decided, fired, notes, details, states=search.states, depth=search.depth
     )
+
+
+def _symbolic(explicit: Search) -> "SymbolicSearch":
+    from checkers.search.symbolic import SymbolicSearch  # OxiDD is loaded only for those who ask
+
+    return SymbolicSearch(explicit)
 
 
 def _reason(stop: BaseException | None) -> str:

@@ -22,6 +22,7 @@ from checkers.search.codec import Codec
 from checkers.search.forest import Answer, Descent, Forest
 from checkers.search.keys import Ints, Keys
 from checkers.search.outcomes import Edges, Label, Outcomes, OutcomeTable
+from fsm.parts import Cells
 from fsm.properties import DEADLOCK, Liveness, StateProperty
 from fsm.semantics.layout import Source
 from fsm.semantics.steps import Cause, Offer, State, Step
@@ -59,7 +60,7 @@ class Expander:
         self.vacuous: list[str] = []  # a warning for each claim about runs that holds only because none owes anything
         self.calls = 0
         self.taught: list[list[int]] | None = None  # if a list, it collects the states on which Python ran
-        self._deadlocks = DEADLOCK in asked
+        self.deadlocks = DEADLOCK in asked
         self._questions: list[Callable[[int, list[int]], Answer]] = []
         self._subjects: list[str] = []
         self._asked: Counter[int] = Counter()
@@ -84,7 +85,7 @@ class Expander:
             return then(edges), descent.columns.take(idle, axis=1)
 
         def settle(result: T, idle: Ints) -> T:
-            if self._deadlocks and DEADLOCK not in self.found:
+            if self.deadlocks and DEADLOCK not in self.found:
                 self._ask(Descent(idle, [self._finished]))
             return result
 
@@ -135,11 +136,11 @@ class Expander:
         interpreter, following, moving = self.interpreter, {}, False
         names = [claim.name for claim in interpreter.found_in_state(state)] if interpreter.state_claims else []
         for step in (steps := interpreter.steps(state)):
-            names += self._account(step)
+            names += self.account(step)
             if (target := self.codec.rewrite(key, self.slots.changed(step))) != key:
                 following[target] = step
                 moving = moving or not step.offer.cause.is_mishap
-        if self._deadlocks and (interpreter.history or not moving) and interpreter.stuck(state, steps):
+        if self.deadlocks and (interpreter.history or not moving) and interpreter.stuck(state, steps):
             names.append(DEADLOCK)
         return following, names
 
@@ -271,7 +272,7 @@ class Expander:
 
         def take() -> list[tuple[Step, list[str], list[tuple[int, int]]]]:
             return [
-                (step, self._account(step), [(n, number_of(n, value)) for n, value in written(step.writes, state)])
+                (step, self.account(step), [(n, number_of(n, value)) for n, value in written(step.writes, state)])
                 for step in self.interpreter.take(offer, state)
             ]
 
@@ -287,7 +288,8 @@ class Expander:
                 leaves.append(self._outcome(step, writes))
         return Answer([*state.reads], leaves)
 
-    def _account(self, step: Step) -> list[str]:
+    def account(self, step: Step) -> list[str]:
+        """Note that a step was taken, and name the properties that it breaks or reaches."""
         if step.offer.cause is Cause.REQUEST:
             self.heard.add(id(step.offer))
         for move in step.moves:
@@ -311,15 +313,15 @@ class Expander:
         found = in_every_order(partial(test, state := self._watch(numbers)))
         return Answer([*state.reads], [0] if found else [])
 
+    def is_deadlock(self, idle: Cells) -> bool:
+        """Of a state that only mishaps and monitors change."""
+        interpreter = self.interpreter
+        return not interpreter.finished(idle) and (
+            not interpreter.history or interpreter.stuck(idle, interpreter.steps(idle))
+        )
+
     def _finish(self, part: int, numbers: list[int]) -> Answer:
-        state, interpreter = self._watch(numbers), self.interpreter
-
-        def stuck() -> bool:
-            if interpreter.finished(state):
-                return False
-            return not interpreter.history or interpreter.stuck(state, interpreter.steps(state))  # only monitors change
-
-        if in_every_order(stuck):
+        if in_every_order(partial(self.is_deadlock, state := self._watch(numbers))):
             self._note(DEADLOCK, numbers)
         return Answer([*state.reads])
 

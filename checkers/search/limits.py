@@ -1,14 +1,13 @@
 """What ends a search early."""
 
-import os
 import re
-import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 from types import FrameType
 
 import psutil
 
+from checkers.core.resources import peak_memory
 from checkers.core.signals import alarm
 from checkers.purity import is_in_spec
 from fsm import FencepostError
@@ -47,11 +46,14 @@ class MemoryLimit:
 
     def __init__(self, limit: int | None) -> None:
         self._process = psutil.Process()
-        self._used, self._peak, self._leap = self._process.memory_info().rss, _peak(), 0
+        self._used, self._peak, self._leap = self._process.memory_info().rss, peak_memory(), 0
         self.limit = limit if limit is not None else self._used + _free_memory() * 3 // 4
 
+    def room(self) -> int:
+        return max(0, self.limit - int(self._process.memory_info().rss))
+
     def check(self, about_to_use: int = 0) -> None:
-        used, peak = self._process.memory_info().rss, _peak()
+        used, peak = self._process.memory_info().rss, peak_memory()
         # Tables grow by doubling, so the next leap may be twice the largest so far. It may overshoot by a twentieth.
         self._leap = max(self._leap, (peak if peak > self._peak else used) - self._used)
         self._used, self._peak = used, peak
@@ -59,19 +61,7 @@ class MemoryLimit:
             raise CutShort(f"it reached the memory limit of {self.limit / 2**20:,.0f} MiB")
 
 
-def _peak() -> int:
-    if sys.platform == "win32":
-        return int(psutil.Process().memory_info().peak_wset)
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
 def _free_memory() -> int:
     container = Path("/sys/fs/cgroup/memory.max")
     limit = container.read_text().strip() if container.is_file() else ""
     return min(psutil.virtual_memory().available, int(limit) if limit.isdigit() else 2**63)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -86,18 +86,23 @@ def test_what_has_stopped_growing_is_not_named():
     assert [note.split()[0] for note in notes[1:]] == ["second.n"]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("how", ["counter", "log", "grid", "channel"])
-def test_the_memory_limit_holds_within_a_tenth(how):
+def measured(*options):
+    """The exit status, the output and the peak MiB of a check that may use 150."""
     # From a small parent, since a child's peak starts at the size of whoever forked it.
     measure = (
         "import os, subprocess as s, sys; _, end, use = os.wait4(s.Popen(sys.argv[1:]).pid, 0); print(end >> 8, use[2])"
     )
-    arguments = ["-m", "checkers", "check", f"{__file__}:endless", "--set", f"how={how}", "--max-memory", "150M"]
+    arguments = ["-m", "checkers", "check", *options, "--max-memory", "150M"]
     lines = subprocess.check_output([sys.executable, "-c", measure, sys.executable, *arguments], text=True).splitlines()
     status, peak = map(int, lines[-1].split())
-    assert status == 3 and "memory limit of 150 MiB" in "".join(lines)
-    assert 100 < peak / 1024 < 165
+    return status, "".join(lines), peak / 1024
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["counter", "log", "grid", "channel"])
+def test_the_memory_limit_holds_within_a_tenth(how):
+    status, output, peak = measured(f"{__file__}:endless", "--set", f"how={how}")
+    assert status == 3 and "memory limit of 150 MiB" in output and 100 < peak < 165
 
 
 @pytest.mark.slow
@@ -184,7 +189,7 @@ def test_an_input_is_never_overwritten(tmp_path):
 @pytest.mark.slow
 def test_a_group_gives_the_same_results_on_several_cores(workers_fail, monkeypatch):
     def results(cores):
-        monkeypatch.setattr("checkers.search.limits.cores", lambda: cores)
+        monkeypatch.setattr("checkers.core.resources.cores", lambda: cores)
         return fencepost("check", "classic", "--fault", "no-fencing", "--json")
 
     if workers_fail:
