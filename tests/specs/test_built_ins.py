@@ -5,6 +5,7 @@ import pytest
 from checkers import check, load, replay
 from checkers.core.loading import GROUPS, load_all
 from checkers.core.result import dead_rows
+from tests.checkers.symbolic.ways import gist
 from tests.specs.results import checked
 
 SPECS = [spec for group in GROUPS for spec in load_all(group)]
@@ -12,7 +13,7 @@ FAULTS = [(spec.name, fault.name) for spec in SPECS for fault in spec.faults]
 GAPS = [(spec.name, gap.property.name) for spec in SPECS for gap in spec.system.gaps]
 LONG = {
     f"checkpoint.{name}"
-    for name in ("answers", "controller", "deployment", "disk", "driver", "episode", "peers", "recovery")
+    for name in ("answers", "controller", "crowd", "deployment", "disk", "driver", "episode", "peers", "recovery")
 } | {"classic.paxos", "classic.raft"}
 
 
@@ -26,6 +27,18 @@ def test_the_spec_is_proved(name):
     result = checked(name)
     assert (result.verdict, result.exhaustive) == ("holds", True), str(result)
     assert len(result.warnings) == (name == "classic.alternating_bit")  # it is live within a constraint
+
+
+def assert_symbolic_agrees(spec, result):
+    explicit = check(spec, reduce=False) if result.details["reduced"] or "symmetry is off" in str(result) else result
+    symbolic = check(spec, symbolic=True)
+    assert (gist(symbolic), symbolic.depth) == (gist(explicit), explicit.depth)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [spec.name for spec in SPECS])
+def test_the_symbolic_search_proves_the_same(name):
+    assert_symbolic_agrees(load(name), checked(name))
 
 
 @pytest.mark.parametrize("group", [case(group) for group in GROUPS])
@@ -53,6 +66,7 @@ def test_the_fault_is_caught_by_the_property_that_it_breaks(name, fault):
     spec = load(name).with_fault(fault)
     breaks, result = spec.fault(fault).breaks, check(spec)
     assert result.verdict == "violated"
+    assert_symbolic_agrees(spec, result)
     if result[breaks].verdict != "violated":  # another property may break sooner
         result = check(spec, only=[breaks])
     assert result[breaks].verdict == "violated"

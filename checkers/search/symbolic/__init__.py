@@ -1,9 +1,10 @@
 """The symbolic search. It holds sets of states as decision diagrams, and learns the steps from the interpreter.
 
-It begins by levels, as the explicit search does. Once those grow costly it lets each machine in turn run as far as it
+It begins by levels, as the explicit search does. Past a million states it lets each machine in turn run as far as it
 can, which reaches all the states far sooner. Only a shortest trace needs more levels after that.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from time import monotonic
 
@@ -20,9 +21,8 @@ from fsm import Trace
 from fsm.semantics.steps import State
 
 PAUSES = 0.05  # seconds between looks at the limits
-COSTLY = 50_000  # nodes, in all the levels so far
 TURN = 32  # steps that one machine takes in a row, so that one which never stops hides nothing
-MEASURED = 1_000_000  # up to this many states, the levels are finished for the sake of the depth
+BY_LEVELS = 1_000_000  # states
 CONFIRMED = 64  # states on which the diagrams are held against the plain interpreter
 BYTES_PER_STATE = 200  # that a check of liveness needs at the least
 
@@ -38,7 +38,7 @@ class SymbolicSearch:
         self._levels: list[Held] = []  # those of their states that are within the constraint; the last has them all
         self._paths: dict[str, list[State]] = {}
         self._crash: list[State] = []
-        self._steps = 0  # no state so far lies deeper
+        self._steps = 0  # in place of the depth, to tell what keeps growing
         self._unlocated: list[str] = []
 
     def run(self, memory: MemoryLimit, max_states: int | None, progress: Progress | None = None) -> None:
@@ -96,15 +96,13 @@ class SymbolicSearch:
         expander.judge_starts()
         self._paths = {name: [expander.starts[key]] for name, key in expander.found.items()}
         self._levels = [space.hold(space.some(map(space.state, starts)))]
-        self._passed, self._counts = self._levels[0], (0, 0)
+        self._starts = self._passed = self._levels[0]
+        self._counts = 0, 0
         self._count_level()
-        nodes = 0
-        while nodes <= COSTLY:
+        while self.states <= BY_LEVELS:
             if not self._level():
                 return
-            nodes += self._levels[-1]().node_count()
-        reached = self._saturate()
-        if reached and self.states > MEASURED:
+        if reached := self._saturate():
             return self._finish(reached)
         while self._level():
             pass
@@ -147,8 +145,11 @@ class SymbolicSearch:
     def _saturate(self) -> Held | None:
         """All the states; or None as soon as there is something for the levels to find."""
         graph, space, questions = self._graph, self._space, self._graph.questions
-        reached, judged = self._passed, space.hold(space.nothing)
+        # From the start again, since a set that ends at some depth is far more ragged than what this builds.
+        reached, judged = self._starts, space.hold(space.nothing)
         done: dict[tuple[str, int], Held] = {}  # what a machine has stepped from, since it last got a new question
+
+        steps = Counter[str]()
 
         def must_stop() -> bool:
             broken = sorted(self._stoppers & {*graph.learner.seen, *self._expander.found})
@@ -175,9 +176,10 @@ class SymbolicSearch:
                     graph.learn([*own.values()], front)
                     done.pop((machine, key[1] - 1), None)
                     done[key], reached = reached, space.hold(reached() | graph.relation(machine).after(front()))
-                    self._steps += 1
+                    steps[machine] += 1
+                    self._steps = max(self._steps, len(self._levels) + steps[machine])
                     self._pause()
-            self.states, self.depth = space.count(graph.inside(reached)()), None
+            self.states, self.depth = max(self.states, space.count(graph.inside(reached)())), None
             if self._expander.deadlocks:
                 graph.judge_idle(inside)
             if must_stop():

@@ -12,9 +12,9 @@ from fsm import SpecError
 EAGER = [(learning, "RUN", 1), (learning, "SWEEP_GAIN", 10**9), (learning, "MANY_SETS", 0), (space, "MIN_GARBAGE", 0)]
 WAYS = {
     "by levels": [],
-    "saturating": [(symbolic, "COSTLY", -1), (symbolic, "MEASURED", 0), *EAGER],
-    "saturating, then by levels": [
-        (symbolic, "COSTLY", 40),
+    "saturating": [(symbolic, "BY_LEVELS", 0), *EAGER],
+    "both": [
+        (symbolic, "BY_LEVELS", 12),
         (symbolic, "TURN", 1),
         (space, "SPARE_MEMBERS", 2),
         *EAGER,
@@ -57,7 +57,7 @@ def assert_agree(subject, way, **options):
         assert not hasattr(ours, "trace") or len(ours.trace.steps) == len(explicit.trace.steps)
     elif explicit.verdict != "inconclusive" or not ours.states > options.get("max_states", ours.states):
         assert gist(ours) == gist(explicit)
-        assert ours.depth == explicit.depth or (ours.depth is None and way == "saturating")
+        assert ours.depth == explicit.depth or (ours.depth is None and way != "by levels")
     else:
         assert ours.verdict == "inconclusive"
     return explicit
