@@ -1,9 +1,10 @@
 """The exhaustive search."""
 
+import logging
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ from checkers.core.verdicts import (
 )
 from checkers.purity import Purity, vetted
 from checkers.search.crowds import CappedInterpreter, for_any_number
-from checkers.search.engine import TRY_SYMBOLIC, Progress, Search
+from checkers.search.engine import Progress, Search
 from checkers.search.expander import Expander, Raised
 from checkers.search.limits import CutShort, MemoryLimit
 from checkers.search.seen import Seen, Store
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
     from checkers.search.symbolic import SymbolicSearch
 
 MAX_THREADS = 4  # between array operations a thread needs the interpreter lock, so more do not help
+LARGE = 10_000_000  # states
+TRY_SYMBOLIC = "past ten million states, --symbolic may be far faster and need less memory"
 
 
 def check(
@@ -132,7 +135,7 @@ def _check(
         search, memory = _symbolic(explicit) if symbolic else explicit, MemoryLimit(max_memory)
         try:
             # In such an order that stopping at any point claims nothing false.
-            search.run(memory, max_states, progress=progress)
+            search.run(memory, max_states, progress=progress if symbolic else _with_hint(progress))
             found |= search.traces(expander.found)
             live = [claim.name for claim in expander.live]
             decided += [name for name in asked if name not in live and search.complete]
@@ -151,7 +154,7 @@ def _check(
                     found = search.traces(broken if isinstance(stop, Raised) else expander.found)
     assumed = symmetry is not None and not symmetry.proved
     details |= {"reduced": symmetry is not None, "symmetry_assumed": assumed, "python_calls": expander.calls}
-    notes += [TRY_SYMBOLIC] * (not symbolic and explicit.is_large)
+    notes += [TRY_SYMBOLIC] * (not symbolic and search.states > LARGE)
     details |= {"depth": None} if search.depth is None else {}
     if symmetry:
         basis = "; the symmetry was tested on a sample, and --no-reduce does without it" if assumed else ""
@@ -164,6 +167,18 @@ def _check(
     return conclude(
         Scope.of(spec), found, asked, decided, fired, notes, details, states=search.states, depth=search.depth
     )
+
+
+def _with_hint(progress: Progress | None) -> Progress:
+    tell = cache(partial(logging.getLogger("fencepost").warning, TRY_SYMBOLIC))  # once
+
+    def report(states: int, depth: int) -> None:
+        if states > LARGE:
+            tell()
+        if progress:
+            progress(states, depth)
+
+    return report
 
 
 def _symbolic(explicit: Search) -> "SymbolicSearch":

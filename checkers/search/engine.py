@@ -1,6 +1,5 @@
 """Breadth-first search, a level at a time."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from time import monotonic
@@ -24,8 +23,6 @@ BATCH = 1 << 16  # states expanded at a time
 PAUSES = 0.005  # seconds between looks at the limits
 NARROW = 48  # below this many pairs of a state and a source, NumPy costs more than it saves
 FEW_SOURCES = 8  # more count as this many, since NumPy too must be called for each
-LARGE = 10_000_000  # states
-TRY_SYMBOLIC = "past ten million states, --symbolic may be far faster and need less memory"
 
 Progress = Callable[[int, int], None]  # of the states seen and the depth
 
@@ -43,10 +40,6 @@ class Search:
         self._narrow_visits = 0
         self._early_visits: list[tuple[int, State, dict[int, Step]]] = []
 
-    @property
-    def is_large(self) -> bool:
-        return self.states > LARGE
-
     def run(
         self,
         memory: MemoryLimit,
@@ -55,17 +48,14 @@ class Search:
         progress: Progress | None = None,
     ) -> None:
         """Search to the end, or through the first level that shows a violation. A limit raises CutShort."""
-        due, told = 0.0, False
+        due = 0.0
 
         def pause() -> None:
-            nonlocal due, told
+            nonlocal due
             if monotonic() >= due:
                 memory.check()
                 if max_depth is None:
                     self.growth.watch(self.depth)
-                if self.is_large and not told:
-                    told = True
-                    logging.getLogger("fencepost").warning(TRY_SYMBOLIC)
                 if progress:
                     progress(self.states, self.depth)
                 due = monotonic() + PAUSES

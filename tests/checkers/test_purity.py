@@ -29,9 +29,10 @@ Phase = Enum("Phase", "OPEN DONE")
 NAMES = frozenset({"ann", "bo", "cy"})
 
 
-@pytest.fixture(autouse=True, params=[0, 10**6], ids=["batches", "one by one"])
-def _both_ways(request, monkeypatch):
-    monkeypatch.setattr(engine, "NARROW", request.param)
+@pytest.fixture(autouse=True, params=["batches", "one by one", pytest.param("symbolic", marks=pytest.mark.slow)])
+def _each_way(request, monkeypatch):
+    monkeypatch.setattr(engine, "NARROW", 0 if request.param == "batches" else 10**6)
+    monkeypatch.setitem(check.__kwdefaults__, "symbolic", request.param == "symbolic")
 
 
 @frozen

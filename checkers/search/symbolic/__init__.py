@@ -15,7 +15,7 @@ from checkers.search.expander import Raised
 from checkers.search.limits import CutShort, MemoryLimit
 from checkers.search.paths import crash_after, trace_through
 from checkers.search.symbolic.graph import Graph
-from checkers.search.symbolic.questions import Mark
+from checkers.search.symbolic.questions import Label, Mark
 from checkers.search.symbolic.space import WHOLE, Held, States
 from fsm import Trace
 from fsm.semantics.steps import State
@@ -39,13 +39,13 @@ class SymbolicSearch:
         self._paths: dict[str, list[State]] = {}
         self._crash: list[State] = []
         self._steps = 0  # in place of the depth, to tell what keeps growing
-        self._unlocated: list[str] = []
+        self._seen: set[Label] = set()  # in any state, though the levels may not have come to it
 
     def run(self, memory: MemoryLimit, max_states: int | None, progress: Progress | None = None) -> None:
         """Search to the end, or through the first level that shows a violation. A limit raises CutShort."""
-        due, self._max_states = 0.0, max_states
+        due, self._max_states, self._progress = 0.0, max_states, progress
         self._graph = Graph(self._expander, memory.room())
-        self._space = self._graph.space
+        self._space, self._seen = self._graph.space, self._graph.learner.seen
 
         def pause() -> None:
             nonlocal due
@@ -80,14 +80,16 @@ class SymbolicSearch:
 
     def growing(self) -> list[str]:
         """What may have kept the search from ending, and what it knew of but had no trace for."""
-        return [*self._explicit.growth.lines(self._steps), *self._unlocated]
+        unlocated = sorted(name for name in self._stoppers - self._paths.keys() if name in self._seen)
+        hints = [f"{name} seems to be violated, but there is no trace yet" for name in unlocated]
+        return self._explicit.growth.lines(self._steps) + hints
 
     def liveness(self, memory: MemoryLimit) -> Iterator[tuple[str, Trace | None]]:
         if self._expander.live and self.complete and self._stoppers.isdisjoint(self._expander.found):
             del self._graph, self._space, self._levels[:]
             if BYTES_PER_STATE * self.states > memory.room():
                 raise CutShort("liveness needs the explicit search, for which there are too many states")
-            self._explicit.run(memory, None)
+            self._explicit.run(memory, None, progress=self._progress)
             yield from self._explicit.liveness(memory)
 
     def _run(self) -> None:
@@ -144,48 +146,33 @@ class SymbolicSearch:
 
     def _saturate(self) -> Held | None:
         """All the states; or None as soon as there is something for the levels to find."""
-        graph, space, questions = self._graph, self._space, self._graph.questions
+        graph, space, steps = self._graph, self._space, Counter[str]()
         # From the start again, since a set that ends at some depth is far more ragged than what this builds.
         reached, judged = self._starts, space.hold(space.nothing)
-        done: dict[tuple[str, int], Held] = {}  # what a machine has stepped from, since it last got a new question
-
-        steps = Counter[str]()
-
-        def must_stop() -> bool:
-            broken = sorted(self._stoppers & {*graph.learner.seen, *self._expander.found})
-            self._unlocated = [
-                f"{name} is violated, but no trace was found yet" for name in broken if name not in self._paths
-            ]
-            too_many = self._max_states is not None and self.states > self._max_states
-            return bool(broken or Mark.RAISED in graph.learner.seen or too_many)
-
         while (new := space.hold(reached() & ~judged()))().satisfiable():
             judged, inside = reached, graph.inside(new)
             graph.learn(graph.claims(), new)
-            graph.learn(questions.sources, inside)
+            graph.learn(graph.questions.sources, inside)
             for machine in graph.machines():
-                own = questions.steps[machine]
                 for _ in range(TURN):
-                    if must_stop():
+                    if self._must_stop():
                         return None
-                    key, sources = (machine, len(own)), {each.parent: None for each in own.values() if each.parent}
-                    front = graph.inside(space.hold(reached() & ~done[key]() if key in done else reached()))
-                    if not front().satisfiable():
+                    if (more := graph.grown(machine, reached)) is None:
                         break
-                    graph.learn(sources, front)
-                    graph.learn([*own.values()], front)
-                    done.pop((machine, key[1] - 1), None)
-                    done[key], reached = reached, space.hold(reached() | graph.relation(machine).after(front()))
-                    steps[machine] += 1
+                    reached, steps[machine] = more, steps[machine] + 1
                     self._steps = max(self._steps, len(self._levels) + steps[machine])
                     self._pause()
             self.states, self.depth = max(self.states, space.count(graph.inside(reached)())), None
             if self._expander.deadlocks:
                 graph.judge_idle(inside)
-            if must_stop():
+            if self._must_stop():
                 return None
         self.beyond, graph.is_learnt = space.count(reached()) - self.states, True
         return reached
+
+    def _must_stop(self) -> bool:
+        too_many = self._max_states is not None and self.states > self._max_states
+        return too_many or Mark.RAISED in self._seen or not self._stoppers.isdisjoint([*self._seen, *self._paths])
 
     def _finish(self, reached: Held) -> None:
         """Find a shortest way to each goal and known gap, from both ends."""
@@ -217,7 +204,6 @@ class SymbolicSearch:
 
     def _note(self, name: str, path: list[State]) -> None:
         self._paths[name], self._expander.found[name] = path, self._key(path[-1])
-        self._unlocated = []
 
     def _confirm_purity(self, reached: Held) -> None:
         """Then on real states, in case a function can tell them from the stand-ins."""

@@ -19,6 +19,7 @@ class Graph:
         self.questions = self.learner.questions
         self.is_learnt = False  # for every reachable state
         self._places = {name: n for n, name in enumerate(order)}
+        self._done: dict[str, tuple[int, Held]] = {}
         self._relations: dict[str, tuple[tuple[int, int], Relation]] = {}
 
     def machines(self) -> list[str]:
@@ -49,6 +50,19 @@ class Graph:
 
     def before(self, states: States) -> States:
         return self.space.some(self.relation(machine).before(states) for machine in self.machines())
+
+    def grown(self, machine: str, reached: Held) -> Held | None:
+        """These states and those that one step of a machine leads to; or None if it has stepped from them all."""
+        own = self.questions.steps[machine]
+        # A new question may be about any state, so it undoes what was done.
+        size, done = self._done.get(machine, (0, None))
+        front = self.inside(self.space.hold(reached() & ~done()) if done and size == len(own) else reached)
+        if not front().satisfiable():
+            return None
+        self._done[machine] = len(own), reached
+        self.learn({question.parent: None for question in own.values() if question.parent}, front)
+        self.learn([*own.values()], front)
+        return self.space.hold(reached() | self.relation(machine).after(front()))
 
     def judge(self, states: Held, inside: Held) -> list[tuple[list[Question], Held]]:
         """Learn all about some states. It gives the questions, with the states that each applies to."""

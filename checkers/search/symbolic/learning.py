@@ -120,7 +120,6 @@ class Learner:
         answer, error = self._answer(question, codes)
         self.expander.calls += 1
         question.asked = count = question.asked + 1
-        question.support |= answer.reads.keys()
         question.error = question.error or error
         if not error:
             if count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0:
@@ -166,6 +165,7 @@ class Learner:
             facts, error = [(Mark.RAISED, [])], raised
         if self._missed:  # even if the function caught it
             raise Unknown
+        question.support.update(state.numbers)
         coded = [(label, tuple((slot, WHOLE, space.code(slot, n)) for slot, n in writes)) for label, writes in facts]
         return Answer(dict.fromkeys(state.reads, WHOLE), self._without_echoes(coded, state.reads, codes)), error
 

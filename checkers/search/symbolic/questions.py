@@ -26,7 +26,7 @@ class Mark(Enum):
 # What is so in a state: a mark, the name of a property that is broken or reached, or a further question to be asked.
 Label: TypeAlias = "Mark | str | Question"
 Fact: TypeAlias = "tuple[Label, dict[int, Any]]"  # with the values that a step gives to slots
-Test = Callable[[Cells], Callable[[], bool]]  # made ready for a state, which may then change in place
+Test = Callable[[Cells], bool]
 
 
 @define(eq=False)
@@ -60,8 +60,8 @@ class Questions:
             c.name: self._test(f"property {c.name!r}", c.name, partial(self._judge, c))
             for c in interpreter.state_claims
         }
-        self.beyond = self._test("a constraint", Mark.BEYOND, lambda state: lambda: not interpreter.within(state))
-        self.stuck = self._test("`finished`", DEADLOCK, lambda state: partial(expander.is_deadlock, state))
+        self.beyond = self._test("a constraint", Mark.BEYOND, lambda state: not interpreter.within(state))
+        self.stuck = self._test("`finished`", DEADLOCK, expander.is_deadlock)
 
     def __iter__(self) -> Iterator[Question]:
         return iter([*self.sources, *self.all_steps(), *self.claims.values(), self.beyond, self.stuck])
@@ -70,10 +70,10 @@ class Questions:
         return [question for own in self.steps.values() for question in own.values()]
 
     def _test(self, subject: str, label: Label, test: Test) -> Question:
-        return Question(subject, lambda state: [(label, {})] * test(state)(), self._nothing, test=test, label=label)
+        return Question(subject, lambda state: [(label, {})] * test(state), self._nothing, test=test, label=label)
 
-    def _judge(self, claim: StateProperty, state: Cells) -> Callable[[], bool]:
-        return partial(claim.found_in, self._expander.interpreter.world(state))
+    def _judge(self, claim: StateProperty, state: Cells) -> bool:
+        return claim.found_in(self._expander.interpreter.world(state))
 
     def _offers(self, number: int, state: Watched) -> list[Fact]:
         facts: list[Fact] = []

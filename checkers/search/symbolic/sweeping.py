@@ -53,9 +53,8 @@ def sweep(
     The states have only the slots that the question reads. Each value of a cell is built once: really, if that is all
     of the cell that varies, and otherwise as a stand-in, which is slower to read.
     """
-    slots, values, state, judged = expander.slots, expander.codec.values, _Cells(), 0
-    assert question.test
-    test = question.test(state)
+    slots, values, test, state, judged = expander.slots, expander.codec.values, question.test, _Cells(), 0
+    assert test
     spans = [range(len(values))[span] for span in slots.spans]
     known = {cell: [s for s in span if s in question.support or not space.masks[s]] for cell, span in enumerate(spans)}
     bits = {
@@ -67,6 +66,8 @@ def sweep(
     question.support.update(slot for cell in order for slot in known[cell])
 
     def unknown(cell: int) -> Any:
+        if not spans[cell]:  # a machine with no fields
+            return slots.join(cell, [])
         missed.add(spans[cell][0])
         raise Unknown
 
@@ -96,7 +97,7 @@ def sweep(
                 below = walk(rest, n + 1)
             else:
                 try:
-                    below = true if test() else None
+                    below = true if test(state) else None
                 except FAILURES:
                     below = raises
             if below:

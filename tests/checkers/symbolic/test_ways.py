@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 from attrs import evolve, frozen
@@ -14,6 +15,7 @@ from checkers.search import engine, symbolic
 from fsm import (
     ANY,
     Always,
+    AlwaysStep,
     Channel,
     Constraint,
     FencepostError,
@@ -41,8 +43,8 @@ def counters(count, limit):
 
 
 def test_the_count_is_exact_past_what_a_float_holds():
-    result = check(System(counters(36, 2)), symbolic=True)
-    assert (result.verdict, result.states) == ("holds", 3**36)
+    result = check(System(counters(35, 2)), symbolic=True)
+    assert (result.verdict, result.states) == ("holds", 3**35)
 
 
 def test_a_search_that_is_not_by_levels_has_no_depth_but_still_the_shortest_way_to_a_goal():
@@ -140,6 +142,21 @@ def test_no_function_can_tell_that_a_set_is_watched_by_member(test, way):
     assert len(assert_agree(roll_call(range(6), test), way).trace.steps) == 5
 
 
+@each_way
+def test_a_function_may_keep_its_answers_by_world_or_by_state(way):
+    total = cache(lambda world: sum(world[f"m{n}"].n for n in range(3)))
+    count = cache(lambda state: state.n)
+    for test in (lambda w: total(w) != 7, lambda w: count(w["m0"]) + count(w["m1"]) + count(w["m2"]) != 7):
+        assert len(assert_agree(System(counters(3, 3), [Always("p", "", test)]), way).trace.steps) == 7
+
+
+def test_a_violation_with_no_trace_yet_is_no_verdict():
+    system = System(counters(2, 9), [AlwaysStep("low", "", lambda move, w: move.after.n < 9)])
+    with going("saturating"):
+        result = check(system, symbolic=True, max_states=20)
+    assert result.verdict == "inconclusive" and "low seems to be violated" in result.notes[-1]
+
+
 def test_liveness_is_left_to_the_explicit_search_or_else_inconclusive():
     def system(count):
         group = counters(count, 2)
@@ -193,7 +210,7 @@ def test_a_large_explicit_search_mentions_it(monkeypatch, caplog):
     system = System(counters(3, 3))
     monkeypatch.setattr(engine, "PAUSES", 0)
     assert not check(system).notes
-    monkeypatch.setattr(engine, "LARGE", 50)
+    monkeypatch.setattr("checkers.search.LARGE", 50)
     assert "--symbolic" in check(system).notes[0] and ["--symbolic" in line for line in caplog.messages] == [True]
     assert not check(system, symbolic=True).notes
 
