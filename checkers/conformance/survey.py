@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from checkers.core.loading import limited
 from fsm import Move, Own, Spec, Table
 from fsm.semantics.interpreter import Interpreter
 
@@ -11,7 +12,7 @@ SURVEY_STATES = 2000  # how much of a spec is searched for the events that its m
 
 def moves_of(spec: Spec) -> Iterator[Move[Any]]:
     """The moves of all machines, in the states nearest to the start."""
-    interpreter = Interpreter(spec.system)
+    interpreter = Interpreter(limited(spec).system)
     states, seen = list(interpreter.starts), set(interpreter.starts)
     for state in states:
         for step in interpreter.steps(state):

@@ -15,7 +15,7 @@ from fsm.properties import DEADLOCK, DEADLOCK_SENTENCE, StateProperty, StepPrope
 from fsm.rows import RUNNING, phase_of
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.refinement import Abstraction
-from fsm.semantics.steps import State, Step
+from fsm.semantics.steps import Cause, State, Step
 from fsm.traces.recording import fields_of, record, under_way
 from fsm.traces.trace import Finding
 from fsm.values import describe
@@ -147,7 +147,10 @@ def _abstract_states(interpreter: Interpreter, view: Abstraction, start: State, 
 
 
 def _stuck(interpreter: Interpreter, state: State) -> Iterator[str]:
-    yield "nothing more can change, and the system has not finished"
+    if any(step.offer.cause is Cause.JOIN for step in interpreter.steps(state)):
+        yield "it has not finished, and nothing can change unless one more call waits, for which there may be no room"
+    else:
+        yield "nothing more can change, and the system has not finished"
     for name, instance in interpreter.instances.items():
         phase = phase_of(machine := state[interpreter.where[name]])
         if interpreter.system.finished:

@@ -19,6 +19,7 @@ from fsm.errors import unknown
 from fsm.specification import Size, as_spec, title
 
 # Where, in its folder, a group's specs are.
+FEW_CALLERS = 3
 GROUPS = {"checkpoint": "*/specs/[!_]*.py", "classic": "[!_]*.py", "contracts": "[!_]*.py"}
 PROTOCOLS = {  # the groups and specs with bindings of their own
     "checkpoint": "checkers.checkpoint.participant.protocol:CheckpointProtocol",
@@ -142,6 +143,14 @@ def built(subject: Spec | System) -> Spec:
     except FAILURES as error:
         raise FencepostError(f"cannot build {spec.name}: {blame(error)}") from error
     return spec
+
+
+def limited(spec: Spec) -> Spec:
+    """The spec with a few real callers, wherever it lets any number wait."""
+    if not (crowds := spec.system.crowds):
+        return spec
+    parts = [evolve(part, waiting=FEW_CALLERS) if part in crowds else part for part in spec.system.parts]
+    return Spec(spec.name, lambda waiting: evolve(spec.system, parts=parts), {"waiting": FEW_CALLERS})
 
 
 @contextmanager

@@ -182,7 +182,7 @@ def summary(result: Result) -> str:
 
 def verdict_word(result: Result, outcome: Outcome) -> str:
     if outcome.verdict == "holds":
-        return "reached" if outcome.trace else "holds" if result.exhaustive else "not violated"
+        return "reached" if outcome.trace else "holds" if result.exhaustive or result.states else "not violated"
     if outcome.verdict == "violated":
         return "VIOLATED" if outcome.trace else "NOT REACHED"
     return outcome.verdict.replace("-", " ")

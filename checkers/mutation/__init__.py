@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
-from checkers.core.loading import built, require, siblings
+from checkers.core.loading import FEW_CALLERS, built, require, siblings
 from checkers.core.resources import cores
 from checkers.core.workers import Jobs, started
 from checkers.mutation.bench import Bench, Fate
@@ -59,6 +59,7 @@ def mutate(
     stale = [_key(each) for each in reasons if fates.get(each) is Fate.CAUGHT]
     refuse("a survivor", ("{}, row {!r}: {!r} is caught, so remove its reason".format(*key) for key in stale))
     notes, details = jobs.report(range(len(mutants))) if jobs else ([], {})
+    notes += [f"{s.name} let {FEW_CALLERS} calls wait, not any number" for s in judge.specs if s.system.crowds]
     return evolve(_score(judge.specs, mutants, fates, reasons), notes=tuple(notes), details=details)
 
 

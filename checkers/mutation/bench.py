@@ -14,6 +14,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from checkers.core.evidence import FAILURES
+from checkers.core.loading import limited
 from checkers.core.verdicts import fatal
 from checkers.core.watch import WatchingInterpreter
 from checkers.mutation.mutants import DELETION, Mutant
@@ -29,7 +30,6 @@ from fsm.values import field_names
 
 # A mutant's search is given up past this many times the spec's own states or depth, and a little more.
 SLACK, MORE_STATES, MORE_DEPTH, MORE_SECONDS = 10, 50_000, 100, 20
-WAITING = 3  # in place of ANY, since a mutant must be caught by real callers
 
 _FOUND = "found"  # marks an answer that reached a goal, which a mutant must reach anew
 
@@ -133,7 +133,7 @@ class _Recorder(Expander):
 
 class Bench:
     def __init__(self, spec: Spec) -> None:
-        spec = _limited(spec)
+        spec = limited(spec)
         self.spec, self._recorder, self._limits, start = spec, _Recorder(spec), None, process_time()
         recorder = self._recorder
         with Purity(spec.system).enforced():
@@ -206,13 +206,6 @@ class Bench:
         except Raised:
             broken = True
         return Fate.CAUGHT if broken else Fate.SURVIVED, search
-
-
-def _limited(spec: Spec) -> Spec:
-    if not (crowds := spec.system.crowds):
-        return spec
-    system = evolve(spec.system, parts=[evolve(p, waiting=WAITING) if p in crowds else p for p in spec.system.parts])
-    return Spec(spec.name, lambda waiting: system, {"waiting": WAITING})
 
 
 def _reads(answer: Answer) -> set[int]:

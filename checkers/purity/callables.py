@@ -50,6 +50,7 @@ class Callables:
                 inside = [(part, declared and not callable(item)) for part in self._inside(item)]
                 (todo.extendleft if declared and not callable(item) else todo.extend)(inside)
         self.leaks |= bool(todo)
+        self.holds_type = bool(todo) or id(type) in seen  # so that one may call it under another name
 
     def _inside(self, item: Any) -> Iterator[Any]:
         package, kind = _package(item), type(item)

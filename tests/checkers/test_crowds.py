@@ -4,6 +4,7 @@ import pytest
 from attrs import evolve
 
 from checkers import check, explore, load, mutate, replay, show
+from checkers.conformance.survey import moves_of
 from checkers.core.evidence import SpecCrashed
 from checkers.exploration.retracing import shortened
 from checkers.search import engine
@@ -25,6 +26,7 @@ from fsm import (
     Walk,
 )
 from fsm.properties import DEADLOCK
+from fsm.specification import as_spec
 from tests.checkers.comparing import assert_replays
 from tests.checkers.small import A, Add, B, C, Go, Stop, add, below, machine
 from tests.specs.results import checked
@@ -137,6 +139,7 @@ def test_a_deadlock_under_some_limit_is_one_for_any_number(narrow, monkeypatch):
     pair = machine("pair", *rows)
     verdicts = [check(System([pair, Environment(pair, Add(), waiting=n)])).verdict for n in (1, 2, ANY)]
     assert verdicts == ["violated", "holds", "violated"]
+    assert "unless one more call waits" in str(check(System([pair, Environment(pair, Add(), waiting=ANY)])))
 
 
 def test_liveness_is_inconclusive_and_the_rest_is_checked():
@@ -187,6 +190,11 @@ def test_mutate_ends_and_catches_with_real_callers():
     score = mutate(system, rows="take")
     assert score.caught and not any(each.cut_short for each in score.survivors)
     assert not any("below" in each.change for each in score.survivors)
+    assert "let 3 calls wait, not any number" in str(score)
+
+
+def test_the_survey_for_conformance_does_not_follow_an_endless_crowd():
+    assert len([*moves_of(as_spec(with_callers(machine("m", Row("wait", Add, wait=Go())))))]) == 3
 
 
 def test_show_says_which_calls_have_no_limit():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from attrs import frozen
@@ -9,9 +10,10 @@ from oxidd.util import BooleanOperator
 
 from checkers.core.evidence import FAILURES, Impure
 from checkers.core.watch import Watched
+from checkers.purity.callables import Callables
 from checkers.purity.order import in_every_order
 from checkers.search.expander import SECOND_OPINIONS, Expander
-from checkers.search.symbolic.members import Edit, GiveUp, Probe, Watch, edit_of, without_type
+from checkers.search.symbolic.members import Edit, GiveUp, Probe, Watch, edit_of, unnoticed
 from checkers.search.symbolic.questions import Label, Mark, Question, Questions
 from checkers.search.symbolic.space import NUMBER, WHOLE, Bits, Held, Space, States
 from checkers.search.symbolic.sweeping import Numbers, Unknown, sweep
@@ -96,18 +98,15 @@ class Learner:
             self.expander.pause()
             # Go on like this only while an answer covers many of the states that are left.
             if question.test and unknown.satisfiable() and self._count(before & ~unknown, question) < SWEEP_GAIN * RUN:
-                unknown = self._sweep(question, unknown)
+                return self._sweep(question, unknown)
 
-    def _sweep(self, question: Question, states: States) -> States:
-        """Judge these states one by one. It gives those in which Python raised, which are still to be asked about."""
+    def _sweep(self, question: Question, states: States) -> None:
         self.expander.calls += self._count(states, question)
-        found, raised = sweep(self.expander, self.space, question, states, self._missed)
-        if found.satisfiable():
-            self._record(question, (question.label, ()), found)
-        question.answered |= states & ~raised
-        if raised.satisfiable():
-            question.test = None
-        return raised
+        answers = sweep(self.expander, self.space, question, states, self._missed)
+        for label, where in zip((question.label, Mark.RAISED), answers, strict=True):
+            if where.satisfiable():
+                self._record(question, (label, ()), where)
+        question.answered |= states
 
     def _count(self, states: States, question: Question) -> int:
         """How many combinations of the slots that a question reads there are."""
@@ -188,12 +187,12 @@ class Learner:
             for slot in answer.reads.keys() & space.members.keys() - question.unprobed
             if len(values[slot]) > MANY_SETS and not codes.get(slot, 0) & NUMBER
         }
-        if not watches:
+        if not watches or self._holds_type:
             return answer
         probes = {slot: {space.number(slot, watch.code): Probe(Edit(watch))} for slot, watch in watches.items()}
         state = self._watched(dict.fromkeys(answer.reads, 0) | codes, [probes.get(*each) for each in enumerate(values)])
         with suppress(GiveUp, Unknown, *FAILURES):
-            with without_type([*watches.values()]):
+            with unnoticed([*watches.values()]):
                 asked = question.ask(state)
             facts = [(label, tuple(self._edits(writes, watches))) for label, writes in asked]
             whole = [(label, tuple(_applied(each, codes) for each in writes)) for label, writes in facts]
@@ -209,6 +208,10 @@ class Learner:
         self._missed.clear()
         question.unprobed |= {slot for slot, watch in watches.items() if watch.failed} or watches.keys()
         return answer
+
+    @cached_property
+    def _holds_type(self) -> bool:
+        return Callables(self.expander.interpreter.system).holds_type
 
     def _edits(self, writes: dict[int, Any], watches: dict[int, Watch]) -> Iterator[tuple[int, int, int]]:
         for slot in sorted(writes):

@@ -102,16 +102,21 @@ for _name in ("getattribute", *_OPAQUE.split()):
 
 
 @contextmanager
-def without_type(watches: list[Watch]) -> Iterator[None]:
-    """Give up on entering code that may call `type`, which no object can notice."""
+def unnoticed(watches: list[Watch]) -> Iterator[None]:
+    """Give up on what a probe cannot see for itself: code that may call `type`, and an error, as from C code."""
 
-    def enter(frame: FrameType, event: str, argument: object) -> None:
-        if "type" in frame.f_code.co_names and package_of(frame) not in ("fsm", "checkers", "attr"):
-            for watch in watches:
-                watch.failed = True
+    def trace(frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "call":
+            frame.f_trace_lines = False
+            noticed = "type" in frame.f_code.co_names and package_of(frame) not in ("fsm", "checkers", "attr")
+        else:
+            noticed = event == "exception" and argument[0] not in (StopIteration, GeneratorExit, GiveUp)
+        for watch in watches if noticed else ():
+            watch.failed = True
+        return trace
 
     tracer = sys.gettrace()
-    sys.settrace(enter)
+    sys.settrace(trace)
     try:
         yield
     finally:

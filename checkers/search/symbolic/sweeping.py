@@ -7,14 +7,13 @@ from typing import Any
 
 from oxidd.util import BooleanOperator
 
-from checkers.core.evidence import FAILURES
+from checkers.core.evidence import FAILURES, Impure
 from checkers.core.watch import Watched
 from checkers.purity.order import in_every_order
-from checkers.search.expander import Expander
-from checkers.search.symbolic.questions import Question
+from checkers.search.expander import SECOND_OPINIONS, Expander
+from checkers.search.symbolic.questions import Question, Test
 from checkers.search.symbolic.space import WHOLE, Space, States
-
-_PAUSES = 1 << 10  # states between looks at the limits
+from fsm import SpecError
 
 # For each value of a cell: the value, the states that have it, and the same for the next cell, if there is one.
 _Tree = list[tuple[Any, States, Any]]
@@ -53,8 +52,8 @@ def sweep(
     The states have only the slots that the question reads. Each value of a cell is built once: really, if that is all
     of the cell that varies, and otherwise as a stand-in, which is slower to read.
     """
-    slots, values, test, state, judged = expander.slots, expander.codec.values, question.test, _Cells(), 0
-    assert test
+    slots, values, plainly, state, judged = expander.slots, expander.codec.values, question.test, _Cells(), 0
+    assert plainly
     spans = [range(len(values))[span] for span in slots.spans]
     known = {cell: [s for s in span if s in question.support or not space.masks[s]] for cell, span in enumerate(spans)}
     bits = {
@@ -89,28 +88,33 @@ def sweep(
             left &= ~cube
         return branches
 
-    def walk(branches: _Tree, n: int) -> tuple[States, States] | None:
+    def walk(test: Test, branches: _Tree, n: int) -> tuple[States, States] | None:
         nonlocal judged
         cell, result = order[n], None
         for state[cell], cube, rest in branches:
             if rest:
-                below = walk(rest, n + 1)
+                below = walk(test, rest, n + 1)
             else:
                 try:
-                    below = true if test(state) else None
-                except FAILURES:
-                    below = raises
+                    below = true if (answer := test(state)) else None
+                    if not judged % SECOND_OPINIONS and test(state) != answer:
+                        raise Impure(question.subject)
+                except FAILURES as raised:
+                    below, question.error = raises, question.error or raised
             if below:
                 found, error = result or neither
                 result = found | cube & below[0], error | cube & below[1]
-        if (judged := judged + 1) % _PAUSES == 0:
+        if (judged := judged + 1) % SECOND_OPINIONS == 0:
             expander.pause()
         return result
 
     neither = space.nothing, space.nothing
     state.rest, true, raises = unknown, (space.everything, space.nothing), (space.nothing, space.everything)
     with slots.watching() if any(len(known[cell]) < len(spans[cell]) for cell in order) else nullcontext():
-        result = in_every_order(partial(walk, tree(states, 0), 0))
+        try:
+            result = in_every_order(partial(walk, plainly, tree(states, 0), 0))
+        except SpecError:  # again, and slowly, to tell in which states the order of a set matters
+            result = walk(lambda state: in_every_order(partial(plainly, state)), tree(states, 0), 0)
     if missed:  # even if the function caught it
         raise Unknown
     return result or neither

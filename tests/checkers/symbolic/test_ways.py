@@ -1,6 +1,7 @@
 """What is particular to the symbolic search: its limits, its errors, and the work that it saves."""
 
 import json
+import random
 import signal
 import subprocess
 import sys
@@ -116,6 +117,9 @@ class Roll:
 
 def roll_call(names, test):
     rows = [Row(f"{name} comes", Own, then=lambda s, e, name=name: Roll(s.present | {name})) for name in names]
+    rows.append(
+        Row("two leave", Own, when=lambda s, e: names[0] in s.present, then=lambda s, e: Roll(s.present - {*names[:2]}))
+    )
     roll = Instance("roll", Table("roll", Roll(), rows, final=ANY))
     return System([roll], [Always("p", "", lambda w: test(w[roll].present))])
 
@@ -127,6 +131,13 @@ def test_a_set_costs_by_its_members_and_not_by_its_subsets(names):
     assert result.details["python_calls"] < 2000
 
 
+def differs_in_c(present):
+    try:
+        return bool(frozenset.symmetric_difference(present, range(5)))
+    except TypeError:
+        return True
+
+
 @each_way
 @pytest.mark.parametrize(
     "test",
@@ -135,8 +146,10 @@ def test_a_set_costs_by_its_members_and_not_by_its_subsets(names):
         lambda present: not isinstance(present, frozenset) or len(present) < 5,
         lambda present: present != {0, 1, 2, 3, 4},
         lambda present: not (True in present and present >= {0, 2, 3, 4}),
+        lambda present, kind=type: kind(present) is not frozenset or len(present) < 5,
+        differs_in_c,
     ],
-    ids=["type", "isinstance", "equal", "equal members"],
+    ids=["type", "isinstance", "equal", "equal members", "alias", "error in C"],
 )
 def test_no_function_can_tell_that_a_set_is_watched_by_member(test, way):
     assert len(assert_agree(roll_call(range(6), test), way).trace.steps) == 5
@@ -148,6 +161,19 @@ def test_a_function_may_keep_its_answers_by_world_or_by_state(way):
     count = cache(lambda state: state.n)
     for test in (lambda w: total(w) != 7, lambda w: count(w["m0"]) + count(w["m1"]) + count(w["m2"]) != 7):
         assert len(assert_agree(System(counters(3, 3), [Always("p", "", test)]), way).trace.steps) == 7
+
+
+@pytest.mark.parametrize(
+    ("impure", "cause"),
+    [(lambda: random.random() < 2, "a random number"), (lambda: next(iter({"a", "b"})) == "a", "the order of a set")],
+)
+def test_impurity_in_one_state_of_a_wide_property_comes_with_the_way_to_it(impure, cause):
+    def test(world):
+        return [world[f"m{n}"].n for n in range(4)] != [2, 0, 1, 1] or impure()
+
+    with going("saturating"), pytest.raises(SpecCrashed, match=cause) as error:
+        check(System(counters(4, 2), [Always("p", "", test)]), symbolic=True)
+    assert len(error.value.trace.steps) == 4
 
 
 def test_a_violation_with_no_trace_yet_is_no_verdict():
@@ -165,7 +191,7 @@ def test_liveness_is_left_to_the_explicit_search_or_else_inconclusive():
     assert check(system(3), symbolic=True).holds
     result = check(system(26), symbolic=True)
     assert (result.verdict, result["ends"].verdict, result["no-deadlock"].verdict) == ("inconclusive",) * 2 + ("holds",)
-    assert "liveness needs the explicit search" in result.notes[0]
+    assert "liveness needs the explicit search" in result.notes[0] and "holds         no-deadlock" in str(result)
 
 
 @each_way
