@@ -32,7 +32,7 @@ def test_a_mistake_is_found_saved_and_replayed(bug, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("bug", [bug for bug in whole.BUGS if bug not in (*SAMPLE, UNSEEN)])
-def test_each_mistake_is_found(bug, fixed_runs, monkeypatch):
+def test_each_mistake_is_found(bug, shared_tour, fixed_runs, monkeypatch):
     monkeypatch.setattr(harness, "SHRINK_SECONDS", 0)
     assert fixed_runs(whole.maker(bug)).verdict == "violated"
 

@@ -195,7 +195,7 @@ def test_it_can_be_called_from_a_running_loop():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS)
-def test_each_bug_is_found_by_the_default_runs(bug):
+def test_each_bug_is_found_by_the_default_runs(bug, shared_tour):
     assert unhurried(maker(bug)).verdict == "violated"
 
 
@@ -210,7 +210,7 @@ def test_correct_participants_pass_the_default_runs(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pauses", [True, False])
-def test_the_race_is_found_on_twenty_seeds(pauses):
+def test_the_race_is_found_on_twenty_seeds(pauses, shared_tour):
     for seed in range(20):
         assert len(unhurried(maker("race", pauses), seed=seed).trace.steps) <= 6
 
