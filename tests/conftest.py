@@ -33,12 +33,11 @@ def _no_garbage_from_other_modules():
     gc.collect()
 
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
-def pytest_collection_modifyitems(config, items):
+def pytest_itemcollected(item):
     """Each worker would search the built-in specs anew, so the tests that share those searches go to one."""
-    for item in items if config.pluginmanager.hasplugin("xdist") else ():
-        if hasattr(item, "function") and "checked" in _names(item.function.__code__):
-            item.add_marker(pytest.mark.xdist_group("checked"))
+    function = getattr(item, "function", None)
+    if item.config.pluginmanager.hasplugin("xdist") and function and "checked" in _names(function.__code__):
+        item.add_marker(pytest.mark.xdist_group("checked"))
 
 
 def _names(code):

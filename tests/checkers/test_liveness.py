@@ -85,6 +85,7 @@ def problems(draw):
     return edges, draw(st.sets(node, min_size=1)), draw(st.sets(st.integers(1, 4), max_size=2)), fair
 
 
+@pytest.mark.slow
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(problems())
 def test_verdicts_match_brute_force_and_each_loop_is_a_real_fair_cycle(problem):
@@ -141,6 +142,7 @@ def deciding(oracle):
         yield from (f"{option} decides" for option, other in others.items() if Runs(*other).holds() != holds)
 
 
+@pytest.mark.slow
 def test_every_form_of_claim_matches_the_oracle():
     seen = compare_all(graph_system, range(40), 40, liveness)
     assert_met(seen, *(f"{form.__name__} {word}" for form in FORMS for word in ("found", "not found", "untested")))

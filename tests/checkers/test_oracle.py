@@ -87,6 +87,7 @@ def by_construct(oracle):
     return words
 
 
+@pytest.mark.slow
 def test_they_agree_on_models():
     seen = compare_all(model_system, range(90, 102), 60, searched, explored)
     assert_met(seen, *both_verdicts("change", "refines", "refines its like", *RUNS), "counted", "change explored")

@@ -56,6 +56,7 @@ def test_they_agree_on_many_more_systems(seed, narrow, ballast):
     test_fast_and_plain_search_agree.hypothesis.inner_test(seed, narrow, ballast)
 
 
+@pytest.mark.slow
 def test_they_agree_on_wide_states_whose_first_words_collide(monkeypatch):
     words = []
     seal = keys.seal
@@ -66,6 +67,7 @@ def test_they_agree_on_wide_states_whose_first_words_collide(monkeypatch):
     assert max(words) >= 3
 
 
+@pytest.mark.slow
 def test_they_agree_with_tiny_batches_on_threads_and_a_cache_that_keeps_being_dropped(monkeypatch):
     monkeypatch.setattr(engine, "BATCH", 16)
     monkeypatch.setattr(expander, "MAX_NODES", 200)

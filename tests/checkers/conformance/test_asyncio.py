@@ -101,6 +101,7 @@ BUGS = [
 ]
 
 
+@pytest.mark.slow
 def test_a_correct_pool_passes_and_is_sent_only_what_the_spec_offers():
     result = run(Pool, cancel=True)
     assert result.holds and not result.unfired, result

@@ -102,6 +102,7 @@ def test_a_limit_that_is_never_reached_is_no_pass(monkeypatch):
     assert result.verdict == "inconclusive" and "do not make one wait" in str(result), result
 
 
+@pytest.mark.slow
 def test_lateness_does_not_add_up_to_hide_a_slow_limiter():
     def make(_):
         turn = asyncio.Lock()
@@ -166,6 +167,7 @@ class OwnedLock(asyncio.Lock):
         super().release()
 
 
+@pytest.mark.slow
 def test_a_lock_with_an_owner_is_held_in_blocks():
     spec = load("contracts.lock").set(waiting=1)
     assert harness.OWNED in conform(lambda _: OwnedLock(), spec=spec).notes

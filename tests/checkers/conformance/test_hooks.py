@@ -129,6 +129,7 @@ def test_a_missing_release_is_found_out(how, fixed_runs):
     assert result.holds and "the implementation does not offer release" in result.notes, result
 
 
+@pytest.mark.slow
 def test_a_release_that_crashes_is_not_taken_for_a_missing_one():
     class Broken(plain.Plane):
         async def release(self, name, body):
@@ -137,6 +138,7 @@ def test_a_release_that_crashes_is_not_taken_for_a_missing_one():
     assert conform(Broken)["no-stray-errors"].verdict == "violated"
 
 
+@pytest.mark.slow
 def test_a_participant_that_the_caller_has_bound_is_left_alone():
     seen = []
 

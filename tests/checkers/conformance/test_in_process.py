@@ -54,6 +54,7 @@ def test_the_race_is_found_saved_and_replayed(pauses, tmp_path):
     assert rerun(tmp_path / "race.json", maker(None, pauses)).holds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bug", "broken"), [("ignores-deadline", "calls-are-answered"), ("timer-crashes", "no-stray-errors")]
 )
@@ -83,6 +84,7 @@ def test_a_reply_of_the_wrong_shape_is_a_finding(reply):
     assert quick(altered(renew=renew))["replies-fit-the-spec"].verdict == "violated"
 
 
+@pytest.mark.slow
 def test_an_interrupt_or_too_little_time_is_inconclusive():
     async def renew(self, name, body):
         raise KeyboardInterrupt
@@ -291,6 +293,7 @@ def test_other_ways_to_wait_and_to_work_pass(style):
     assert result.holds, result
 
 
+@pytest.mark.slow
 def test_a_finding_reads_the_same_from_its_file(tmp_path):
     found = conform(maker("resume-does-not-fence")).trace
     found.save(tmp_path / "found.json")

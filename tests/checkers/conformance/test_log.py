@@ -26,6 +26,7 @@ def judge(tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("header", [HEADER, None])
 def test_many_ids_at_several_participants(judge, header):
     result = judge(checkpoints(210), header=header)

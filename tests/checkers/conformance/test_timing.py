@@ -104,6 +104,7 @@ def explained(seed, speed):
     return True
 
 
+@pytest.mark.slow
 def test_every_run_that_keeps_the_times_is_explained_and_many_that_rush_are_not():
     assert all(explained(seed, 1) for seed in range(100))
     assert sum(not explained(seed, 4) for seed in range(100)) > 20

@@ -32,6 +32,7 @@ def test_the_properties_hold_on_the_widened_stand_in(name, sizes):
     assert sizes or f"| {result.states:,} |" in (DOCS / "controller.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_the_plain_stand_in_cannot_answer_idle():
     assert counterexample(sized("peers", widened=False), "refines-plain")[-1] == "prepare finds its id ended"
 
@@ -60,6 +61,7 @@ def test_each_constraint_hides_something_that_the_driver_cannot_do(failure, wide
     assert "hear refusal" in counterexample(evolve(system, parts=parts), "refines-driver")
 
 
+@pytest.mark.slow
 def test_a_lease_that_ends_between_two_exports_tears_the_cut():
     spec = sized("recovery", mishaps=0, widened=True, short_lease=True)
     assert "open between cuts" in counterexample(spec, "one-cut")

@@ -225,6 +225,7 @@ for last in itertools.count():
 """
 
 
+@pytest.mark.slow
 def test_a_process_killed_at_any_line_of_a_write_leaves_a_whole_checkpoint_or_no_manifest(tmp_path):
     command = [sys.executable, "-c", KILL_AT_EACH_LINE, tmp_path, json.dumps(RECORDS)]
     kills = int(subprocess.run(command, capture_output=True, check=True, timeout=100).stdout)
