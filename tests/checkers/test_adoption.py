@@ -203,6 +203,7 @@ def test_an_adopted_machine_can_be_explored():
     assert explore(adopted(Account(), take=2), examples=5)["solvent"].verdict == "violated"
 
 
+@pytest.mark.slow
 def test_a_change_outside_the_named_attributes_is_an_error():
     with pytest.raises(SpecError, match=r"'put' changed machine\.log"):
         check(adopted(Account(), take=1, ignore=[]))
@@ -269,6 +270,7 @@ class Client:
         self.machine = Machine(self, states=states, initial="idle", transitions=transitions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("looks_again", [False, True])
 def test_machines_that_share_an_object_compose(looks_again):
     store = Store()

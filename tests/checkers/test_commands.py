@@ -123,6 +123,7 @@ def test_the_address_after_ray_is_optional():
     assert with_ray_address(["--ray", "head:6379"]) == ["--ray", "head:6379"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("arguments", "status"), [(FAULTY[:2], 0), ([*FAULTY, "--json"], 1), (["check", "nope"], 2)])
 def test_a_closed_pipe_does_not_change_the_status(arguments, status):
     with subprocess.Popen([sys.executable, "-m", "checkers", *arguments], stdout=-1, stderr=-1) as process:

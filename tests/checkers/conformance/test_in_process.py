@@ -62,6 +62,7 @@ def test_hangs_and_stray_exceptions_are_findings(bug, broken):
     assert quick(maker(bug))[broken].verdict == "violated"
 
 
+@pytest.mark.slow
 def test_code_that_blocks_the_loop_is_a_finding(monkeypatch):
     async def renew(self, name, body):
         while True:

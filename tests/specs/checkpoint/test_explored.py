@@ -13,6 +13,7 @@ test_participant = exploration_tests(
     "checkpoint.participant", examples=30, reach=["lease-expires", "resume-reopens", "prepare-wakes-under-another"]
 )
 test_controller = exploration_tests("checkpoint.controller", examples=30, reach=["can-publish", "reply-comes-late"])
+test_controller = pytest.mark.slow(test_controller)
 test_session = exploration_tests("checkpoint.session", examples=30, reach=["late-reply-parked"])
 test_session = pytest.mark.slow(test_session)
 test_deployment = exploration_tests(
