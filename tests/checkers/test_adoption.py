@@ -198,12 +198,10 @@ def test_real_callbacks_run_and_the_model_is_put_back(kind, queued):
     assert not any(transition.before for transition in account.machine.get_transitions())
 
 
-@pytest.mark.slow
 def test_an_adopted_machine_can_be_explored():
     assert explore(adopted(Account(), take=2), examples=5)["solvent"].verdict == "violated"
 
 
-@pytest.mark.slow
 def test_a_change_outside_the_named_attributes_is_an_error():
     with pytest.raises(SpecError, match=r"'put' changed machine\.log"):
         check(adopted(Account(), take=1, ignore=[]))

@@ -51,6 +51,7 @@ def test_a_rollout_stops_for_each_checkpoint_and_its_verification_blocks_a_prepa
     assert state.session.state == CheckpointMachine().session.state
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [RACE, STAYS_CLOSED, pytest.param(RUNS_ON, marks=pytest.mark.slow)])
 def test_a_fault_is_found_and_shrunk(fault):
     message, calls = next(filter(None, (falsify(fault, seed) for seed in range(3))))
