@@ -154,21 +154,17 @@ def goes_on_for_ever(arrows, rules):
     Drop each node that asks, and from which no grant can be reached. If any arrow is left in the end, go where there is
     no way out, and take every arrow there in turn.
     """
-    back = None
     while True:
         count = len(arrows)
         for asking, granting, duty in rules:
-            if back is None:
-                back = defaultdict(set)
-                for source, target, _ in arrows:
-                    back[target].add(source)
+            back = defaultdict(list)
+            for source, target, _ in arrows:
+                back[target].append(source)
             hopeful = {source for source, _, done in arrows if source in granting or duty in done}
             for node in (queue := list(hopeful)):
-                queue += (new := back[node] - hopeful)
+                queue += (new := set(back[node]) - hopeful)
                 hopeful |= new
             hopeless = asking - hopeful
-            left = [arrow for arrow in arrows if arrow[0] not in hopeless and arrow[1] not in hopeless]
-            if len(left) < len(arrows):
-                arrows, back = left, None
+            arrows = [arrow for arrow in arrows if arrow[0] not in hopeless and arrow[1] not in hopeless]
         if len(arrows) == count:
             return bool(arrows)

@@ -52,7 +52,7 @@ def test_a_rollout_stops_for_each_checkpoint_and_its_verification_blocks_a_prepa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", [RACE, STAYS_CLOSED, pytest.param(RUNS_ON, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("fault", [RACE, STAYS_CLOSED, RUNS_ON])
 def test_a_fault_is_found_and_shrunk(fault):
     message, calls = next(filter(None, (falsify(fault, seed) for seed in range(3))))
     assert MESSAGES[fault] in message and 2 <= len(calls) <= 6

@@ -73,7 +73,7 @@ def test_every_gap_of_the_protocol_can_be_steered_into():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("gap", [pytest.param("ended-for-good", marks=pytest.mark.slow), *list(TRIALS)[1:]])
+@pytest.mark.parametrize("gap", ["ended-for-good", *list(TRIALS)[1:]])
 def test_the_reference_has_the_gap_until_its_remedy_is_applied(gap, tmp_path):
     found = conform(adapter.make, fix=[gap])
     assert found[gap].verdict == "violated", found
