@@ -92,15 +92,16 @@ def test_an_error_comes_with_the_shortest_way_to_it(more, way):
 
 
 @each_way
-def test_a_function_that_swallows_every_exception_is_still_judged_on_the_whole_state(way):
+@pytest.mark.parametrize(("safe", "steps"), [(A, 5), (B, 4)])
+def test_a_function_that_swallows_every_exception_is_still_judged_on_the_whole_state(safe, steps, way):
     def low(world):
         try:
-            return world["m0"].n < 2 or world["m1"].n < 2 or world["m2"].phase is A
+            return world["m0"].n < 2 or world["m1"].n < 2 or world["m2"].phase is safe
         except BaseException:
             return True
 
     late = machine("m2", Row("turn", Own, A, B), Row("up", Own, when=below(1), then=add))
-    assert len(assert_agree(System([*counters(2, 2), late], [Always("low", "", low)]), way).trace.steps) == 5
+    assert len(assert_agree(System([*counters(2, 2), late], [Always("low", "", low)]), way).trace.steps) == steps
 
 
 def test_a_function_that_tells_a_stand_in_from_a_real_state_gets_no_pass():
@@ -129,6 +130,12 @@ def test_a_set_costs_by_its_members_and_not_by_its_subsets(names):
     result = check(roll_call(names, lambda present: "nobody" not in present and present != {1.5}), symbolic=True)
     assert (result.verdict, result.states) == ("holds", 2**16)
     assert result.details["python_calls"] < 2000
+
+
+def test_a_set_may_have_more_members_than_there_are_bits_for():
+    leaves = Row("one leaves", Own, then=lambda s, e: Roll(s.present - {max(s.present, default=None)}))
+    roll = Instance("roll", Table("roll", Roll(frozenset(range(40))), [leaves], final=ANY))
+    assert assert_agree(System([roll]), "saturating").states == 41
 
 
 def differs_in_c(present):
