@@ -1,4 +1,4 @@
-"""The search beside SPIN, musil, minicheck and the plain search: whole-process time, peak memory and ratios.
+"""The two searches beside SPIN, musil, minicheck and the plain search: whole-process time, peak memory and ratios.
 
 Usage: python tests/benchmarks/search.py [WORKLOAD ...]
 
