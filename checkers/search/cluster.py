@@ -41,13 +41,17 @@ class Shard:
 
 
 class Cluster:
-    def __init__(self, ray: Any, workers: int) -> None:
+    def __init__(self, ray: Any) -> None:
+        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+        # Left to itself, Ray may put actors that ask for no CPU on one node.
+        places = [ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
+        places *= 2 if len(places) == 1 else 1
         # A restarted actor would come back empty, and states would be lost or counted twice.
-        actor = ray.remote(num_cpus=0, max_restarts=0, scheduling_strategy="SPREAD")(Shard)
-        self._ray, self.shards = ray, [actor.remote() for _ in range(workers)]
+        actor = ray.remote(num_cpus=0, max_restarts=0)(Shard)
+        self._ray, self.shards = ray, [actor.options(scheduling_strategy=place).remote() for place in places]
         self._offers: list[Any] = []
         self._depth = -1
-        self.counts = [0] * workers
+        self.counts = [0] * len(places)
 
     def offer(self, keys: Keys) -> None:
         owners = (K.mix(keys[0]) >> np.uint64(32)) * np.uint64(len(self.shards)) >> np.uint64(32)
@@ -97,7 +101,7 @@ class Cluster:
 def cluster(address: str, notes: list[str], details: dict[str, Any]) -> Iterator[Cluster]:
     """A store on the Ray cluster at `address`, or on a new one if that is "local". It reports the split."""
     with connected(address) as ray:
-        store = Cluster(ray, max(2, sum(node["Alive"] for node in ray.nodes())))
+        store = Cluster(ray)
         try:
             yield store
         finally:

@@ -80,7 +80,7 @@ class Meaning:
     """How a system starts, and the steps from any state."""
 
     def __init__(self, system):
-        self.system = system
+        self.system, self._shown = system, {}
         kinds = Instance, Link, View, Monitor, Shared, Constraint, Environment
         self.of = {kind: [part for part in system.parts if isinstance(part, kind)] for kind in kinds}
         self.machines, self.links, self.callers = (
@@ -110,12 +110,18 @@ class Meaning:
         return {field: variable.name for variable in self.of[Shared] for who, field in variable.among if who == name}
 
     def key(self, state):
+        def shown(value):
+            """A step leaves most values as they are. Each is kept, so that no other gets its `id`."""
+            if id(value) not in self._shown:
+                self._shown[id(value)] = value, repr(value)
+            return self._shown[id(value)][1]
+
         def text(name, value):
             if isinstance(name, str):
-                return repr(value)
+                return shown(value)
             in_order = getattr(self.links.get(name), "ordered", False)
-            flying = [repr(item) for item in value if in_order and item.stage == "flying"]
-            return (*flying, *sorted(repr(item) for item in value if not (in_order and item.stage == "flying")))
+            flying = [shown(item) for item in value if in_order and item.stage == "flying"]
+            return (*flying, *sorted(shown(item) for item in value if not (in_order and item.stage == "flying")))
 
         return tuple(text(name, value) for name, value in state.items())
 
