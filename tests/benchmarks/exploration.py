@@ -45,7 +45,7 @@ def main(seeds="1", *names):
     print(f"found {found} of {tried}")
 
 
-def falsify(fault, seed):
+def falsify(fault, seed, **settings):
     """The message and the rule calls of the plain harness's falsifying example, or None if it finds none."""
     apply = load("checkpoint.deployment").fault(fault).apply
 
@@ -56,7 +56,9 @@ def falsify(fault, seed):
 
     try:
         # With a database, each seed would only replay what the one before it found.
-        run_state_machine_as_test(Faulty, settings=hypothesis.settings(Faulty.TestCase.settings, database=None))
+        run_state_machine_as_test(
+            Faulty, settings=hypothesis.settings(Faulty.TestCase.settings, database=None, **settings)
+        )
     except AssertionError as error:
         return str(error), RULE_CALL.findall("\n".join(error.__notes__))
     return None

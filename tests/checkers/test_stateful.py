@@ -3,6 +3,7 @@
 import hypothesis
 import pytest
 from attrs import evolve
+from hypothesis import Phase
 from hypothesis.stateful import run_state_machine_as_test
 
 from checkers import load
@@ -60,7 +61,8 @@ def test_a_fault_is_found_and_shrunk(fault):
 
 @pytest.mark.slow
 def test_the_race_is_found_and_shrunk_on_18_of_20_seeds():
-    found = filter(None, (falsify(RACE, seed) for seed in range(20)))
+    phases = [Phase.generate, Phase.target, Phase.shrink]  # to explain a failure as well takes four times as long
+    found = filter(None, (falsify(RACE, seed, phases=phases) for seed in range(20)))
     assert sum(MESSAGES[RACE] in message and len(calls) <= 6 for message, calls in found) >= 18
 
 
