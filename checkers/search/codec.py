@@ -24,7 +24,7 @@ class Codec:
         self.width = 0
         self.codes: list[list[int]] = [[] for _ in slots.places]  # each number, spread over its slot's bits
         self._numbers: list[dict[Hashable, int]] = [{} for _ in slots.places]
-        self.rewrite(0, enumerate(slots.split(initial)))  # whose key is therefore 0
+        self.encode(initial)  # whose key is therefore 0
 
     @property
     def words(self) -> int:
@@ -51,6 +51,13 @@ class Codec:
             number = self.number(slot, value, False)
             key = key & ~self.masks[slot] | self.codes[slot][number]
         return key
+
+    def encode(self, state: Sequence[Any]) -> int:
+        return self.rewrite(0, enumerate(self.slots.split(state)))
+
+    def key(self, numbers: Iterable[int]) -> int:
+        """Of the state whose slots have these numbers."""
+        return sum(codes[number] for codes, number in zip(self.codes, numbers, strict=True))
 
     def decode(self, key: int) -> tuple[Any, ...]:
         numbers = [sum((key >> bit & 1) << n for n, bit in enumerate(bits)) for bits in self.bits]

@@ -9,7 +9,7 @@ import numpy as np
 from checkers.core.evidence import Impure
 from checkers.core.verdicts import fatal, settled
 from checkers.search import keys as K
-from checkers.search.expander import SECOND_OPINIONS, Expander, Raised
+from checkers.search.expander import SECOND_OPINIONS, Expander, Raised, is_asked_twice
 from checkers.search.growth import Growth
 from checkers.search.keys import Keys
 from checkers.search.limits import CutShort, MemoryLimit
@@ -168,7 +168,7 @@ class Search:
             self._narrow_visits += 1
             if self._narrow_visits <= SECOND_OPINIONS:
                 self._early_visits.append((key, state, steps))
-            if self._narrow_visits <= SECOND_OPINIONS or self._narrow_visits % SECOND_OPINIONS == 0:
+            if is_asked_twice(self._narrow_visits):
                 self._visit_again(key, state, steps)
             following |= steps
         return {key: following[key].after for key in self.store.close_narrow_level(following)}

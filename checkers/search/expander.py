@@ -31,9 +31,19 @@ from fsm.values import describe
 MAX_NODES = 8_000_000  # past this the trees are mostly answers that never recur, so they are dropped
 MAX_BEHIND = 3  # batches that wait for the pool
 SECOND_OPINIONS = 64  # each question is asked twice this often, then one time in this many
+TELLS_STAND_INS = "a function (perhaps one that tests a state with `is`)"
 PROBED = 256  # a batch of this many states shows whether a property's answers recur
 
 T = TypeVar("T")
+
+
+def is_asked_twice(count: int) -> bool:
+    """Whether a question's answer with this number is had again at once, to test its purity."""
+    return count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0
+
+
+def is_asked_at_the_end(count: int) -> bool:
+    return count <= 8 or count.bit_count() <= 2
 
 
 class Raised(Exception):
@@ -52,7 +62,7 @@ class Expander:
         self.live = [claim for claim in system.claims if isinstance(claim, Liveness) and claim.name in asked]
         self.slots = Slots(interpreter)
         self.codec = Codec(self.slots, interpreter.initial)
-        self.starts = {self.codec.rewrite(0, enumerate(self.slots.split(s))): s for s in interpreter.starts}
+        self.starts = {self.codec.encode(s): s for s in interpreter.starts}
         self.found: dict[str, int] = {}  # for each property broken or reached, the first key that showed it
         self.fired: set[Firing] = set()
         self.heard: set[int] = set()  # the `id` of each request of an environment that was taken
@@ -151,12 +161,12 @@ class Expander:
                 if self.answer(question, part, numbers) != answer:
                     raise Impure(self._subject(question, numbers))
         # Then on real states, in case a function can tell them from the stand-ins.
-        keys = list(dict.fromkeys(self._key(numbers) for _, _, numbers, _ in self._opinions))
+        keys = list(dict.fromkeys(self.codec.key(numbers) for _, _, numbers, _ in self._opinions))
         keys, known = keys[:: len(keys) // SECOND_OPINIONS + 1], len(self.found)
         plain = {(n, target) for n, key in enumerate(keys) for target in self.visit_one(key, self.codec.decode(key))}
         edges = self.edges(K.from_ints(keys))
         if plain != {*zip(edges.sources.tolist(), K.to_ints(edges.targets), strict=True)} or len(self.found) > known:
-            raise Impure("a function (perhaps one that tests a state with `is`)")
+            raise Impure(TELLS_STAND_INS)
 
     def forget(self) -> None:
         self.forest.clear()
@@ -200,7 +210,7 @@ class Expander:
                 found = in_every_order(partial(claim.found_in, world))
                 pure = not twice or found == in_every_order(partial(claim.found_in, world))
             except FAILURES as error:
-                raise Raised(self._key(columns[:, n].tolist())) from error
+                raise Raised(self.codec.key(columns[:, n].tolist())) from error
             if not pure:
                 raise Impure(f"property {claim.name!r}")
             if found:
@@ -222,7 +232,7 @@ class Expander:
         try:
             return self._questions[question](part, numbers)
         except FAILURES as error:
-            raise Raised(self._key(numbers)) from error
+            raise Raised(self.codec.key(numbers)) from error
 
     def _oracle(self, branch: int, question: int, part: int, numbers: list[int]) -> Answer:
         self.calls += 1
@@ -232,10 +242,9 @@ class Expander:
         if self.calls % 64 == 0:
             self.pause()
         answer = self.answer(question, part, numbers)
-        twice = count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0
-        if twice and self.answer(question, part, numbers) != answer:
+        if is_asked_twice(count) and self.answer(question, part, numbers) != answer:
             raise Impure(self._subject(question, numbers))
-        if count <= 8 or count.bit_count() <= 2:
+        if is_asked_at_the_end(count):
             self._opinions.append((question, part, numbers, answer))
         return answer
 
@@ -248,12 +257,9 @@ class Expander:
     def _watch(self, numbers: list[int]) -> Watched:
         return Watched(self.slots, self.codec.values, numbers)
 
-    def _key(self, numbers: list[int]) -> int:
-        return sum(codes[number] for codes, number in zip(self.codec.codes, numbers, strict=True))
-
     def _note(self, name: str, numbers: list[int]) -> None:
         if name not in self.found:
-            self.found[name] = self._key(numbers)
+            self.found[name] = self.codec.key(numbers)
 
     def _offers(self, source: Source, part: int, numbers: list[int]) -> Answer:
         state = self._watch(numbers)

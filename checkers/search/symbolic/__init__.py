@@ -11,7 +11,7 @@ from time import monotonic
 from checkers.core.evidence import Impure
 from checkers.core.verdicts import fatal, settled
 from checkers.search.engine import Progress, Search
-from checkers.search.expander import Raised
+from checkers.search.expander import TELLS_STAND_INS, Raised
 from checkers.search.limits import CutShort, MemoryLimit
 from checkers.search.paths import crash_after, trace_through
 from checkers.search.symbolic.graph import Graph
@@ -203,7 +203,7 @@ class SymbolicSearch:
         return [*map(self._state, reversed(way))]
 
     def _note(self, name: str, path: list[State]) -> None:
-        self._paths[name], self._expander.found[name] = path, self._key(path[-1])
+        self._paths[name], self._expander.found[name] = path, self._expander.codec.encode(path[-1])
 
     def _confirm_purity(self, reached: Held) -> None:
         """Then on real states, in case a function can tell them from the stand-ins."""
@@ -215,21 +215,18 @@ class SymbolicSearch:
             picked = space.pick(reached() & space.every(space.equal(slot, WHOLE, code) for slot, code in codes))
             state = self._state(picked)
             try:
-                following = [self._codes(step.after) for step in expander.visit_one(self._key(state), state).values()]
+                steps = expander.visit_one(expander.codec.encode(state), state)
             except Raised as raised:
-                raise Impure("a function (perhaps one that tests a state with `is`)") from raised.__cause__
+                raise Impure(TELLS_STAND_INS) from raised.__cause__
+            following = [self._codes(step.after) for step in steps.values()]
             here = graph.inside(space.hold(space.state(picked)))()
             if space.some(map(space.state, following)) != graph.after(here) & ~here or len(expander.found) > known:
-                raise Impure("a function (perhaps one that tests a state with `is`)")
+                raise Impure(TELLS_STAND_INS)
 
     def _codes(self, state: State) -> list[int]:
         codec = self._expander.codec
         return [self._space.code(n, codec.number(n, value)) for n, value in enumerate(codec.slots.split(state))]
 
-    def _key(self, state: State) -> int:
-        return self._expander.codec.rewrite(0, enumerate(self._expander.slots.split(state)))
-
     def _state(self, codes: list[int]) -> State:
         codec = self._expander.codec
-        numbers = [self._space.number(slot, code) for slot, code in enumerate(codes)]
-        return codec.decode(sum(codec.codes[slot][number] for slot, number in enumerate(numbers)))
+        return codec.decode(codec.key([self._space.number(slot, code) for slot, code in enumerate(codes)]))

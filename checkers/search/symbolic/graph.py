@@ -83,7 +83,8 @@ class Graph:
         """Learn which are deadlocks, of those states that only mishaps and monitors change. Their steps are known."""
         idle = inside()
         for machine in reversed(self.machines()):
-            idle &= ~self.relation(machine).moving if idle.satisfiable() else idle
+            if idle.satisfiable():
+                idle &= ~self.relation(machine).moving
         self.learn([self.questions.stuck], held := self.space.hold(idle))
         return held
 

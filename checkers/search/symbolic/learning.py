@@ -12,7 +12,7 @@ from checkers.core.evidence import FAILURES, Impure
 from checkers.core.watch import Watched
 from checkers.purity.callables import Callables
 from checkers.purity.order import in_every_order
-from checkers.search.expander import SECOND_OPINIONS, Expander
+from checkers.search.expander import Expander, is_asked_at_the_end, is_asked_twice
 from checkers.search.symbolic.members import Edit, GiveUp, Probe, Watch, edit_of, unnoticed
 from checkers.search.symbolic.questions import Label, Mark, Question, Questions
 from checkers.search.symbolic.space import NUMBER, WHOLE, Bits, Held, Space, States
@@ -91,7 +91,8 @@ class Learner:
                 for _ in range(RUN):
                     unknown &= ~self._ask(question, space.pick(unknown))
                     for bit in space.used[size:]:
-                        unknown &= space.literal(bit, False) if bit[0] in question.support else space.everything
+                        if bit[0] in question.support:
+                            unknown &= space.literal(bit, False)
                     size = len(space.used)
                     if not unknown.satisfiable():
                         break
@@ -121,9 +122,9 @@ class Learner:
         question.asked = count = question.asked + 1
         question.error = question.error or error
         if not error:
-            if count <= SECOND_OPINIONS or count % SECOND_OPINIONS == 0:
+            if is_asked_twice(count):
                 self._confirm(question, codes, answer)
-            if count <= 8 or count.bit_count() <= 2:
+            if is_asked_at_the_end(count):
                 self.opinions.append((question, codes, answer))
             answer = self._by_member(question, codes, answer)
         covered = space.every([space.equal(slot, mask, codes.get(slot, 0)) for slot, mask in answer.reads.items()])
