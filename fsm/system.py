@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 from attrs import evolve, field, frozen
 
@@ -239,7 +239,7 @@ def _part_mistakes(system: System) -> Iterator[str]:
     if (count := prod(len(part.starts) for part in starting if part.starts)) > MAX_STARTS:
         yield f"its parts can start in {count:,} combinations, and the limit is {MAX_STARTS:,}"
     for environment in system.all(Environment):
-        if not (environment.waiting is ANY or isinstance(environment.waiting, int)):
+        if not (environment.waiting is ANY or isinstance(environment.waiting, SupportsIndex)):
             yield f"`waiting` is a whole number, or ANY for no limit, not {environment.waiting!r}"
         elif environment.waiting is not ANY and environment.waiting < 1:
             yield f"the environment of {environment.target!r} must let at least one call wait"

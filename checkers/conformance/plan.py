@@ -18,7 +18,7 @@ from checkers.conformance.clock import EPOCH
 from checkers.conformance.script import Action, Script, jump
 from checkers.conformance.timing import spans
 from checkers.conformance.wire import snake
-from fsm import Environment, Move
+from fsm import ANY, Environment, Move
 from fsm.rows import phase_of
 from fsm.values import field_names
 
@@ -128,7 +128,7 @@ class Model:
         """How many calls wait at once."""
         environments = self.binding.spec.system.all(Environment)
         limits = [each.waiting for each in environments if each.target == self.binding.name]
-        return max([MAX_WAITING, *(limit for limit in limits if isinstance(limit, int))])
+        return max([MAX_WAITING, *(limit for limit in limits if limit is not ANY)])
 
     def others(self, place: Place) -> Iterator[Edge]:
         """The actions that are not calls."""

@@ -1,8 +1,10 @@
 """What `waiting=ANY` means in the plain interpreter: real callers, without limit."""
 
+import numpy as np
 import pytest
 
 from fsm import ANY, Always, Cause, Crash, Environment, Link, Refines, Row, SpecError, System, Walk
+from fsm.semantics.interpreter import Interpreter
 from tests.checkers.small import Add, Go, Stop, add, below, machine
 
 GATE = machine("gate", Row("arrive", Add, wait=Go()), Row("pass", Go, then=add), Row("look", Stop))
@@ -69,3 +71,9 @@ def test_it_cannot_be_the_abstract_side_of_a_refinement():
 def test_no_other_word_stands_for_no_limit():
     with pytest.raises(SpecError, match="whole number, or ANY for no limit, not None"):
         System([GATE, Environment(GATE, Add(), waiting=None)])
+
+
+def test_a_limit_may_be_any_kind_of_whole_number():
+    callers = Environment(GATE, Add(), waiting=np.int64(2))
+    interpreter = Interpreter(System([GATE, callers]))
+    assert interpreter.world(interpreter.initial)[callers] == (None, None)
