@@ -1,7 +1,7 @@
 """Specs, their faults and gaps, and conformance runs as pytest tests.
 
-pytest loads this module in every project, so it imports the rest of the toolkit only when it is used. Each function
-gives an ordinary test function, which runs even where plugins are not loaded: a test never vanishes in silence.
+Each function gives an ordinary test function, which runs even where plugins are not loaded: a test never vanishes in
+silence.
 """
 
 import re
@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
 
+from _fencepost import pytest_addoption as pytest_addoption  # for `-p checkers.plugin`
+
 if TYPE_CHECKING:
     from checkers.core.result import Result
     from fsm import Spec, System, Trace
@@ -23,13 +25,6 @@ __all__ = ["conformance_tests", "exploration_tests", "regression_tests", "spec_t
 
 Test = Callable[..., None]
 Case = Callable[[pytest.FixtureRequest], None]
-
-
-def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("fencepost")
-    group.addoption("--fencepost-traces", metavar="DIR", help="save the trace of each failure in this folder")
-    group.addoption("--fencepost-seed", metavar="N", type=int, help="seed of exploration and conformance runs")
-    group.addoption("--fencepost-strict", action="store_true", help="fail on a warning, such as an untested claim")
 
 
 def spec_tests(subject: "Spec | System | str", *, strict: bool = False, **limits: Any) -> Test:
