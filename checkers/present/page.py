@@ -1,48 +1,102 @@
 """The HTML report: what a search found in a spec, with its traces and its tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from checkers.core.result import WARNING, Outcome, Result, summary, verdict_word
-from fsm import Row, Spec, Table
-from fsm.draw import grids, html
+from fsm import Spec
+from fsm.draw import graph, grids, html
 from fsm.draw.escape import Html, tag
 from fsm.specification import describe_sizes
 
 KEYS = "Step with ← and →, jump with Home and End, or click a step."
 _TITLES = {"violated": "Counterexample", "known-gap": "Known gap", "holds": "Goal"}
+_WORST_FIRST = ("violated", "inconclusive", "holds")
 
 
-def page(checked: Sequence[tuple[Spec, Result]], tables: Mapping[Table[Any], Sequence[Row[Any]]]) -> str:
-    body = [part for number, each in enumerate(checked) for part in _spec(*each, number)]
-    links = [tag("a", spec.name, href=f"#spec-{number}") for number, (spec, _) in enumerate(checked)]
-    for number, (table, rows) in enumerate(tables.items()):
-        body += [tag("h2", f"Table {table.name}", id=f"table-{number}"), *html.table(table, rows)]
-        links.append(tag("a", f"table {table.name}", href=f"#table-{number}"))
-    return html.document(", ".join(spec.name for spec, _ in checked), [tag("nav", *links), *body])
+def page(checked: Sequence[tuple[Spec, Result]], tables: Sequence[graph.Excerpt]) -> str:
+    # A spec keeps its number wherever its verdict puts it, so that an address outlives a fix.
+    ranked = dict(sorted(enumerate(checked), key=lambda each: _WORST_FIRST.index(each[1][1].verdict)))
+    title, is_group = _title([spec.name for spec, _ in checked]), len(checked) > 1
+    links = [tag("a", each.table.name, href=f"#table-{number}") for number, each in enumerate(tables)]
+    body = [_banner([result for _, result in checked]), *(_overview(title, ranked) if is_group else ())]
+    body += [tag("nav", tag("b", "Tables"), *links)]
+    body += [part for number, each in ranked.items() for part in _spec(*each, number)]
+    for number, each in enumerate(tables):
+        body += [tag("h2", f"Table {each.table.name}", id=f"table-{number}")]
+        body += [tag("p", f"Used by {', '.join(each.users)}.", class_="hint")] * is_group
+        body += html.table(each)
+    return html.document(title, body)
+
+
+def _title(names: Sequence[str]) -> str:
+    groups = {name.partition(".")[0] for name in names}
+    return groups.pop() if len(names) > 1 and len(groups) == 1 else ", ".join(names)
+
+
+def _banner(results: Sequence[Result]) -> Html:
+    """The worst verdict. It stays on the screen, so that no part of the page can be taken for the whole."""
+    verdicts: list[str] = [result.verdict for result in results]
+    worst = min(verdicts, key=_WORST_FIRST.index, default="inconclusive")
+    if worst == "holds":
+        gaps = {o.name for result in results for o in result.properties if o.verdict == "known-gap"}
+        counts = {"known gap": len(gaps), "warning": sum(len(result.warnings) for result in results)}
+        says = f"All {len(results)} specs hold" if len(results) > 1 else "The spec holds"
+        says += "".join(f", {_counted(count, noun)}" for noun, count in counts.items() if count)
+    else:
+        says = worst.upper() + f": {verdicts.count(worst)} of {len(results)} specs" * (len(results) > 1)
+        if worst == "violated" and "inconclusive" in verdicts:
+            says += f", {verdicts.count('inconclusive')} inconclusive"
+    return tag("header", tag("b", says), tag("a", "Top", href="#top"), class_=worst)
+
+
+def _overview(title: str, ranked: Mapping[int, tuple[Spec, Result]]) -> Iterator[Html]:
+    specs, gaps = [], []
+    for number, (spec, result) in ranked.items():
+        link, anchors = tag("a", spec.name, href=f"#spec-{number}"), _anchors(result, number)
+        broken = [tag("div", _link(o, anchors, number)) for o in result.properties if o.verdict == "violated"]
+        specs.append([link, tag("div", _summary(result), *broken)])
+        for outcome in result.properties:
+            if outcome.name in spec.system.gap_names:
+                gaps.append([_verdict(result, outcome), _link(outcome, anchors, number), link, outcome.sentence])
+    yield tag("h1", title)
+    yield html.listing(("Spec", "Verdict"), specs)
+    if gaps:
+        yield from (tag("h2", "Known gaps"), html.listing(("Verdict", "Gap", "Spec", "Says"), gaps))
+
+
+def _summary(result: Result) -> Html:
+    return tag("span", summary(result), class_=f"verdict {result.verdict}")
+
+
+def _anchors(result: Result, number: int) -> dict[str, str]:
+    return {outcome.name: f"trace-{number}-{n}" for n, outcome in enumerate(result.properties) if outcome.trace}
+
+
+def _link(outcome: Outcome, anchors: Mapping[str, str], number: int) -> Html:
+    return tag("a", outcome.name, href="#" + anchors.get(outcome.name, f"spec-{number}"))
 
 
 def _spec(spec: Spec, result: Result, number: int) -> Iterator[Html]:
-    anchors = {outcome.name: f"trace-{number}-{n}" for n, outcome in enumerate(result.properties)}
+    anchors = _anchors(result, number)
     yield tag("h1", spec.name, id=f"spec-{number}")
     yield tag("p", spec.summary)
     yield from (tag("p", tag("b", f"Fault {name}: "), spec.fault(name).sentence) for name in spec.chosen_faults)
     yield from (tag("p", tag("b", "With the remedy for "), name) for name in spec.chosen_fixes)
-    yield tag("p", tag("span", summary(result), class_=f"verdict {result.verdict}"), f" — {_bounds(spec)}")
+    yield tag("p", _summary(result), f" — {_bounds(spec)}")
     yield from (tag("p", note) for note in result.notes if not note.startswith(WARNING))
     yield from (tag("p", tag("span", WARNING, class_="verdict inconclusive"), line) for line in result.warnings)
     yield html.grid(grids.setting(spec.system))
     yield tag("h2", "Verdicts")
-    yield html.table_of(("Verdict", "Property", "Says", "Trace"), _verdicts(spec, result, anchors))
+    yield html.listing(("Verdict", "Property", "Trace", "Says"), _verdicts(spec, result, anchors))
     if result.unfired:
         fired = f"{len(result.fired)} of {len(result.fired) + len(result.unfired)} rows fired. These did not:"
         yield tag("details", tag("summary", fired), tag("p", "; ".join(result.unfired)))
     traced = [outcome for outcome in result.properties if outcome.trace]
     if traced:
-        yield from (tag("h2", "Traces"), tag("p", KEYS, class_="hint"))
+        yield from (tag("h2", "Traces"), tag("p", KEYS, class_="hint keys"))
     for place, outcome in enumerate(sorted(traced, key=lambda outcome: list(_TITLES).index(outcome.verdict))):
         opened = place == 0 or outcome.verdict == "violated"
-        yield tag("details", *_trace(spec, outcome), id=anchors[outcome.name], open="" if opened else None)
+        yield tag("details", *_trace(spec, outcome, anchors[outcome.name]), open="" if opened else None)
     if spec.faults:
         yield from (tag("h2", "Faults"), html.grid(grids.faults(spec.faults)))
 
@@ -53,29 +107,32 @@ def _bounds(spec: Spec) -> str:
     return (f"at sizes {sizes}" if sizes else "the spec has no sizes") + (f"; budgets {budgets}" if budgets else "")
 
 
-def _verdicts(spec: Spec, result: Result, anchors: Mapping[str, str]) -> Iterator[Html]:
+def _verdicts(spec: Spec, result: Result, anchors: Mapping[str, str]) -> Iterator[list[str]]:
     assumed = {claim.name: grids.assumed(claim) for claim in spec.system.claims}
     for outcome in result.properties:
         says: list[str] = [outcome.sentence]
         if assumed.get(outcome.name):
             says.append(tag("div", f"Assumes {assumed[outcome.name]}.", class_="hint"))
         link = tag("a", _length(outcome), href=f"#{anchors[outcome.name]}") if outcome.trace else ""
-        # A property that a cut search did not break must not look like one that holds.
-        look = "inconclusive" if verdict_word(result, outcome) == "not violated" else outcome.verdict
-        verdict = tag("span", verdict_word(result, outcome), class_=f"verdict {look}")
-        yield html.line([verdict, outcome.name, tag("div", *says), link])
+        yield [_verdict(result, outcome), outcome.name, link, tag("div", *says)]
 
 
-def _trace(spec: Spec, outcome: Outcome) -> Iterator[Html]:
+def _verdict(result: Result, outcome: Outcome) -> Html:
+    # A property that a cut search did not break must not look like one that holds.
+    word = verdict_word(result, outcome)
+    return tag("span", word, class_=f"verdict {'inconclusive' if word == 'not violated' else outcome.verdict}")
+
+
+def _trace(spec: Spec, outcome: Outcome, address: str) -> Iterator[Html]:
     assert outcome.trace
     title = tag("span", _TITLES[outcome.verdict], class_=f"verdict {outcome.verdict}")
     yield tag("summary", title, " ", tag("b", outcome.name), f", {_length(outcome)}")
-    for gap in spec.system.gaps:
-        if gap.property.name == outcome.name:
-            yield from (tag("p", tag("b", "Because: "), gap.because), tag("p", tag("b", "Remedy: "), gap.remedy))
-    yield html.trace(outcome.trace, spec.system)
+    yield html.trace(outcome.trace, address, spec.system)
 
 
 def _length(outcome: Outcome) -> str:
-    count = len(outcome.trace.steps) if outcome.trace else 0
-    return f"{count} step{'s' * (count != 1)}"
+    return _counted(len(outcome.trace.steps) if outcome.trace else 0, "step")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

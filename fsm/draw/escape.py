@@ -41,4 +41,4 @@ def tag(name: str, /, *children: str, **attributes: object) -> Html:
         if value is not None
     )
     inside = "".join(child if isinstance(child, Html) else html.escape(printable(child)) for child in children)
-    return Html(f"<{name}{opening}>" + ("" if name == "meta" else f"{inside}</{name}>"))
+    return Html(f"<{name}{opening}>" + ("" if name in ("meta", "wbr") else f"{inside}</{name}>"))

@@ -1,14 +1,27 @@
 """A table as a graph of its phases, and that graph in Mermaid and DOT."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from typing import Any
+
+from attrs import frozen
 
 from fsm.draw import escape
 from fsm.events import Own
 from fsm.rows import RUNNING, Row, is_sure, phase_of, targets
 from fsm.table import Table
 from fsm.values import describe
+
+
+@frozen
+class Excerpt:
+    """The rows of a table that are tried for some of its events in some of its phases, and the specs that use it."""
+
+    table: Table[Any]
+    rows: Sequence[Row[Any]]
+    events: Sequence[type]
+    phases: Sequence[Enum]
+    users: Sequence[str]
 
 
 def tried(table: Table[Any], kind: type, phase: Enum) -> list[Row[Any]]:

@@ -97,7 +97,7 @@ def evidence(trace: Trace, finding: Finding) -> list[str]:
     if finding.loop is not None:
         stops = finding.loop >= len(trace.steps)
         lines.append("Here the run may stop for ever." if stops else f"Steps from {finding.loop + 1} repeat for ever.")
-        lines += [f"starved: {who}" for who in finding.starved]
+        lines += [f"starved: {who}" for who in finding.starved or ["nobody; no other step is possible"]]
         lines += [f"assumed: {fair}" for fair in finding.fairness or ["no fairness"]]
     return lines
 

@@ -1,5 +1,7 @@
 "use strict";
 
+const all = (selector) => [...document.querySelectorAll(selector)];
+
 function element(name, text, className) {
   return Object.assign(document.createElement(name), { textContent: text, className: className || "" });
 }
@@ -25,14 +27,37 @@ function drawState(start, steps, count) {
   });
 }
 
+// Scrolls the lanes, and not the page, as little as brings a mark into view.
+function reveal(lanes, mark) {
+  const [frame, box] = [lanes, mark].map((each) => each.getBoundingClientRect());
+  const heads = lanes.querySelector(".heads");
+  const shift = (before, beyond) => Math.min(before, Math.max(0, beyond));
+  lanes.scrollBy(
+    shift(box.left - frame.left - heads.firstChild.offsetLeft, box.right - frame.left - lanes.clientWidth + 4),
+    shift(box.top - frame.top - heads.offsetHeight, box.bottom - frame.top - lanes.clientHeight),
+  );
+}
+
 function stepper(trace) {
   const find = (selector) => trace.querySelector(selector);
+  const lanes = find(".lanes");
   const start = JSON.parse(trace.dataset.start);
   const steps = [...trace.querySelectorAll("ol > li")].map((item) => ({ item, changes: JSON.parse(item.dataset.changes) }));
-  let count = 0;
+  const within = (to) => Math.max(0, Math.min(steps.length, to));
+  let count;
 
-  function go(to, scroll) {
-    count = Math.max(0, Math.min(steps.length, to));
+  // If not all of a step fits, what is revealed last stays: the first row that it fired.
+  function follow() {
+    trace.style.setProperty("--above", `${lanes.offsetTop - trace.offsetTop}px`);
+    const current = find(".current");
+    if (!current) return lanes.scrollTo(0, 0);
+    const marks = [...current.querySelectorAll(".note, .arrow span")].reverse();
+    for (const mark of [...marks, current.querySelector(".note")]) if (mark) reveal(lanes, mark);
+  }
+
+  function draw(to = steps.length) {
+    if (count === within(to)) return;
+    count = within(to);
     const current = steps[count - 1]?.item;
     steps.forEach(({ item }, number) => {
       item.classList.toggle("current", item === current);
@@ -41,43 +66,86 @@ function stepper(trace) {
     find("output").textContent = `Step ${count} of ${steps.length}`;
     find(".detail").replaceChildren(current?.querySelector("template").content.cloneNode(true) ?? element("p", "The initial state"));
     find(".state").replaceChildren(...drawState(start, steps, count));
-    if (scroll) (current ?? find(".heads")).scrollIntoView({ block: "nearest" });
+    follow();
+  }
+
+  function go(to, held) {
+    if (count === within(to)) return;
+    // A key that is held down leaves one entry in the history.
+    history[held ? "replaceState" : "pushState"](null, "", `#${trace.id}/${within(to)}`);
+    draw(to);
+    (trace.offsetHeight < innerHeight ? trace : lanes).scrollIntoView({ block: "nearest" });
+  }
+
+  function open(to) {
+    trace.closest("details")?.setAttribute("open", "");
+    draw(to);
+    follow();
+    trace.scrollIntoView();
+    if (to !== undefined) lanes.scrollIntoView({ block: "nearest" });
+    trace.focus({ preventScroll: true });
+  }
+
+  function press({ key, repeat }) {
+    const to = { ArrowRight: count + 1, ArrowLeft: count - 1, j: count + 1, k: count - 1, Home: 0, End: steps.length }[key];
+    if (to !== undefined) go(to, repeat);
+    return to !== undefined;
   }
 
   steps.forEach(({ item }, number) => item.addEventListener("click", () => go(number + 1)));
   for (const button of trace.querySelectorAll("button")) {
-    button.addEventListener("click", () => go(count + Number(button.dataset.by), true));
+    button.addEventListener("click", () => go(count + Number(button.dataset.by)));
   }
-  go(steps.length);
-  return (key) => {
-    const to = { ArrowRight: count + 1, ArrowLeft: count - 1, j: count + 1, k: count - 1, Home: 0, End: steps.length }[key];
-    if (to !== undefined) go(to, true);
-    return to !== undefined;
-  };
+  trace.closest("details")?.addEventListener("toggle", follow);
+  addEventListener("resize", follow);
+  return { draw, open, press };
 }
 
-const steppers = new Map([...document.querySelectorAll(".trace")].map((trace) => [trace, stepper(trace)]));
+const steppers = new Map(all(".trace").map((trace) => [trace, stepper(trace)]));
 
-// The keys go to the trace that has the focus, or else to the first one on the screen.
+// `#trace/3` is a step and `#trace` is the last one. At any other address each trace is as the page opens.
+function arrive() {
+  const [, id, step] = location.hash.match(/^#(.*?)(?:\/(\d+))?$/) ?? [];
+  const named = steppers.get(document.getElementById(id));
+  if (named) named.open(step && Number(step));
+  else for (const { draw } of steppers.values()) draw();
+}
+
+for (const { draw } of steppers.values()) draw();
+arrive();
+addEventListener("hashchange", arrive);
+
+// How much of a trace's height is on the screen, below the banner.
+function showing(trace) {
+  const { top, bottom } = trace.getBoundingClientRect();
+  const banner = document.querySelector("header")?.offsetHeight ?? 0;
+  return trace.closest("details:not([open])") ? 0 : Math.min(bottom, innerHeight) - Math.max(top, banner);
+}
+
+// The keys go to a trace on the screen: the one that has the focus, or else the one that shows most.
 document.addEventListener("keydown", (event) => {
-  if (event.altKey || event.ctrlKey || event.metaKey || event.target.closest("select")) return;
-  const visible = [...steppers.keys()].filter((trace) => {
-    const { top, bottom } = trace.getBoundingClientRect();
-    return trace.closest("details:not([open])") === null && bottom > 0 && top < innerHeight;
-  });
-  const focused = event.target.closest(".trace") ?? event.target.closest("details[open]")?.querySelector(".trace");
-  if (steppers.get(focused ?? visible[0])?.(event.key)) event.preventDefault();
+  if (event.altKey || event.ctrlKey || event.metaKey || event.target.closest("select, .wide")) return;
+  const visible = [...steppers.keys()].filter((trace) => showing(trace) > 0).sort((a, b) => showing(b) - showing(a));
+  const focused = visible.find((trace) => (trace.closest("details") ?? trace).contains(event.target));
+  if (steppers.get(focused ?? visible[0])?.press(event)) event.preventDefault();
 });
 
-for (const link of document.querySelectorAll("a[href^='#trace']")) {
-  link.addEventListener("click", () => {
-    const details = document.getElementById(link.hash.slice(1));
-    details.open = true;
-    setTimeout(() => details.querySelector(".trace").focus({ preventScroll: true }));
-  });
+// A diagram opens at its full size, on its phases. One that is larger than the screen can be zoomed out.
+for (const figure of all("figure")) {
+  const [button, frame] = figure.children;
+  const svg = frame.firstChild;
+  const zoom = (out) => {
+    button.setAttribute("aria-pressed", out);
+    frame.scrollLeft = -svg.viewBox.baseVal.x - svg.querySelector("rect").width.baseVal.value / 2 - 8;
+  };
+  const offer = () => (button.hidden = svg.width.baseVal.value <= frame.clientWidth && svg.height.baseVal.value <= innerHeight);
+  button.addEventListener("click", () => zoom(button.getAttribute("aria-pressed") === "false"));
+  addEventListener("resize", offer);
+  offer();
+  zoom(false);
 }
 
-for (const rows of document.querySelectorAll(".rows")) {
+for (const rows of all(".rows")) {
   const filter = () => {
     const wanted = [...rows.querySelectorAll("select")].map((select) => select.value);
     const fits = (pair) => pair.every((number, at) => wanted[at] === "" || wanted[at] === String(number));
@@ -86,5 +154,7 @@ for (const rows of document.querySelectorAll(".rows")) {
     rows.querySelector(".none").hidden = lines.some((line) => !line.hidden);
   };
   rows.addEventListener("change", filter);
+  // After Back, the browser puts the choices back only once this script has run, and fires no change.
+  addEventListener("pageshow", () => setTimeout(filter));
   filter();
 }

@@ -1,13 +1,12 @@
 """A table's phases as an SVG diagram, laid out here so that a page needs neither Graphviz nor a script.
 
-The phases stand in a line. Edges to a later phase run above it, and edges to an earlier one below. Each label sits
-in a gap between two phases, where no edge rises or falls, so no line ever crosses a label.
+The phases stand in a column, since a page has more room downwards. An edge to the next phase drops straight to it.
+Others to a later phase go round on the right, and those to an earlier one on the left. Each has its label where it
+leaves its phase, and turns only beyond all the labels, so no line ever crosses one.
 """
 
 import textwrap
-from collections import Counter
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fsm.draw.escape import Html, tag
@@ -16,72 +15,93 @@ from fsm.rows import phase_of
 from fsm.table import Table
 from fsm.values import describe, printable
 
-_LETTER, _LINE, _HALF, _PORT, _MARGIN = 6.7, 13, 16, 11, 34  # pixels; labels are 11px monospace
+_LETTER, _LINE, _PORT, _TRACK, _MARGIN = 7.3, 15, 12, 12, 14  # pixels; the text is 12px monospace
+_LEFT, _DOWN, _RIGHT = -1, 0, 1
 Edge = tuple[int, int]
+
+
+def letters(texts: Iterable[str]) -> int:
+    """The room for the widest text, in monospace letters. Another font may draw what is not ASCII, twice as wide."""
+    return max((sum(2 - letter.isascii() for letter in printable(text)) for text in texts), default=0)
 
 
 def diagram(table: Table[Any]) -> Html:
     labels = {edge: _wrapped(names) for edge, names in edges(table).items()}
-    names = [describe(phase) for phase in table.phases]
-    ports = Counter((end, edge[0] < edge[1]) for edge in labels for end in edge)
-    widths = [max(len(s) * 8 + 20, _PORT * (max(ports[n, True], ports[n, False]) + 2)) for n, s in enumerate(names)]
-    gaps = [
-        max([24, *(round(len(line) * _LETTER) + 4 for e, text in labels.items() if _gap(e) == n for line in text)])
-        for n in range(len(names))
-    ]
-    lefts = list(accumulate((width + gap for width, gap in zip(widths, gaps, strict=True)), initial=_MARGIN))
-    heights = _heights(labels)
+    half = _width(map(describe, table.phases)) // 2 + _MARGIN
+    tracks, (boxes, ports) = _tracks(labels), _column(len(table.phases), labels)
 
-    def port(phase: int, edge: Edge) -> int:
-        # Of the edges that leave to one side, the lowest is outermost, so that they do not cross each other.
-        beside = [e for e in labels if phase in e and (e[0] < e[1]) == (edge[0] < edge[1])]
-        beside.sort(key=lambda e: (1, -heights[e]) if min(e) == phase else (0, heights[e]))
-        return lefts[phase] + widths[phase] * (beside.index(edge) + 1) // (len(beside) + 1)
+    def room(side: int) -> int:
+        return _width(line for edge in labels if _side(edge) == side for line in labels[edge]) + _MARGIN
 
-    def drawn() -> Iterator[Html]:
-        for edge, lines in labels.items():
-            side = -1 if edge[0] < edge[1] else 1
-            start, end, y = port(edge[0], edge), port(edge[1], edge), side * heights[edge]
-            yield tag("path", d=f"M{start} {side * _HALF}V{y}H{end}V{side * (_HALF + 7)}", class_="edge")
-            yield tag("path", d=f"M{end} {side * _HALF}l-4 {side * 8}h8z", class_="tip")
-            x = lefts[_gap(edge) + 1] - gaps[_gap(edge)] // 2
-            top = y - 4 - _LINE * (len(lines) - 1) if side < 0 else y + _LINE
-            yield from (tag("text", line, x=x, y=top + n * _LINE, class_="label") for n, line in enumerate(lines))
-        for phase, name, left, width in zip(table.phases, names, lefts, widths, strict=False):
-            yield tag("rect", x=left, y=-_HALF, width=width, height=2 * _HALF, rx=8)
-            if phase in table.expand(table.final):
-                yield tag("rect", x=left + 3, y=3 - _HALF, width=width - 6, height=2 * _HALF - 6, rx=5)
+    clear = {_LEFT: half + room(_LEFT), _RIGHT: max(half + room(_RIGHT), room(_DOWN))}
+    turns = {edge: _side(edge) * (clear[_side(edge)] + _TRACK * track) for edge, track in tracks.items()}
+
+    def arrow(edge: Edge) -> Iterator[Html]:
+        (source, target), side = edge, _side(edge)
+        if side == _DOWN:
+            start, end = boxes[source][1], boxes[target][0]
+            line, tip, x, y = f"M0 {start}V{end - 7}", f"M0 {end}l-4 -8h8z", 8, end - _PORT
+        else:
+            start, end, wall = ports[edge, source], ports[edge, target], side * half
+            line, tip = f"M{wall} {start}H{turns[edge]}V{end}H{wall + side * 7}", f"M{wall} {end}l{side * 8} -4v8z"
+            x, y = wall + side * _PORT, start - 5
+        yield from (tag("path", d=line, class_="edge"), tag("path", d=tip, class_="tip"))
+        for n, text in enumerate(labels[edge], 1 - len(labels[edge])):
+            yield tag("text", text, x=x, y=y + n * _LINE, text_anchor="end" if side == _LEFT else None)
+
+    def phases() -> Iterator[Html]:
+        for phase, (top, bottom) in zip(table.phases, boxes, strict=True):
+            for inset in (0, 3) if phase in table.expand(table.final) else (0,):
+                size = {"width": 2 * (half - inset), "height": bottom - top - 2 * inset}
+                yield tag("rect", x=inset - half, y=top + inset, rx=8 - inset, **size)
             if phase is phase_of(table.initial):
-                yield tag("path", d=f"M{left} 0l-8 -4v3h-6a4 4 0 1 0 0 2h6v3z", class_="tip")
-            yield tag("text", name, x=left + width // 2, y=4, class_="phase")
+                yield tag("path", d=f"M{_MARGIN - half} {top}l-4 -8h3v-6a4 4 0 1 1 2 0v6h3z", class_="tip")
+            yield tag("text", describe(phase), y=(top + bottom) // 2 + 4, class_="phase")
 
-    above, below = (
-        max([_HALF, *(heights[e] + _LINE * len(labels[e]) for e in labels if (e[0] < e[1]) is forward)]) + 8
-        for forward in (True, False)
-    )
-    width, title = lefts[-1], f"The phases of {table.name}"
-    size = {"viewBox": f"0 {-above} {width} {above + below}", "style": f"width:{width}px;min-width:{width * 3 // 4}px"}
-    return tag("svg", tag("title", title), *drawn(), role="img", **size)
+    left, right = min([-half, *turns.values()]) - 2, max([clear[_RIGHT], *turns.values()]) + 2
+    width, height = right - left, boxes[-1][1] + 2
+    drawn = [tag("title", f"The phases of {table.name}"), *(part for edge in labels for part in arrow(edge)), *phases()]
+    return tag("svg", *drawn, role="img", viewBox=f"{left} 0 {width} {height}", width=width, height=height)
+
+
+def _width(texts: Iterable[str]) -> int:
+    return round(letters(texts) * _LETTER)
 
 
 def _wrapped(names: list[str]) -> list[str]:
     listed = [f"{printable(name)};" for name in names[:-1]] + [printable(names[-1])]
-    return [line for name in listed for line in textwrap.wrap(name, 23) or [""]]
+    wrap = textwrap.TextWrapper(44, break_long_words=False, break_on_hyphens=False).wrap
+    return [line for name in listed for line in wrap(name) or [""]]
 
 
-def _gap(edge: Edge) -> int:
-    """The gap beside an edge's source, numbered by the phase on its left."""
-    return edge[0] if edge[0] < edge[1] else edge[0] - 1
+def _side(edge: Edge) -> int:
+    return _LEFT if edge[1] < edge[0] else _DOWN if edge[1] == edge[0] + 1 else _RIGHT
 
 
-def _heights(labels: dict[Edge, list[str]]) -> dict[Edge, int]:
-    """How far from the line of phases each edge runs: just clear of the shorter edges that it passes over."""
-    heights: dict[Edge, int] = {}
-    reach: dict[tuple[int, bool], int] = {}
-    for edge in sorted(labels, key=lambda edge: abs(edge[0] - edge[1])):
-        forward = edge[0] < edge[1]
-        passed = [(gap, forward) for gap in range(min(edge), max(edge))]
-        heights[edge] = max(reach.get(place, _HALF + 6) for place in passed) + 12
-        reach |= dict.fromkeys(passed, heights[edge])
-        reach[_gap(edge), forward] += _LINE * len(labels[edge])
-    return heights
+def _tracks(labelled: Iterable[Edge]) -> dict[Edge, int]:
+    """How far out each edge goes round: just clear of the shorter ones that it passes."""
+    tracks: dict[Edge, int] = {}
+    reach: dict[tuple[int, int], int] = {}
+    for edge in sorted(filter(_side, labelled), key=lambda edge: abs(edge[0] - edge[1])):
+        passed = [(gap, _side(edge)) for gap in range(min(edge), max(edge))]
+        tracks[edge] = max(reach.get(place, 0) for place in passed) + 1
+        reach |= dict.fromkeys(passed, tracks[edge])
+    return tracks
+
+
+def _column(count: int, labels: dict[Edge, list[str]]) -> tuple[list[tuple[int, int]], dict[tuple[Edge, int], int]]:
+    """The top and bottom of each phase, and the height at which each edge meets it."""
+    boxes, ports, top = [], {}, 2 * _MARGIN
+    for phase in range(count):
+        bottom = top + 2 * _LINE
+        # The edges that lead up come first, and the longest are in the middle, so that they do not cross each other.
+        meeting = sorted((e for e in labels if phase in e), key=lambda e: (min(e) == phase, -sum(e)))
+        for side in (_LEFT, _RIGHT):
+            y = top
+            for edge in (edge for edge in meeting if _side(edge) == side):
+                y += _PORT + (_LINE * len(labels[edge]) - 4) * (edge[0] == phase)
+                ports[edge, phase] = y
+            bottom = max(bottom, y + _PORT)
+        boxes.append((top, bottom))
+        top = bottom + _MARGIN + _LINE * len(labels.get((phase, phase + 1), [""]))
+    return boxes, ports

@@ -1,8 +1,15 @@
-import pytest
+import re
+from enum import Enum
 
-from checkers import check, load
+import pytest
+from attrs import evolve
+
+import fsm
+from checkers import check, load, show
+from fsm.traces.trace import Finding
 from tests.checkers.terminal import fencepost
 from tests.docs.manual import shell
+from tests.fsm.draw.odd import Box, odd_trace
 
 
 @pytest.fixture
@@ -33,8 +40,36 @@ def test_sizes_and_faults_apply():
     assert "call.token < me.token" in fencepost("show", "classic.lease_lock")[1]
 
 
-def test_a_group_keeps_apart_tables_that_share_a_name():
-    assert fencepost("show", "classic")[1].count("Table store.") == 2
+@pytest.mark.parametrize("form", ["table", "markdown", "mermaid", "dot", "html"])
+def test_tables_that_share_a_name_say_who_uses_them(form):
+    out = show([load(f"classic.{name}") for name in ("lease_lock", "tombstone", "peterson")], form)
+    titles = [
+        "store (in classic.lease_lock)",
+        "store (in classic.tombstone)",
+        "lock (in is-a-lock of classic.peterson)",
+    ]
+    assert [title for title in titles if title not in out] == []
+    assert "worker (in" not in out
+
+
+def test_tables_that_share_their_users_too_are_numbered():
+    spec = load("classic.lease_lock")
+    out = show([spec, spec.with_fault("no-fencing")], table="store")
+    assert re.findall(r"Table (.*?)\. ", out) == ["store (in classic.lease_lock)", "store (in classic.lease_lock) 2"]
+
+
+@pytest.mark.parametrize(("phase", "rows"), [("ab", ["ab"]), ("AB", ["AB"]), ("Ab", ["ab", "AB"])])
+def test_a_phase_is_matched_exactly_before_case_is_ignored(phase, rows, monkeypatch):
+    monkeypatch.setattr("checkers.present.showing.describe", lambda each: each.name)
+    phases = Enum("Phase", ["ab", "AB"])
+    table = fsm.Table("box", Box(phases.ab), [fsm.Row(each.name, fsm.Own, each) for each in phases])
+    out = show(fsm.System([fsm.Instance("box", table)]), phase=phase)
+    assert [line.split()[0] for line in out.splitlines()[4:]] == rows
+
+
+def test_a_loop_that_starves_nobody_says_so_in_each_format():
+    trace = evolve(odd_trace("x"), finding=Finding("violation", "live", "It ends.", loop=0))
+    assert [form for form in ("table", "mermaid", "html") if "nobody" not in show(trace, form)] == []
 
 
 def test_what_an_event_gets_in_a_phase():
@@ -54,6 +89,7 @@ def test_a_page_whose_search_was_cut_short_says_so():
         (["classic.tombstone", "--format", "svg"], "unknown format 'svg'"),
         (["classic.tombstone", "--event", "Comit"], "did you mean 'Commit'"),
         (["classic.tombstone", "--table", "stor"], "did you mean 'store'"),
+        (["classic.tombstone", "--phase", "LOKED"], "did you mean 'locked'"),
         (["classic.tombstone", "--fix", "nothing"], "unknown known gap"),
         (["classic.tombstone", "--format", "dot", "--phase", "locked"], "a diagram shows a whole table"),
         (["classic.tombstone", "--max-states", 5], "runs a search"),

@@ -27,7 +27,7 @@ class Parsed(HTMLParser):
         self.feed(page)
 
     def handle_starttag(self, tag, attrs):
-        if tag != "text":  # a longer label wraps into more lines
+        if tag not in ("text", "wbr"):  # a longer label wraps into more lines
             self.shape.append((tag, [name for name, _ in attrs]))
 
     def handle_data(self, data):
