@@ -4,6 +4,7 @@ A project may have an `fsm`, `specs` or `checkers` of its own, and pytest loads 
 stands outside the three, and imports none of them until the command runs.
 """
 
+import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -13,6 +14,29 @@ if TYPE_CHECKING:
     import pytest
 
 ROOT = Path(__file__).resolve().parent
+
+PACKAGES = ("fsm", "specs", "checkers")
+_FAILED_IMPORT = re.compile(
+    r"No module named '(?P<module>\w+)\.(?P<child>\w+)"
+    r"|module '(?P<owner>\w+)' has no attribute '(?P<attribute>\w+)"
+    r"|cannot import name '(?P<name>\w+)' from '(?P<source>\w+)'"
+)
+
+
+def namesake(name: str) -> ModuleSpec | None:
+    """The project's own module of that name. A folder counts only if it has Python files."""
+    found = PathFinder.find_spec(name, [entry for entry in sys.path if Path(entry).resolve() != ROOT])
+    if found is None or found.origin:
+        return None if found is None or _is_a_copy(Path(str(found.origin))) else found
+    # The live path of a namespace package would be worked out again, and find ours.
+    folders = [str(folder) for entry in sys.path if (folder := Path(entry, name).resolve()) != ROOT / name]
+    found.submodule_search_locations = [each for each in folders if any(Path(each).glob("*.py"))]
+    return found if found.submodule_search_locations else None
+
+
+def _is_a_copy(file: Path) -> bool:
+    """Whether it belongs to another checkout or installation of Fencepost."""
+    return file.stem == "__init__" and file.parent.with_name(Path(__file__).name).is_file()
 
 
 class _OursFirst:
@@ -35,3 +59,26 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     group.addoption("--fencepost-traces", metavar="DIR", help="save the trace of each failure in this folder")
     group.addoption("--fencepost-seed", metavar="N", type=int, help="seed of exploration and conformance runs")
     group.addoption("--fencepost-strict", action="store_true", help="fail on a warning, such as an untested claim")
+
+
+def clash(name: str, file: object) -> str:
+    return (
+        f"{file} and Fencepost's {name} have one name, so a program can import only one of them; "
+        "rename yours, or use the `fencepost` command, which keeps them apart"
+    )
+
+
+def pytest_exception_interact(call: "pytest.CallInfo[object]", report: "pytest.TestReport") -> None:
+    """Explain an import that failed because it met the wrong one of two namesakes."""
+    error = call.excinfo and call.excinfo.value
+    if type(error).__name__ == "CollectError":
+        error = getattr(error, "__cause__", None)
+    match = isinstance(error, ImportError | AttributeError) and _FAILED_IMPORT.match(str(error))
+    if match and (name := match["module"] or match["owner"] or match["source"]) in PACKAGES:
+        wanted, theirs = match["child"] or match["attribute"] or match["name"], namesake(name)
+        front = ROOT / name / "__init__.py"
+        is_ours = any((ROOT / name).glob(f"{wanted}*")) or (
+            front.is_file() and f'"{wanted}"' in front.read_text("utf-8")
+        )
+        if theirs and (is_ours or getattr(sys.modules.get(name), "__file__", None) == str(front)):
+            report.sections.append(("fencepost", clash(name, theirs.origin or name)))

@@ -1,7 +1,10 @@
 """The checkers. Each is imported on first use, so that the command line and the pytest plugin start quickly."""
 
-import importlib
+import importlib.util
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from _fencepost import clash
 
 if TYPE_CHECKING:
     from checkers.adoption import adopt
@@ -30,6 +33,11 @@ _NAMES_IN = {
     "replaying": ["replay"],
     "search": ["check"],
 }
+
+# Otherwise the first use would fail deep inside, on a module that the user has never heard of.
+_fsm = importlib.util.find_spec("fsm")
+if _fsm and _fsm.origin and not Path(_fsm.origin).with_name("specification.py").is_file():
+    raise ImportError(clash("fsm", _fsm.origin))
 
 
 def __getattr__(name: str) -> Any:

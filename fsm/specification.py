@@ -82,6 +82,20 @@ class Spec:
         return system.edited([*(e for gap in closed for e in gap.fix), *(e for fault in faults for e in fault.edits)])
 
 
+@frozen(eq=False, kw_only=True)
+class Derived(Spec):
+    """A spec that was made from someone's code, and so answers for the making.
+
+    `basis` says how it was made, and `undecided()` names the properties which that leaves open. A search goes on past
+    violations, to list them all, for up to `patience` states. `with_final(states)` makes it again with those ends.
+    """
+
+    basis: tuple[str, ...] = field(repr=False)
+    undecided: Callable[[], Iterable[str]] = field(repr=False)
+    patience: int = field(repr=False)
+    with_final: Callable[[Iterable[str]], "Derived"] = field(repr=False)
+
+
 def spec(
     name: str | None = None, *, faults: Iterable[Fault] = (), survivors: Iterable[Survivor] = ()
 ) -> Callable[[Callable[..., System]], Spec]:

@@ -12,12 +12,15 @@ from functools import cache
 from pathlib import PurePath
 from typing import Any, TypeVar
 from uuid import UUID
+from weakref import WeakSet
 
 import attrs
 
 from fsm.errors import SpecError
 
 T = TypeVar("T")
+
+AS_WRITTEN: WeakSet[type] = WeakSet()  # enums that someone else has named, which do not print in lower case
 
 
 class Id(str):
@@ -142,7 +145,7 @@ def parts_of(value: object) -> Iterator[tuple[object, int]]:
 def describe(value: object) -> str:
     """A value as a trace prints it: the same on every run, and without fields left at their defaults."""
     if isinstance(value, Enum):
-        return printable(str(value.name).lower())
+        return printable(str(value.name) if type(value) in AS_WRITTEN else str(value.name).lower())
     if isinstance(value, Id):
         return printable(value)
     kind: type = type(value)

@@ -1,25 +1,33 @@
 """From the user's machines, and what they say about them, to a spec."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-import transitions
+from attrs import evolve
 
 from checkers.adoption.chart import Chart
+from checkers.adoption.claims import RUN_THEM
 from checkers.adoption.fields import Fields, Tests
+from checkers.adoption.finding import machine_in
 from checkers.adoption.members import Member, Triggers, calls_of
 from checkers.adoption.names import CallbackNames
+from checkers.adoption.reading import ReadSystem
 from checkers.adoption.running import TriggerRunner
-from checkers.adoption.systems import RunSystem, read_system
-from fsm import FencepostError, Spec
+from checkers.adoption.systems import RunSystem
+from fsm import FencepostError, Spec, SpecError
 from fsm.errors import refuse, unknown
+from fsm.specification import Derived
 from fsm.values import several
 
 Names = Iterable[str]
 
+# How many states to search for further findings. Real callbacks are slow, and their data may have no bound.
+PATIENCE_READ, PATIENCE_RUN = 1_000_000, 1_000
+
 
 def adopt(
-    machine: transitions.Machine | Mapping[str, transitions.Machine],
+    machine: object,
     *,
     name: str = "machine",
     attributes: Names | Mapping[str, Names] | None = None,
@@ -29,6 +37,8 @@ def adopt(
     final: Iterable[Any] | Mapping[str, Iterable[Any]] = (),
 ) -> Spec:
     """A spec of a machine, or of several by name; then each option but `properties` is given by name too.
+
+    A machine is a `transitions.Machine`, or a model, a wrapper or a class that has one.
 
     By default no callback runs, and each condition may go either way. Name the model's `attributes` that make up
     its state, and the real ones run; they may change nothing else, except what you `ignore`. Both also take the name
@@ -42,30 +52,64 @@ def adopt(
         options = {option: _by_name(option, value, machines) for option, value in options.items()}
     else:
         machines, options = {name: machine}, {option: {name: value} for option, value in options.items()}
-    if not machines or not all(isinstance(each, transitions.Machine) for each in machines.values()):
-        raise FencepostError(f"expected a transitions.Machine, or a dict of them by name, not {machine!r}")
+    if not machines:
+        raise FencepostError("expected a transitions.Machine, or a dict of them by name, not {}")
+    machines = {key: machine_in(each, key) for key, each in machines.items()}
     tests = {} if properties is None else properties
     if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):
         raise FencepostError(f"`properties` must map each name to a function of the model, not {properties!r}")
     runs = attributes is not None
     members = [m for key, each in machines.items() for m in _members(key, each, options, runs, len(machines) == 1)]
+    return _spec(name, members, tests, runs)
+
+
+def _spec(name: str, members: list[Member], tests: Tests, runs: bool) -> Derived:
     mistakes = [member.qualified(line) for member in members for line in member.mistakes(runs)]
     firsts = {member.chart: member for member in reversed(members)}
     lookups = {member: CallbackNames(member.chart) for member in members if firsts[member.chart] is member}
     mistakes += [member.qualified(line) for member, lookup in lookups.items() for line in lookup.mistakes()]
     fields = Fields(members, tests)
     mistakes += [member.qualified(line) for member in members for line in fields.mistakes(member)]
-    flaws = [m.qualified(line) for m in members if m.is_readable and not runs for line in m.survey.flaws()]
-    refuse(f"machine {name!r}", mistakes and mistakes + flaws)
+    if mistakes and not runs:
+        with suppress(SpecError):
+            mistakes += [m.qualified(line) for m in members if m.is_readable for line in m.survey.flaws()]
+    refuse(f"machine {name!r}", mistakes)
     if runs and len({(id(m.model), m.chart.machine.model_attribute) for m in members}) < len(members):
         raise FencepostError("one machine is given twice; make one for each name")
-    runner = TriggerRunner(fields) if runs else None
-    system = RunSystem(name, runner).system(tests) if runner else read_system(members, tests)
+    made = RunSystem(name, TriggerRunner(fields)) if runs else ReadSystem(members)
+    system = made.system(tests)
     doubts = [member.qualified(line) for member, lookup in lookups.items() for line in lookup.doubts(member.triggers)]
-    summary = "The real conditions and callbacks run." if runs else "Each condition may go either way."
-    # A dead end stops the search, so its trace names whatever else is wrong.
-    summary += f" In all: {'; '.join(flaws)}." if len(flaws) > 1 else ""
-    return Spec(name, lambda: system, summary=summary, caveats=lambda: [*doubts, *(runner.doubts if runner else ())])
+    doubts += [member.qualified(line) for member in members for line in member.doubts()]
+
+    def with_final(states: Iterable[str]) -> Derived:
+        known, states = [each for member in members for each in member.chart.states], [*states]
+        refuse(f"machine {name!r}", (unknown("final state", each, known) for each in states if each not in known))
+        ended = [evolve(m, final=(*m.final, *(each for each in states if each in m.chart.states))) for m in members]
+        return _spec(name, ended, tests, runs)
+
+    return Derived(
+        name,
+        lambda: system,
+        summary="The real conditions and callbacks run." if runs else "Each condition may go either way.",
+        caveats=lambda: [*doubts, *made.doubts()],
+        basis=tuple(_basis(members, runs)),
+        undecided=made.undecided,
+        patience=PATIENCE_RUN if runs else PATIENCE_READ,
+        with_final=with_final,
+    )
+
+
+def _basis(members: Sequence[Member], runs: bool) -> Iterator[str]:
+    if not any(member.chart.callbacks for member in members):
+        yield "no callbacks were run, as it has none"
+    elif runs:
+        yield "its real conditions and callbacks were run"
+    else:
+        yield f"callbacks were not run, and each condition may go either way; {RUN_THEM}"
+    if any(member.chart.timed for member in members):
+        yield "a timer may fire at any time, whatever its length"
+    for member in (member for member in members if not member.ends.final):
+        yield member.qualified("no state is final, so no cycle counts as a trap")
 
 
 def _by_name(option: str, value: Any, machines: Mapping[str, object]) -> Mapping[str, Any]:

@@ -1,26 +1,32 @@
 """Reading a machine without running it: its states, and which transitions can fire in each."""
 
-import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any
 
 from attrs import frozen
+from transitions import Machine
 from transitions.core import listify
 
-from checkers.purity.reach import fresh
+from checkers.purity.reach import Reach, fresh
 from fsm.errors import unknown
 
 Path = tuple[str, ...]
-Fact = tuple[int, bool]  # a condition, by its number, and the answer that it gives
+Held = str | tuple["Held", ...]  # where a model is: in one state, or in several parallel ones
 
 GENERAL = ("prepare_event", "before_state_change", "after_state_change", "finalize_event", "on_exception", "on_final")
 
 
 @frozen(eq=False)
 class Edge:
-    """One transition. It has no `dest` if it is internal. `automatic` ones are the `to_<state>` shortcuts."""
+    """One transition. It has no `dest` if it is internal. `automatic` ones are the `to_<state>` shortcuts.
+
+    `scope` is the state that it was declared in.
+    """
 
     label: str
     trigger: str
@@ -28,6 +34,7 @@ class Edge:
     dest: str | None
     automatic: bool
     transition: Any
+    scope: Path
 
 
 class Chart:
@@ -40,7 +47,7 @@ class Chart:
         self.paths: dict[str, Path] = {}
         self.edges: list[Edge] = []
         self.mistakes: list[str] = []
-        self._scoped: dict[tuple[Path, str], list[Edge]] = {}
+        self._leaving: dict[str, list[Edge]] = {}
         self._labels: set[str] = set()
         self._read_states(machine, ())
         self._names = {(type(self.value(name)), self.value(name)): name for name in self.states}
@@ -53,8 +60,8 @@ class Chart:
     @cached_property
     def callbacks(self) -> list[tuple[str, Any]]:
         """Each condition and callback as it was given, with where it was given."""
-        holders = [("the machine", self.machine, GENERAL)]
-        holders += [(f"state {name!r}", state, state.dynamic_methods) for name, state in self.states.items()]
+        holders: list[tuple[str, Any, Sequence[str]]] = [("the machine", self.machine, GENERAL)]
+        holders += [(f"state {name!r}", s, _kinds(s)) for name, s in self.states.items()]
         holders += [(repr(edge.label), edge.transition, edge.transition.dynamic_methods) for edge in self.edges]
         return [
             *((f"a condition of {e.label!r}", each.func) for e in self.edges for each in e.transition.conditions),
@@ -67,75 +74,101 @@ class Chart:
         ]
 
     def callables(self) -> list[Any]:
-        """The callbacks that are no attributes of a model: functions, and the modules of those given by path."""
-        return [sys.modules.get(c.rpartition(".")[0]) if isinstance(c, str) else c for _, c in self.callbacks]
+        """The callbacks that are no attributes of a model: functions, and those given by a dotted path."""
+        found = [each for _, each in self.callbacks if not isinstance(each, str)]
+        for path in dict.fromkeys(each for _, each in self.callbacks if isinstance(each, str) and "." in each):
+            with suppress(Exception, SystemExit):  # it is reported as a mistake
+                found.append(imported(path))
+        return found
 
-    def value(self, name: str) -> Any:
-        """What a model's state attribute holds in this state."""
-        value = self.states[name].value
-        return value if isinstance(value, Enum) else name
+    @cached_property
+    def reach(self) -> Reach:
+        """All that the models, the machine and its callbacks can get at."""
+        roots = {str(number): each for number, each in enumerate([*self.machine.models, self.machine])}
+        return Reach(roots, self.callables())
+
+    @cached_property
+    def timed(self) -> list[str]:
+        """The states that start a timer."""
+        return [name for name, state in self.states.items() if getattr(state, "timeout", 0)]
+
+    @cached_property
+    def is_parallel(self) -> bool:
+        return any(len(self.initial(name)) > 1 for name in self.states)
+
+    @cached_property
+    def innermost(self) -> list[str]:
+        """The states that have no children."""
+        return [name for name, state in self.states.items() if not (self.separator and state.states)]
+
+    def value(self, held: Held) -> Any:
+        """What a model's state attribute holds there."""
+        if not isinstance(held, str):
+            return [*map(self.value, held)]
+        value = self.states[held].value
+        return value if isinstance(value, Enum) else held
 
     def name(self, value: object) -> str | None:
-        """The state that a model is in, if its state attribute holds this."""
+        """The state that is known by this name or enum member."""
         if not isinstance(value, str | Enum):
             return None
         return self._names.get((type(value), value)) or (value if value in self.states else None)
 
-    def entered(self, name: str) -> str:
-        """Where a transition to this state ends: in its initial child, if it has one."""
-        while (child := self._initial_child(name)) in self.states:
-            name = child
-        return name
+    def held(self, value: object) -> Held | None:
+        """Where a model is, if its state attribute holds this."""
+        if not (self.separator and isinstance(value, list | tuple) and value):
+            return self.name(value)
+        parts = tuple(part for each in value if (part := self.held(each)) is not None)
+        return parts if len(parts) == len(value) else None
+
+    def initial(self, name: str) -> list[str]:
+        """The children that are entered with a state. Several are parallel regions."""
+        children = listify(self.states[name].initial or None) if self.separator else []
+        return [f"{name}{self.separator}{getattr(child, 'name', child)}" for child in children]
+
+    def entered(self, name: str) -> Held:
+        """Where a model is that begins in this state."""
+        inside = tuple(self.entered(child) for child in self.initial(name) if child in self.states)
+        return inside if len(inside) > 1 else inside[0] if inside else name
 
     def lineage(self, name: str) -> list[str]:
         """A state, then the states around it."""
         path = self.paths[name]
         return [self.separator.join(path[:length]) for length in range(len(path), 0, -1)]
 
+    def active(self, held: Held) -> list[str]:
+        """The states that a model is in, with those around them."""
+        return list(dict.fromkeys(name for leaf in leaves(held) for name in self.lineage(leaf)))
+
+    def region(self, name: str) -> list[str]:
+        """The states of the parallel region that this one is in, if it is in any."""
+        lineage = self.lineage(name)
+        root = next((inner for inner, outer in pairwise(lineage) if len(self.initial(outer)) > 1), None)
+        return [each for each in self.states if root in self.lineage(each)] if root else []
+
     def is_final(self, name: str) -> bool:
         states = [self.states[each] for each in self.lineage(name)]
         return any(state.final or "accepted" in getattr(state, "tags", ()) for state in states)
 
-    def candidates(self, name: str) -> dict[str, list[Edge]]:
-        """For each trigger, the transitions that are tried in a state, in order."""
-        path, found = self.paths[name], dict[str, list[Edge]]()
-        for depth in reversed(range(len(path))):
-            for source in self.lineage(name):
-                for edge in self._scoped.get((path[:depth], source), ()):
-                    found.setdefault(edge.trigger, []).append(edge)
+    def candidates(self, held: Held) -> dict[str, list[Edge]]:
+        """For each trigger, the transitions that may be tried there."""
+        found: dict[str, list[Edge]] = {}
+        for edge in (edge for source in self.active(held) for edge in self._leaving.get(source, ())):
+            found.setdefault(edge.trigger, []).append(edge)
         return found
-
-    def possible(self, edges: list[Edge]) -> Iterator[Edge]:
-        """Those that some answers of the conditions let fire. A condition keeps its answer until a callback runs."""
-        conditions: list[object] = []
-        failed: list[set[Fact]] = []
-        for before, edge in zip([None, *edges], edges, strict=False):
-            if edge.transition.prepare or (self.machine.prepare_event and before and before.source != edge.source):
-                failed = [facts for facts in failed if not facts]
-            conditions += [each.func for each in edge.transition.conditions]
-            facts = {(conditions.index(each.func), bool(each.target)) for each in edge.transition.conditions}
-            if _can_hold(facts, failed):
-                yield edge
-            failed.append(facts)
 
     def has_bare_callbacks(self, edges: list[Edge]) -> bool:
         """Whether callbacks may run although none of these transitions fires."""
         general = self.machine.prepare_event or self.machine.finalize_event or self.machine.on_exception
         return bool(general or any(edge.transition.prepare for edge in edges))
 
-    def _initial_child(self, name: str) -> str:
-        initial = getattr(self.states[name], "initial", None) if self.separator else None
-        initial = initial[0] if isinstance(initial, list | tuple) and initial else initial
-        return f"{name}{self.separator}{getattr(initial, 'name', initial)}" if initial else ""
-
     def _read_states(self, holder: Any, scope: Path) -> None:
         for key, state in holder.states.items():
             name = self.separator.join((*scope, key))
             self.states[name], self.paths[name] = state, (*scope, key)
-            self.mistakes += [f"state {name!r} {feature}" for feature in _features(state)]
             if self.separator:
                 self._read_states(state, (*scope, key))
-                if (child := self._initial_child(name)) and child not in self.states:
+                for child in (child for child in self.initial(name) if child not in self.states):
                     self.mistakes.append(f"state {name!r}: {unknown('initial state', child, self.states)}")
 
     def _read_event(self, scope: Path, trigger: str, event: Any) -> None:
@@ -155,34 +188,34 @@ class Chart:
                     if name is not None and name not in self.states:
                         self.mistakes.append(f"{label}: {unknown(end, name, self.states)}")
                 if source in self.states and (dest is None or dest in self.states):
-                    self.edges.append(Edge(label, trigger, source, dest, automatic, transition))
-                    self._scoped.setdefault((scope, source), []).append(self.edges[-1])
+                    self.edges.append(Edge(label, trigger, source, dest, automatic, transition, scope))
+                    self._leaving.setdefault(source, []).append(self.edges[-1])
+
+
+def leaves(held: Held) -> tuple[str, ...]:
+    return (held,) if isinstance(held, str) else tuple(leaf for part in held for leaf in leaves(part))
+
+
+def entering(state: Any) -> list[Any]:
+    """The callbacks that entering a state sets off, at once or later."""
+    return [each for kind in _kinds(state) if kind != "on_exit" for each in listify(getattr(state, kind, None))]
+
+
+def imported(path: str) -> Any:
+    """The callback that a dotted path names."""
+    no_model: Any = SimpleNamespace(model=None)
+    return Machine.resolve_callable(path, no_model)
+
+
+def name_of(callback: str | Callable[..., object]) -> str:
+    return callback if isinstance(callback, str) else getattr(callback, "__name__", type(callback).__name__)
+
+
+def _kinds(state: Any) -> list[str]:
+    kinds = sorted({"on_enter", "on_exit", *state.dynamic_methods} - {"on_timeout"})
+    limits = {"on_timeout": "timeout", "on_failure": "retries"}
+    return kinds + [kind for kind, limit in limits.items() if getattr(state, limit, 0)]
 
 
 def _guards(transition: Any) -> str:
-    def name(function: str | Callable[..., object]) -> str:
-        return function if isinstance(function, str) else getattr(function, "__name__", type(function).__name__)
-
-    return "".join(f" {'if' if each.target else 'unless'} {name(each.func)}" for each in transition.conditions)
-
-
-def _features(state: Any) -> Iterator[str]:
-    if isinstance(initial := getattr(state, "initial", None), list | tuple) and len(initial) > 1:
-        yield "has parallel states, which cannot be modelled; adopt each region as a machine of its own"
-    if getattr(state, "timeout", 0):
-        yield "has a timeout, which cannot be modelled; make it a trigger"
-    if getattr(state, "retries", 0):
-        yield "counts retries outside the model, which cannot be modelled; count them in an attribute"
-
-
-def _can_hold(facts: set[Fact], failed: Collection[set[Fact]]) -> bool:
-    """Whether the conditions can answer as `facts` say, and yet contradict something in each of `failed`."""
-
-    def opposite(some: set[Fact]) -> set[Fact]:
-        return {(condition, not answer) for condition, answer in some}
-
-    if facts & opposite(facts):
-        return False
-    left = [each for each in failed if not each & opposite(facts)]
-    choices = min((each - facts for each in left), key=len, default=None)
-    return choices is None or any(_can_hold(facts | {fact}, left) for fact in opposite(choices))
+    return "".join(f" {'if' if each.target else 'unless'} {name_of(each.func)}" for each in transition.conditions)

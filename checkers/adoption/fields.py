@@ -1,6 +1,6 @@
 """The attributes that make up the state: putting a state into them, and keeping all else as it was."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 from attrs import frozen
 from transitions import Event, Machine, State, Transition
 
-from checkers.adoption.chart import GENERAL
+from checkers.adoption.chart import GENERAL, Held
 from checkers.adoption.members import Member
+from checkers.adoption.timers import Timers
 from checkers.adoption.values import containers, freeze, thaw
 from checkers.purity.reach import Reach, Spot
 from checkers.purity.snapshot import Change, Snapshot
@@ -58,13 +59,17 @@ class Fields:
         return self._walk()
 
     @cached_property
+    def timers(self) -> dict[Member, Timers]:
+        return {member: Timers(member) for member in self.members if member.chart.timed}
+
+    @cached_property
     def state_fields(self) -> list[Field]:
         fields: dict[Spot, Field] = {}
         for member in self.members:
             for path in (member.chart.machine.model_attribute, *member.attributes):
                 field = Field(member, path, None if member.has(path) else self._place(member, path))
                 fields.setdefault(field.spot, field)
-        return list(fields.values())
+        return [*fields.values(), *(Field(member, "timers", (each, "running")) for member, each in self.timers.items())]
 
     def mistakes(self, member: Member) -> Iterator[str]:
         for path in (*member.attributes, *member.ignored) if member.model is not None else ():
@@ -74,11 +79,17 @@ class Fields:
                 known = [name for name, place in self.reach.places.items() if "[" not in name]
                 yield unknown("attribute", path, [name.removeprefix(f"{member.name}.") for name in known])
 
-    def state(self, member: Member, values: Values) -> str:
-        """The state that a member is in."""
-        spot = id(member.model), member.chart.machine.model_attribute
-        held = next(value for field, value in zip(self.state_fields, values, strict=True) if field.spot == spot)
-        return member.chart.name(held) or ""
+    def state(self, member: Member, values: Values) -> Held:
+        """Where a member is."""
+        return member.chart.held(self._value(values, member.model, member.chart.machine.model_attribute)) or ""
+
+    def running(self, member: Member, values: Values) -> Collection[str]:
+        """The states whose timers run."""
+        return [*self._value(values, self.timers[member], "running")]
+
+    def _value(self, values: Values, owner: object, name: str) -> Any:
+        pairs = zip(self.state_fields, values, strict=True)
+        return thaw(next(value for field, value in pairs if field.spot == (id(owner), name)))
 
     def read(self) -> Values:
         values = tuple(field.frozen() for field in self.state_fields)

@@ -7,8 +7,10 @@ from typing import Any
 
 from attrs import frozen
 
-from checkers.adoption.chart import Chart
-from checkers.adoption.survey import Survey, custom_routing
+from checkers.adoption.chart import Chart, Held
+from checkers.adoption.ends import Ends
+from checkers.adoption.survey import Survey
+from checkers.adoption.twin import custom_routing
 from fsm import SpecError
 from fsm.errors import unknown
 
@@ -33,32 +35,49 @@ class Member:
         return text if self.is_alone else f"{self.name}{separator}{text}"
 
     @property
-    def state(self) -> str:
-        """The state that the model is in now."""
-        if (name := self.chart.name(self._held)) is None:
-            raise SpecError(f"{self.name} is in {self._held!r}, which is not one of its states")
-        return name if self.model is not None else self.chart.entered(name)
+    def state(self) -> Held:
+        """Where the model is now."""
+        if (held := self.chart.held(self._value)) is None:
+            raise SpecError(f"{self.name} is in {self._value!r}, which is not one of its states")
+        return self.chart.entered(held) if self.model is None and isinstance(held, str) else held
 
     @property
-    def _held(self) -> object:
+    def _value(self) -> object:
         machine = self.chart.machine
         return machine.initial if self.model is None else getattr(self.model, machine.model_attribute)
 
     @cached_property
+    def timers(self) -> dict[str, Any]:
+        """Those that are running already, by their states."""
+        runners = {name: getattr(self.chart.states[name], "runner", {}) for name in self.chart.timed}
+        return {
+            name: runners[name][id(self.model)]
+            for name in self.chart.active(self.state)
+            if id(self.model) in runners.get(name, ())
+        }
+
+    @cached_property
+    def ends(self) -> Ends:
+        return Ends(self.chart, {self.chart.name(each) or "" for each in self.final})
+
+    @cached_property
     def survey(self) -> Survey:
-        return Survey(self.chart, self.state, self.triggers, [self.chart.name(each) or "" for each in self.final])
+        return Survey(self.chart, self.state, self.timers, self.triggers, self.ends)
 
     @property
     def is_readable(self) -> bool:
-        return self.chart.name(self._held) is not None
+        return self.chart.held(self._value) is not None
+
+    def doubts(self) -> Iterator[str]:
+        for name in self.chart.active(self.state):
+            if name in self.chart.timed and name not in self.timers:
+                yield f"the timer of {name!r} does not run at the start, since a model does not enter its first state"
 
     def mistakes(self, runs: bool) -> Iterator[str]:
         chart = self.chart
         yield from chart.mistakes
-        if isinstance(self._held, list | tuple):
-            yield "it starts in parallel states, which cannot be modelled"
-        elif not self.is_readable:
-            yield unknown("initial state", str(self._held), chart.states)
+        if not self.is_readable:
+            yield unknown("initial state", str(self._value), chart.states)
         known = {edge.trigger for edge in chart.edges}
         yield from (unknown("trigger", name, known) for name in self.triggers or () if name not in known)
         yield from (f"trigger {name!r} has no calls" for name, calls in (self.triggers or {}).items() if not calls)
@@ -67,8 +86,11 @@ class Member:
                 yield unknown("final state", state.name if isinstance(state, Enum) else str(state), chart.states)
         if not runs:
             yield from custom_routing(chart)
-        elif self.model is None:
+            return
+        if self.model is None:
             yield "it has no model, so there are no attributes to read; add one with add_model"
+        for name in (name for name, state in chart.states.items() if getattr(state, "retries", 0)):
+            yield f"state {name!r} counts retries outside the model, so it cannot be run; count them in an attribute"
 
     def has(self, path: str) -> bool:
         """Whether this path leads from the model to an attribute."""

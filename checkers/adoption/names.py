@@ -1,16 +1,13 @@
 """The names that join a machine to its models: callbacks that must be there, and triggers that may be hidden."""
 
 import dis
-import sys
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
-from importlib import import_module
 from inspect import getattr_static, isfunction, unwrap
 from typing import Any
 from weakref import ProxyTypes
 
-from checkers.adoption.chart import Chart
-from checkers.purity.reach import Reach
+from checkers.adoption.chart import Chart, imported
 from fsm.errors import unknown
 
 _ABSENT = object()
@@ -45,7 +42,7 @@ class CallbackNames:
         missing = []
         for model in self._machine.models or [None]:
             for name, where in places.items():
-                if _has(model, name) or ("." not in name and model is not None and name in self._assigned):
+                if has(model, name) or ("." not in name and model is not None and name in self._assigned):
                     continue
                 if "." not in name:
                     known = [] if model is None else [each for each in object.__dir__(model) if each[:2] != "__"]
@@ -69,9 +66,8 @@ class CallbackNames:
     @cached_property
     def _assigned(self) -> set[str]:
         """The attributes that the user's code may yet create; `*` if it computes their names."""
-        roots = {str(number): each for number, each in enumerate([*self._machine.models, self._machine])}
         names: set[str] = set()
-        for code in Reach(roots, self._chart.callables()).code:
+        for code in self._chart.reach.code:
             steps = list(dis.get_instructions(code))
             if code.co_name not in ("__init__", "__setattr__", "__setstate__"):
                 names |= {step.argval for step in steps if step.opname == "STORE_ATTR"}
@@ -82,7 +78,7 @@ class CallbackNames:
     def _hidden(self, model: object, trigger: str) -> Iterator[str]:
         kind, held = type(model).__name__, getattr_static(model, trigger, _ABSENT)
         if held is _ABSENT:
-            if self._machine.model_override and not _has(model, "trigger"):
+            if self._machine.model_override and not has(model, "trigger"):
                 yield f"{kind} cannot fire {trigger!r}: with `model_override`, it has to declare a method of that name"
         elif not self._fires(held, trigger):
             yield (
@@ -99,17 +95,17 @@ class CallbackNames:
         return _package(type(held)) == "transitions"
 
 
-def _has(model: object, name: str) -> bool:
+def has(model: object, name: str) -> bool:
     declared = any(name in vars(kind).get("__annotations__", ()) for kind in type(model).__mro__)
     return model is not None and (declared or getattr_static(model, name, _ABSENT) is not _ABSENT)
 
 
 def _import_fails(path: str) -> str:
-    module, _, name = path.rpartition(".")
     try:
-        getattr(sys.modules.get(module) or import_module(module), name)
+        imported(path)
     except (Exception, SystemExit) as error:
-        return f"{type(error).__name__}: {error}"
+        cause = error.__context__ if "neither be retrieved" in str(error) else error
+        return f"{type(cause).__name__}: {cause}"
     return ""
 
 

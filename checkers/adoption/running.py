@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
@@ -9,12 +10,14 @@ from typing import Any
 
 from attrs import frozen
 from transitions import MachineError
+from transitions.extensions.states import Retry
 
-from checkers.adoption.chart import Edge
+from checkers.adoption.chart import Edge, leaves
 from checkers.adoption.fields import Fields, Values
 from checkers.adoption.flow import Risk
 from checkers.adoption.members import Member
 from checkers.adoption.reads import Read, Reads
+from checkers.adoption.timers import shadowed
 from checkers.adoption.values import thaw
 from checkers.purity.order import in_every_order
 from fsm import SpecError
@@ -27,15 +30,15 @@ REPEATS = 20  # of a trigger that read something which may decide the state
 
 @frozen
 class Effect:
-    """What one trigger did. `first` is the transition that it fired itself; its callbacks may have fired others."""
+    """What one trigger did. `fired` has the transitions that it fired itself; its callbacks may have fired others."""
 
     after: Values
-    first: Edge | None
+    fired: tuple[Edge, ...]
     entered: frozenset[tuple[str, str]]
 
     @property
     def key(self) -> Hashable:
-        return exact(self.after), self.first, self.entered
+        return exact(self.after), self.fired, self.entered
 
 
 class TriggerRunner:
@@ -47,7 +50,8 @@ class TriggerRunner:
         self.doubts = dict.fromkeys(self._reads.ignored())  # the warnings so far, in order
         self._effects: dict[Hashable, Effect] = {}
 
-    def effect(self, values: Values, member: Member, trigger: str, arguments: tuple[Any, ...]) -> Effect:
+    def effect(self, values: Values, member: Member, trigger: str, arguments: tuple[Any, ...] | None) -> Effect:
+        """With no `arguments`, not even empty ones, it is the timer of the state of that name that fires."""
         key = (exact(values), member.name, trigger, exact(arguments))
         if key not in self._effects:
             if len(self._effects) >= MAX_REMEMBERED:
@@ -74,27 +78,37 @@ class TriggerRunner:
 
     def _run(self, values: Values, member: Member, trigger: str, arguments: Any) -> tuple[Effect, list[Read]]:
         machine, subject = member.chart.machine, f"trigger {trigger!r}"
-        edges = member.chart.candidates(self.fields.state(member, values)).get(trigger, [])
-        if not (edges or machine.finalize_event or machine.on_exception):
-            return Effect(values, None, frozenset()), []
-        fire = getattr(machine, "trigger_event", None) or machine._get_trigger
-        args, kwargs = thaw(arguments)
+        held, is_timer = self.fields.state(member, values), arguments is None
+        edges = [] if is_timer else member.chart.candidates(held).get(trigger, [])
+        if is_timer:
+            if trigger not in self.fields.running(member, values):
+                return Effect(values, (), frozenset()), []
+            subject, fire = f"the timeout of {trigger!r}", partial(self.fields.timers[member].fire, trigger)
+        elif edges or machine.finalize_event or machine.on_exception:
+            args, kwargs = thaw(arguments)
+            if member.chart.separator:
+                fire = partial(machine.trigger_event, member.model, trigger, *args, **kwargs)
+            else:
+                fire = partial(machine.events[trigger].trigger, member.model, *args, **kwargs)
+        else:
+            return Effect(values, (), frozenset()), []
         with self.fields.holding(values, subject):
             with (
                 _no_exit(subject),
                 self._spying() as (fired, entered),
                 self._intercepting(),
-                suppress(*[] if edges else [MachineError]),
+                suppress(*[] if edges or is_timer else [MachineError]),
                 self._reads.noting() as reads,
             ):
-                if inspect.isawaitable(answer := fire(member.model, trigger, *args, **kwargs)):
+                if inspect.isawaitable(answer := fire()):
                     asyncio.run(_finish(answer, trigger))
             for read in reads:
                 if self._reads.risk(read) is Risk.DECIDES:
                     raise SpecError(read.refusal(f"a condition of {subject}" if read.in_condition else subject))
-            first = next((edge for edge in fired if edge in edges), None)
-            effect = Effect(self.fields.read(), first, frozenset(entered))
-        if not effect.first and exact(effect.after) != exact(values) and not member.chart.has_bare_callbacks(edges):
+            direct = tuple(dict.fromkeys(edge for edge in fired if edge in edges))[: len(leaves(held))]
+            effect = Effect(self.fields.read(), direct, frozenset(entered))
+        is_explained = direct or is_timer or member.chart.has_bare_callbacks(edges)
+        if not is_explained and exact(effect.after) != exact(values):
             raise SpecError(f"a condition of {subject} changed the model; do that in a `prepare` callback")
         self.doubts |= dict.fromkeys(self.fields.aliases(values, effect.after))
         return effect, [read for read in reads if self._reads.risk(read)]
@@ -120,9 +134,12 @@ class TriggerRunner:
 
         with ExitStack() as stack:
             for machine in {id(member.chart): member.chart.machine for member in self.members}.values():
-                held, name = vars(machine), "resolve_callable"
-                stack.callback(partial(held.update, {name: held[name]}) if name in held else partial(held.pop, name))
-                held[name] = partial(resolve, machine.resolve_callable)
+                stack.enter_context(shadowed(machine, "resolve_callable", partial(resolve, machine.resolve_callable)))
+            for state in dict.fromkeys(state for member in self.members for state in member.chart.states.values()):
+                if isinstance(state, Retry):  # it counts even with no limit, and one with a limit is refused
+                    stack.enter_context(shadowed(state, "retry_counts", Counter()))
+            for timers in self.fields.timers.values():
+                stack.enter_context(timers.standing_in())
             yield
         if stops:
             raise stops[0]
@@ -135,7 +152,7 @@ class TriggerRunner:
 
         def note(edge: Edge | None, /, *args: object, **kwargs: object) -> None:
             fired.extend([edge] if edge else [])
-            entered.update((member.name, member.state) for member in self.members)
+            entered.update((member.name, leaf) for member in self.members for leaf in leaves(member.state))
 
         edges = dict.fromkeys(edge for member in self.members for edge in member.chart.edges)
         kept = [(edge.transition, edge.transition.before) for edge in edges]

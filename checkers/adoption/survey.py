@@ -1,80 +1,186 @@
-"""What a machine can do if each of its conditions may go either way."""
+"""What a machine can do if each of its conditions may go either way, and where that leaves it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
-from checkers.adoption.chart import Chart, Edge
+from attrs import frozen
 
-_ROUTING = ("execute", "check", "trigger_nested", "_trigger", "_process", "_change_state", "_eval_conditions")
+from checkers.adoption.chart import Chart, Edge, Held, entering, leaves, name_of
+from checkers.adoption.ends import Ends, closure, sinks
+from checkers.adoption.leaps import Leaps
+from checkers.adoption.twin import Outcome, Twin
+from fsm import SpecError
+
+MAX_PLACES = 10_000
+
+
+@frozen(cache_hash=True)
+class Place:
+    """Where a model is. `due` has the triggers that a callback or a timer may yet fire, each while in some state."""
+
+    held: Held
+    due: frozenset[tuple[str, str]] = frozenset()
+
+
+@frozen
+class Sink:
+    """Places that are never left: a dead end in the `stuck` states, or else a trap.
+
+    It is in doubt if it has `callbacks`, which may lead out of it.
+    """
+
+    places: list[Place]
+    stuck: list[str]
+    callbacks: list[str]
 
 
 class Survey:
-    """`live` has the states in which each transition can fire. Only the `triggers` come from outside."""
+    """Only the `triggers` come from outside. `timers` are the states whose timers run at the start."""
 
-    def __init__(self, chart: Chart, start: str, triggers: Collection[str] | None, final: Collection[str]) -> None:
-        self.chart, self.start = chart, start
-        self.final = {name for name in chart.states if chart.is_final(name) or set(chart.lineage(name)) & set(final)}
-        own = [edge for edge in chart.edges if not edge.automatic]
-        self.live: dict[Edge, list[str]] = {}
-        self.onward: dict[str, set[str]] = {name: set() for name in chart.states}
-        possible = set()
-        for name in chart.states:
-            for trigger, edges in chart.candidates(name).items():
-                # A shortcut would make every state reachable, so it counts only where it is known to be in use.
-                sent = any(not edge.automatic for edge in edges) if triggers is None else trigger in triggers
-                for edge in chart.possible(edges):
-                    possible.add(edge)
-                    if sent:
-                        self.live.setdefault(edge, []).append(name)
-                        self.onward[name].add(chart.entered(edge.dest) if edge.dest else name)
-        # A wildcard is meant as a fallback: it is hidden only if it is hidden everywhere.
+    def __init__(
+        self, chart: Chart, start: Held, timers: Collection[str], triggers: Collection[str] | None, ends: Ends
+    ) -> None:
+        self._chart, self._held, self._timers, self._ends = chart, start, timers, ends
+        self._own = [edge for edge in chart.edges if not edge.automatic]
+        self._triggers, self._leaps = triggers, Leaps(chart)
+        self._twin = Twin(chart, self._leaps.reads_state)
+        self._sent = {edge.trigger for edge in self._own} if triggers is None else set(triggers)
+        self._has_unsent = any(edge.trigger not in self._sent for edge in chart.edges)
+        self.moves: dict[Place, list[tuple[Outcome, Place]]] = {}
+        self.guessed: dict[tuple[str, str], None] = {}  # each callback, with a trigger that its code names
+        self._vague: dict[str, dict[str, None]] = {}  # the callbacks that may do anything, by the state they act in
+
+    @cached_property
+    def start(self) -> Place:
+        timers = [(name, each) for name in self._timers for each in entering(self._chart.states[name])]
+        return Place(self._held, self._due(timers))
+
+    @cached_property
+    def reached(self) -> dict[Place, None]:
+        return closure(self.start, self._onward)
+
+    @cached_property
+    def vague(self) -> list[str]:
+        """The callbacks that can be set off, and may lead anywhere."""
+        active = {"", *(name for place in self.reached for name in self._chart.active(place.held))}
+        return list(dict.fromkeys(name for state, names in self._vague.items() if state in active for name in names))
+
+    @cached_property
+    def unreached(self) -> list[str]:
+        met = {leaf for place in self.reached for leaf in leaves(place.held)}
+        return [name for name in self._chart.innermost if name not in met]
+
+    @cached_property
+    def places(self) -> list[Place]:
+        """Those that are reached, and then one for each state that is not."""
+        others = dict.fromkeys(Place(name) for name in self.unreached)
+        steps = [after for place in others for _, after in self._moves(place)]
+        return list(self.reached | others | dict.fromkeys(steps))
+
+    @cached_property
+    def sinks(self) -> list[Sink]:
+        """The dead ends and traps. A machine with no final state is meant to go round for ever."""
+        found, order = [], {place: number for number, place in enumerate(self.reached)}
+        for places in sorted(sinks({p: self._onward(p) for p in self.reached}), key=lambda each: order[each[0]]):
+            helds = list(dict.fromkeys(place.held for place in places))
+            stuck = self._ends.stuck(helds)
+            if stuck or (self._ends.final and not any(map(self._ends.is_done, helds))):
+                states = ["", *(name for held in helds for name in self._chart.active(held))]
+                found.append(Sink(places, stuck, [*dict.fromkeys(c for s in states for c in self._vague.get(s, ()))]))
+        return found
+
+    @cached_property
+    def hidden(self) -> list[Edge]:
+        """The transitions that can fire in no state. A wildcard is meant as a fallback, so one state will do."""
+        chart, triggers = self._chart, {edge.trigger for edge in self._own}
+        tried = [(name, trigger) for name in chart.states for trigger in chart.candidates(name) if trigger in triggers]
+        possible = {edge for each in tried for outcome in self._twin.outcomes(*each) for edge in outcome.edges}
+        possible |= {edge for moves in self.moves.values() for outcome, _ in moves for edge in outcome.edges}
         tops = {name for name, path in chart.paths.items() if len(path) == 1}
         sources: dict[object, set[str]] = {}
-        for edge in own:
+        for edge in self._own:
             for shape in _shapes(edge):
                 sources.setdefault(shape, set()).add(edge.source)
         used = {shape for edge in possible for shape in _shapes(edge) if sources.get(shape, set()) >= tops}
-        self.hidden = [edge for edge in own if edge not in possible and used.isdisjoint(_shapes(edge))]
-        self.overridden = [edge for edge in own if edge not in possible and edge not in self.hidden]
+        return [edge for edge in self._own if edge not in possible and used.isdisjoint(_shapes(edge))]
 
     @property
-    def goals(self) -> list[str]:
-        """The states that should be reached. A parent is reached with any of its children."""
-        parents = {parent for name in self.chart.states for parent in self.chart.lineage(name)[1:]}
-        return [name for name in self.chart.states if name not in parents]
+    def idle(self) -> list[Edge]:
+        """The transitions that are tried, and not hidden, and yet fire in none of the places."""
+        fired = {edge for place in self.places for outcome, _ in self.moves.get(place, ()) for edge in outcome.edges}
+        return [edge for edge in self._own if edge.trigger in self._sent and edge not in fired | {*self.hidden}]
 
-    @property
-    def dead_ends(self) -> list[str]:
-        resting = {self.start, *(name for names in self.onward.values() for name in names), *self.goals}
-        return [n for n, onward in self.onward.items() if n in resting and onward <= {n} and n not in self.final]
+    def shortcut_to(self, state: str) -> str | None:
+        """A trigger that leads there, which was not sent although some of the user's code names it."""
+        named = self._leaps.elsewhere() - self._sent if self._triggers is None else set()
+        edges = (edge for edge in self._chart.edges if edge.trigger in named and edge.dest)
+        for edge in {edge.trigger: edge for edge in edges}.values():
+            ahead = closure(Place(self._chart.entered(edge.dest or "")), lambda p: [a for _, a in self._moves(p)])
+            if any(state in leaves(place.held) for place in ahead):
+                return edge.trigger
+        return None
 
     def flaws(self) -> Iterator[str]:
-        reached, todo = {self.start}, [self.start]
-        while todo:
-            todo += (new := self.onward[todo.pop()] - reached)
-            reached |= new
-        yield from (f"state {name!r} is unreachable" for name in self.goals if name not in reached)
-        yield from (f"state {name!r} is a dead end" for name in self.dead_ends if name in reached)
+        yield from (f"state {name!r} is unreachable" for name in self.unreached if not self.vague)
+        yield from (f"state {name!r} is a dead end" for sink in self.sinks if not sink.callbacks for name in sink.stuck)
         yield from (f"transition {edge.label!r} is hidden" for edge in self.hidden)
+
+    def _onward(self, place: Place) -> list[Place]:
+        moves = self._moves(place)
+        for outcome, _ in moves:
+            if outcome.error:
+                raise SpecError(
+                    f"in {title(place.held)}, `transitions` itself raises {outcome.error} on "
+                    f"{', then '.join(repr(edge.label) for edge in outcome.edges)}"
+                )
+        return [after for _, after in moves]
+
+    def _moves(self, place: Place) -> list[tuple[Outcome, Place]]:
+        if place not in self.moves:
+            if len(self.moves) > MAX_PLACES + len(self._chart.states):
+                raise SpecError(
+                    f"its parallel states make over {MAX_PLACES:,} combinations; adopt the regions one by one, "
+                    "or run it with `attributes=[]`"
+                )
+            self.moves[place] = [
+                (outcome, Place(outcome.after, self._still_due(place, outcome)))
+                for trigger in self._offered(place)
+                for outcome in self._twin.outcomes(place.held, trigger)
+            ]
+        return self.moves[place]
+
+    def _offered(self, place: Place) -> list[str]:
+        """A shortcut would make every state reachable, so it counts only where it is known to be in use."""
+        machine, candidates = self._chart.machine, self._chart.candidates(place.held)
+        edges = [edge for trigger, each in candidates.items() if trigger in self._sent for edge in each]
+        always = [("", each) for each in (*machine.prepare_event, *machine.finalize_event, *machine.on_exception)]
+        due = place.due | self._due([*always, *((e.source, each) for e in edges for each in e.transition.prepare)])
+        due |= self._due(((e.source, each.func) for e in edges for each in e.transition.conditions), asks=True)
+        sent = {edge.trigger for edge in edges if not edge.automatic or self._triggers is not None}
+        return [trigger for trigger in candidates if trigger in sent or any(trigger == each for _, each in due)]
+
+    def _still_due(self, place: Place, outcome: Outcome) -> frozenset[tuple[str, str]]:
+        due = {each for each in place.due if each[0] not in outcome.left} | self._due(outcome.ran)
+        return frozenset(each for each in due if each[0] in self._chart.active(outcome.after))
+
+    def _due(self, ran: Iterable[tuple[str, Any]], asks: bool = False) -> frozenset[tuple[str, str]]:
+        """What these callbacks may fire, besides what comes from outside anyway. A condition only `asks`."""
+        due = set()
+        for state, callback in ran:
+            for trigger in sorted(self._leaps.triggers(callback) - self._sent):
+                due.add((state, trigger))
+                self.guessed |= {(name_of(callback), trigger): None} if callback != trigger else {}
+            if not asks and self._leaps.is_vague(callback, self._has_unsent):
+                self._vague.setdefault(state, {})[name_of(callback)] = None
+        return frozenset(due)
+
+
+def title(held: Held) -> str:
+    return " + ".join(leaves(held))
 
 
 def _shapes(edge: Edge) -> list[Any]:
     """What the transitions that were expanded from one wildcard have in common."""
     conditions = tuple((id(each.func), each.target) for each in edge.transition.conditions)
     return [(edge.trigger, dest, conditions) for dest in [edge.dest] + ["="] * (edge.dest == edge.source)]
-
-
-def custom_routing(chart: Chart) -> Iterator[str]:
-    """The user's overrides of how a trigger picks its transition, which reading the machine cannot follow."""
-    transitions = [edge.transition for edge in chart.edges]
-    parts = [
-        chart.machine,
-        *chart.machine.events.values(),
-        *transitions,
-        *(c for t in transitions for c in t.conditions),
-    ]
-    for kind in dict.fromkeys(base for each in dict.fromkeys(map(type, parts)) for base in each.__mro__):
-        if kind.__module__.partition(".")[0] != "transitions":
-            for method in _ROUTING:
-                if method in vars(kind) and any(hasattr(base, method) for base in kind.__mro__[1:]):
-                    yield f"{kind.__name__} overrides {method}, which only runs if you name the model's `attributes`"

@@ -1,77 +1,23 @@
-"""Machines as systems: read from their charts, or run with their real callbacks."""
+"""Machines as a system in which their real callbacks run."""
 
 import keyword
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
-import attrs
-
-from checkers.adoption.chart import Edge
-from checkers.adoption.fields import Tests
+from checkers.adoption.chart import Edge, Held, leaves
+from checkers.adoption.claims import hidden, promises, reaches, record
+from checkers.adoption.ends import MAX_AHEAD, Traps
+from checkers.adoption.fields import Tests, Values
 from checkers.adoption.members import Member
 from checkers.adoption.running import Effect, TriggerRunner
 from checkers.adoption.values import freeze
-from fsm import Always, Environment, Instance, Row, Sometimes, SometimesStep, State, System, Table, World
+from fsm import Always, Environment, Instance, Row, Sometimes, SometimesStep, System, Table, World
 from fsm.parts import Part
 from fsm.properties import Property
-from fsm.values import exact
-
-
-def read_system(members: Sequence[Member], tests: Tests) -> System:
-    """Each machine is an instance, and each transition that has conditions is a `maybe` row."""
-    parts: list[Part] = []
-    claims: list[Property] = []
-    for member in members:
-        survey, table = member.survey, _read_table(member)
-        parts += [Instance(member.name, table), Environment(member.name, [kind() for kind in table.events])]
-        claims += [Sometimes(*_reaches(member, s), partial(_has_phase, member, s, True)) for s in survey.goals]
-        for state in survey.dead_ends:
-            name, is_elsewhere = member.qualified(f"no dead end in {state}"), partial(_has_phase, member, state, False)
-            claims.append(Always(name, f"State {state!r} needs a way out, or to be final.", is_elsewhere))
-        claims += _hidden(member)
-
-    def judge(test: Callable[..., bool], world: World) -> bool:
-        # These stand-ins have no data, so a property that reads some fails rather than pass on a constant.
-        states = [{m.chart.machine.model_attribute: m.chart.value(world[m.name].phase.value)} for m in members]
-        return test(*(SimpleNamespace(**state) for state in states))
-
-    return System(parts, [*_promises(tests, judge), *claims])
-
-
-def _has_phase(member: Member, state: str, wanted: bool, world: World) -> bool:
-    return bool(world[member.name].phase.value == state) is wanted
-
-
-def _read_table(member: Member) -> Table[Any]:
-    chart, survey = member.chart, member.survey
-    phases: Any = Enum("Phase", list(zip(_member_names(list(chart.states)), chart.states, strict=True)))  # type: ignore[misc]
-    kinds = {edge.trigger: _record(edge.trigger) for edge in (*survey.live, *survey.overridden)}
-    # These may not come from a wildcard after all, so they get the warning of a row that never fires.
-    rows: list[Row[Any]] = [
-        Row(member.qualified(edge.label), kinds[edge.trigger], phases(edge.source), when=lambda *_: False)
-        for edge in survey.overridden
-    ]
-    rows += [
-        Row(
-            member.qualified(edge.label),
-            kinds[edge.trigger],
-            [phases(name) for name in sources],
-            phases(chart.entered(edge.dest)) if edge.dest else None,
-            maybe=bool(edge.transition.conditions),
-        )
-        for edge, sources in sorted(survey.live.items(), key=lambda pair: not pair[0].transition.conditions)
-    ]
-    final = [phases(name) for name in chart.states if name in survey.final]
-    return Table(member.name, State(phases(survey.start)), rows, final=final)
-
-
-def _member_names(states: list[str]) -> list[str]:
-    """Enum keeps some names for itself."""
-    return [f"'{name}'" if name.startswith("_") or name == "mro" else name for name in states]
+from fsm.values import AS_WRITTEN, exact
 
 
 class Running(Enum):
@@ -86,44 +32,69 @@ class RunSystem:
     def __init__(self, name: str, runner: TriggerRunner) -> None:
         self._name, self._members, self._runner = name, runner.members, runner
         self._fields: list[str] = []
-        self._state_field: dict[Member, str] = {}
         for field in runner.fields.state_fields:
             self._fields.append(_identifier(field.member.qualified(field.path, "."), self._fields))
-            if field.path == field.member.chart.machine.model_attribute:
-                self._state_field[field.member] = self._fields[-1]
-        self._state = _record("State", ["phase", *self._fields])
-        self._calls: dict[type, tuple[Member, str, Any]] = {}  # each call of a trigger is an event class
+        states = [state.value for member in self._members for state in member.chart.states.values()]
+        AS_WRITTEN.update(type(state) for state in states if isinstance(state, Enum))
+        self._state = record("State", ["phase", *self._fields])
+        self._calls: dict[
+            type, tuple[Member, str, Any]
+        ] = {}  # each call of a trigger, and each timer, is an event class
+        self._known: dict[Hashable, Values] = {}
+        self._traps = {
+            member.qualified("no trap"): Traps(self._onward, partial(self._is_done, member))
+            for member in self._members
+            if member.ends.final
+        }
+
+    def undecided(self) -> list[str]:
+        return [name for name, traps in self._traps.items() if traps.gave_up]
+
+    def doubts(self) -> Iterator[str]:
+        yield from self._runner.doubts
+        yield from (f"{name}: no final state was found within {MAX_AHEAD:,} states" for name in self.undecided())
 
     def system(self, tests: Tests) -> System:
-        rows = [row for member in self._members for row in self._rows(member)]
+        rows = [row for member in self._members for row in (*self._rows(member), *self._timeouts(member))]
         table = Table(self._name, self._state(Running.RUNNING, *self._runner.start), rows)
         parts: list[Part] = [Instance(self._name, table), Environment(self._name, [kind() for kind in self._calls])]
-        goals = [goal for member in self._members for goal in (*self._goals(member), *_hidden(member))]
-        promises = _promises(tests, lambda test, world: self._runner.judge(self._values(world[self._name]), test))
-        return System(parts, [*promises, *goals], finished=self._finished)
+        goals = [goal for member in self._members for goal in (*self._goals(member), *hidden(member))]
+        theirs = promises(tests, lambda test, world: self._runner.judge(self._values(world[self._name]), test))
+        traps = [
+            Always(name, "A final state can still be reached.", partial(self._is_free, name)) for name in self._traps
+        ]
+        return System(parts, [*theirs, *goals, *traps], finished=self._finished)
 
     def _rows(self, member: Member) -> Iterator[Row[Any]]:
-        chart, triggers = member.chart, member.triggers
+        chart, triggers, many = member.chart, member.triggers, not isinstance(member.state, str)
         if triggers is None:
             triggers = {edge.trigger: [((), {})] for edge in chart.edges if not edge.automatic}
         for trigger, calls in triggers.items():
             kinds = []
             for args, kwargs in calls:
                 arguments = ", ".join([*map(repr, args), *(f"{key}={value!r}" for key, value in kwargs.items())])
-                kinds.append(_record(f"{member.qualified(trigger, '.')}({arguments})"))
+                kinds.append(record(f"{member.qualified(trigger, '.')}({arguments})"))
                 self._calls[kinds[-1]] = member, trigger, freeze((args, kwargs))
             edges = [edge for edge in chart.edges if edge.trigger == trigger]
             outcomes: dict[str, Edge | None] = {edge.label: edge for edge in edges}
             if chart.has_bare_callbacks(edges):
                 outcomes[f"{trigger}: no transition, only callbacks"] = None
             for label, edge in outcomes.items():
-                yield Row(member.qualified(label), kinds, when=partial(self._fires, edge), then=self._run)
+                fires = partial(self._fires, edge)
+                # One trigger may fire a transition in each parallel region. Each of their rows has the whole effect.
+                yield Row(member.qualified(label), kinds, when=fires, then=self._run, maybe=chart.is_parallel or many)
+
+    def _timeouts(self, member: Member) -> Iterator[Row[Any]]:
+        for state in member.chart.timed:
+            kind = record(member.qualified(f"timeout in {state}"))
+            self._calls[kind] = member, state, None
+            yield Row(kind.__name__, kind, when=partial(self._fires, None), then=self._run)
 
     def _goals(self, member: Member) -> Iterator[Property]:
-        for state in member.survey.goals:
-            words = _reaches(member, state)
-            if state == member.survey.start:
-                yield Sometimes(*words, partial(self._is_in, member, {state}))
+        for state in member.chart.innermost:
+            words = reaches(member, state)
+            if state in leaves(member.state):
+                yield Sometimes(*words, partial(self._is_in, member, state))
             else:  # a callback may leave a state as soon as it is entered
                 yield SometimesStep(*words, partial(self._enters, member, state))
 
@@ -135,7 +106,7 @@ class RunSystem:
 
     def _fires(self, edge: Edge | None, state: Any, event: object) -> bool:
         effect = self._effect(state, event)
-        return effect.first is edge and (edge is not None or exact(effect.after) != exact(self._values(state)))
+        return edge in effect.fired if edge else not effect.fired and exact(effect.after) != exact(self._values(state))
 
     def _run(self, state: Any, event: object) -> Any:
         return self._state(Running.RUNNING, *self._effect(state, event).after)
@@ -143,32 +114,30 @@ class RunSystem:
     def _enters(self, member: Member, state: str, move: Any, _: World) -> bool:
         return (member.name, state) in self._effect(move.before, move.event).entered
 
-    def _is_in(self, member: Member, states: set[str], world: World) -> bool:
-        return member.chart.name(getattr(world[self._name], self._state_field[member])) in states
+    def _held(self, member: Member, world: World) -> Held:
+        return self._runner.fields.state(member, self._values(world[self._name]))
+
+    def _is_in(self, member: Member, state: str, world: World) -> bool:
+        return state in leaves(self._held(member, world))
 
     def _finished(self, world: World) -> bool:
-        return all(self._is_in(member, member.survey.final, world) for member in self._members)
+        return all(member.ends.may_rest(self._held(member, world)) for member in self._members)
 
+    def _is_free(self, name: str, world: World) -> bool:
+        return self._key(self._values(world[self._name])) not in self._traps[name]
 
-def _promises(tests: Tests, judge: Callable[[Callable[..., bool], World], bool]) -> Iterator[Property]:
-    for name, test in tests.items():
-        yield Always(
-            name, " ".join((test.__doc__ or "It holds between any two triggers.").split()), partial(judge, test)
-        )
+    def _key(self, values: Values) -> Hashable:
+        self._known.setdefault(key := exact(values), values)
+        return key
 
+    def _is_done(self, member: Member, key: Hashable) -> bool:
+        return key is None or member.ends.is_done(self._runner.fields.state(member, self._known[key]))
 
-def _reaches(member: Member, state: str) -> tuple[str, str]:
-    return member.qualified(f"state {state}"), f"Some triggers lead to state {state!r}."
-
-
-def _hidden(member: Member) -> Iterator[Property]:
-    for edge in member.survey.hidden:
-        name, row = member.qualified(f"hidden transition {edge.label}"), member.qualified(edge.label)
-        yield SometimesStep(name, "It can fire: no earlier transition always wins.", partial(_is_row, row))
-
-
-def _is_row(row: str, move: Any, _: World) -> bool:
-    return bool(move.row == row)
+    def _onward(self, key: Hashable) -> list[Hashable]:
+        try:
+            return [self._key(self._runner.effect(self._known[key], *call).after) for call in self._calls.values()]
+        except Exception:  # The search reports it when it gets here, with the steps that led here.
+            return [None]
 
 
 def _identifier(text: str, taken: Sequence[str]) -> str:
@@ -177,10 +146,3 @@ def _identifier(text: str, taken: Sequence[str]) -> str:
     while name in taken or keyword.iskeyword(name) or name in ("self", "phase"):
         name += "_"
     return name
-
-
-def _record(name: str, fields: Sequence[str] = ()) -> Any:
-    """A frozen class, which prints under any name."""
-    kind = attrs.make_class("Record", list(fields), frozen=True)
-    kind.__name__ = kind.__qualname__ = name
-    return kind

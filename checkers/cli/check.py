@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Json, Ray, Sizes, TraceFile, chosen, finish, writable
+from checkers.cli.common import SPEC_HELP, Faults, Final, Fixes, Json, Ray, Sizes, TraceFile, chosen, finish, writable
 from checkers.cli.console import progress_line, say
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def command(
     sizes: Sizes = None,
     faults: Faults = None,
     fixes: Fixes = None,
+    final: Final = None,
     only: Annotated[list[str] | None, typer.Option(metavar="PROPERTY", help="Check only this. Repeatable.")] = None,
     trace_file: TraceFile = None,
     max_states: Annotated[int | None, typer.Option(metavar="N", min=1, help="Give up past N states.")] = None,
@@ -46,7 +47,7 @@ def command(
 
     memory = None if max_memory is None else parse_size(max_memory)
     results: list[Result] = []
-    specs, group = chosen(reference, sizes, faults, fixes), reference in GROUPS
+    specs, group = chosen(reference, sizes, faults, fixes, final), reference in GROUPS
     writable(trace_file)
     jobs = split_only(specs, only)
     if len(jobs) < len(specs):  # an option for a spec that `only` leaves out would do nothing

@@ -14,22 +14,26 @@ if TYPE_CHECKING:
     from checkers.core.result import Result
     from fsm import Spec
 
-SPEC_HELP = "A built-in name or group, path/to/file.py[:name], or package.module:name."
+SPEC_HELP = "A built-in name or group, path/to/file.py[:name.attribute], or package.module:name."
 SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help=SPEC_HELP, show_default=False)]
 Sizes = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Set a size. Repeatable.")]
 Faults = Annotated[list[str] | None, typer.Option("--fault", metavar="NAME", help="Put a named fault in the rows.")]
 Fixes = Annotated[list[str] | None, typer.Option("--fix", metavar="GAP", help="Close a known gap, and check it.")]
+Final = Annotated[
+    list[str] | None, typer.Option("--final", metavar="STATE", help="A transitions machine may end here. Repeatable.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 TraceFile = Annotated[Path | None, typer.Option("--trace", metavar="FILE", help="Save the counterexample.")]
 Ray = Annotated[str | None, typer.Option(metavar="[ADDRESS]", help="Spread the work over a Ray cluster.")]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seed of the generated runs.")]
 
 
-def chosen(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None) -> "list[Spec]":
+def chosen(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None, final: Final = None) -> "list[Spec]":
     """The spec, or each spec of the group, as the options set it."""
-    from checkers.core.loading import configure, load_all
+    from checkers.core.loading import configure, ending_in, load_all
 
-    return configure(load_all(reference), sizes or (), faults or (), fixes or ())
+    specs = [ending_in(spec, final or ()) for spec in load_all(reference)]
+    return configure(specs, sizes or (), faults or (), fixes or ())
 
 
 def chosen_one(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None) -> "Spec":

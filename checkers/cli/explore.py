@@ -4,7 +4,20 @@ from typing import Annotated
 
 import typer
 
-from checkers.cli.common import Faults, Fixes, Json, Ray, Seed, Sizes, SpecArgument, TraceFile, chosen, finish, writable
+from checkers.cli.common import (
+    Faults,
+    Final,
+    Fixes,
+    Json,
+    Ray,
+    Seed,
+    Sizes,
+    SpecArgument,
+    TraceFile,
+    chosen,
+    finish,
+    writable,
+)
 from checkers.cli.console import say
 
 
@@ -13,6 +26,7 @@ def command(
     sizes: Sizes = None,
     faults: Faults = None,
     fixes: Fixes = None,
+    final: Final = None,
     seed: Seed = 0,
     examples: Annotated[int | None, typer.Option(metavar="N", min=1, help="Number of runs.  [default: 200]")] = None,
     seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Run N seeds, from --seed on.")] = 1,
@@ -27,7 +41,7 @@ def command(
 
     from checkers.exploration.harness import EXAMPLES, explore_each
 
-    specs, results = chosen(reference, sizes, faults, fixes), []
+    specs, results = chosen(reference, sizes, faults, fixes, final), []
     writable(trace_file)
     with TemporaryDirectory() as folder:
         set_hypothesis_home_dir(folder)  # or it leaves a folder in the working directory

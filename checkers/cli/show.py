@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from checkers.cli import console
-from checkers.cli.common import SPEC_HELP, Faults, Fixes, Sizes, chosen, writable
+from checkers.cli.common import SPEC_HELP, Faults, Final, Fixes, Sizes, chosen, writable
 
 if TYPE_CHECKING:
     from fsm import Trace
@@ -25,6 +25,7 @@ def command(
     sizes: Sizes = None,
     faults: Faults = None,
     fixes: Fixes = None,
+    final: Final = None,
     table: Annotated[str | None, typer.Option(metavar="NAME", help="Only this table.")] = None,
     event: Annotated[str | None, typer.Option(metavar="NAME", help="Only the rows tried for this event.")] = None,
     phase: Annotated[str | None, typer.Option(metavar="NAME", help="Only the rows tried in this phase.")] = None,
@@ -35,7 +36,7 @@ def command(
     """Draw a spec or a saved trace."""
     from checkers.present.showing import show
 
-    subject = saved_trace(reference, sizes, faults, fixes) or chosen(reference, sizes, faults, fixes)
+    subject = saved_trace(reference, sizes, faults, fixes, final) or chosen(reference, sizes, faults, fixes, final)
     writable(output, Path(reference))
     stream = console.output()
     width = shutil.get_terminal_size().columns if output is None and stream.isatty() else None
@@ -49,7 +50,7 @@ def command(
     console.say(drawn, end="")
 
 
-def saved_trace(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes) -> "Trace | None":
+def saved_trace(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes, final: Final = None) -> "Trace | None":
     """The trace that a reference names, or None if it names a spec. Any file but a Python one is taken for a trace."""
     from fsm import FencepostError, Trace
 
@@ -57,4 +58,6 @@ def saved_trace(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes) -> "
         return None
     if sizes or faults or fixes:
         raise FencepostError("a trace carries its own sizes, faults and fixes; leave out --set, --fault and --fix")
+    if final:
+        raise FencepostError("a trace carries its own final states; leave out --final")
     return Trace.load(reference)

@@ -4,19 +4,21 @@ import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from urllib.parse import parse_qs, urlencode
 
 from attrs import evolve
 
 import fsm
+from checkers.core import namesakes
 from checkers.core.evidence import FAILURES, blame
 from fsm import FencepostError, Spec, SpecError, System, Trace
 from fsm.errors import unknown
-from fsm.specification import Size, as_spec, title
+from fsm.specification import Derived, Size, as_spec, title
 
 # Where, in its folder, a group's specs are.
 FEW_CALLERS = 3
@@ -27,6 +29,7 @@ PROTOCOLS = {  # the groups and specs with bindings of their own
     "checkpoint.controller": "checkers.checkpoint.controller.protocol:ControllerProtocol",
 }
 _MODULE_IN_GROUP = re.compile(r"(?P<file>(.*[/\\])?specs[./\\](?P<group>\w+)[./\\](?P<name>\w+)(\.py)?)(:spec)?")
+_NOT_CHECKED = "not checked, in the same file: "
 _ROOT = Path(fsm.__file__).parent.parent
 _OUR_MODULES: dict[str, ModuleType] = {}  # of `specs`, while the user's have that name
 
@@ -41,6 +44,9 @@ def load(reference: str) -> Spec:
 
 def load_all(reference: str) -> list[Spec]:
     """The spec, or the specs of the group, that a reference names."""
+    plain, has_ends, ends = reference.rpartition("?final=")
+    if has_ends:
+        return [ending_in(spec, parse_qs(f"final={ends}", True)["final"]) for spec in load_all(plain)]
     if reference in GROUPS:
         return [_built_in(name) for name in _built_in_modules() if name.startswith(f"{reference}.")]
     # A stored trace may name a built-in spec by the module that it had in a release.
@@ -51,6 +57,21 @@ def load_all(reference: str) -> list[Spec]:
         return [_users_spec(reference)]
     require("spec", reference, [*GROUPS, *_built_in_modules()])
     return [_built_in(reference)]
+
+
+def ending_in(spec: Spec, states: Sequence[str]) -> Spec:
+    """The spec of a machine, with these states as ends too. Its reference has them, so that a saved trace does."""
+    if not states:
+        return spec
+    if not isinstance(spec, Derived):
+        raise FencepostError(f"--final is for a transitions machine; in {spec.name}, a table names its `final` phases")
+    ended = spec.with_final(states)
+    reference = f"{spec.reference}?{urlencode({'final': states}, True)}"
+    return evolve(ended, reference=reference, basis=tuple(dict.fromkeys([*ended.basis, *_others(spec)])))
+
+
+def _others(spec: Derived) -> list[str]:
+    return [line for line in spec.basis if line.startswith(_NOT_CHECKED)]
 
 
 def siblings(spec: Spec) -> list[Spec]:
@@ -68,9 +89,10 @@ def load_object(reference: str) -> tuple[ModuleType, str | None]:
         place, name = reference, ""
     try:
         _make_importable(Path.cwd())
-        with redirect_stdout(sys.stderr):  # what the file prints must not spoil a JSON document or a diagram
+        # What the file prints must not spoil a JSON document or a diagram.
+        with redirect_stdout(sys.stderr), namesakes.told_apart():
             is_file = place.endswith(".py") or Path(place).is_file()
-            module = _import_file(Path(place)) if is_file else importlib.import_module(place)
+            module = _import_file(Path(place)) if is_file else namesakes.import_module(place)
     except SyntaxError as error:
         line = f":{error.lineno}" if error.lineno else ""
         raise FencepostError(f"{error.filename or place}{line}: syntax error: {error.msg}") from None
@@ -205,32 +227,64 @@ def _built_in(name: str) -> Spec:
 
 
 def _users_spec(reference: str) -> Spec:
-    module, name = load_object(reference)
-    if name is None:
-        found = {name: value for name, value in vars(module).items() if isinstance(value, Spec)}
-        found = found or {n: v for n, v in vars(module).items() if isinstance(v, System) or _is_machine(v)}
-        if not found:
-            raise FencepostError(f"{reference} has no spec; decorate a function that returns a System with @fsm.spec()")
-        if len(set(map(id, found.values()))) > 1:
-            raise FencepostError(
-                f"{reference} has several specs ({', '.join(found)}); name one, as in {reference}:{min(found)}"
-            )
-        name = next(iter(found))
-        reference = f"{reference}:{name}"
-    value = getattr(module, name)
-    if _is_machine(value):
-        from checkers.adoption import adopt
-
-        value = adopt(value, name=name)
-    if not isinstance(value, Spec | System):
-        raise FencepostError(f"{reference} is a {type(value).__name__}, not a spec, a system or a transitions.Machine")
-    return evolve(as_spec(value), name=value.name if isinstance(value, Spec) else name, reference=reference)
+    place, colon, path = reference.rpartition(":")
+    if not (colon and path.partition(".")[0].isidentifier()) or Path(reference).is_file():
+        place, path = reference, ""
+    module, _ = load_object(f"{place}:{path.partition('.')[0]}" if path else place)
+    path, others = (path, []) if path else _only_one(module, place)
+    try:
+        with redirect_stdout(sys.stderr):
+            value = _follow(module, path, place)
+    except FencepostError:
+        raise
+    except FAILURES as error:
+        raise FencepostError(f"cannot make {place}:{path}: {blame(error)}") from error
+    spec = evolve(as_spec(value), name=value.name if isinstance(value, Spec) else path, reference=f"{place}:{path}")
+    if others and isinstance(spec, Derived):
+        spec = evolve(spec, basis=(*spec.basis, _NOT_CHECKED + ", ".join(others)))
+    return spec
 
 
-def _is_machine(value: object) -> bool:
-    import transitions
+def _only_one(module: ModuleType, place: str) -> tuple[str, list[str]]:
+    """The name of a file's spec or machine. One that stands alone comes before any that are inside something."""
 
-    return isinstance(value, transitions.Machine)
+    def named(test: Callable[[object], bool]) -> list[str]:
+        return [*{id(value): name for name, value in reversed(vars(module).items()) if test(value)}.values()][::-1]
+
+    found, others = named(lambda value: isinstance(value, Spec)), []
+    if not found:
+        from transitions import Machine
+
+        from checkers.adoption.finding import choices
+
+        others = choices(module)
+        found = named(lambda value: isinstance(value, System)) + [
+            n for n in named(lambda v: isinstance(v, Machine)) if n in others
+        ]
+        found = found or others
+    if not found:
+        raise FencepostError(
+            f"{place} has no spec, and no transitions.Machine that can be made from outside; keep one in a variable, "
+            "or decorate a function that returns a System with @fsm.spec()"
+        )
+    if len(found) > 1:
+        found = list(dict.fromkeys([*found, *others]))
+        raise FencepostError(f"{place} has several specs ({', '.join(found)}); name one, as in {place}:{min(found)}")
+    return found[0], [name for name in others if name not in found]
+
+
+def _follow(module: ModuleType, path: str, place: str) -> Spec | System:
+    first, *rest = path.split(".")
+    value = getattr(module, first)
+    if not rest and isinstance(value, Spec | System):
+        return value
+    from checkers.adoption import adopt
+    from checkers.adoption.finding import machine_in, made, step
+
+    for name in rest:
+        value = step(value, name)
+    value = made(value)
+    return value if isinstance(value, Spec | System) else adopt(machine_in(value, f"{place}:{path}"), name=path)
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -245,11 +299,11 @@ def _import_file(path: Path) -> ModuleType:
         dotted = ".".join(path.with_suffix("").parts[-packages - 1 :])
         if path.is_relative_to(_ROOT / "specs"):
             dotted = f"specs.{dotted}"
-        module = importlib.import_module(dotted.removesuffix(".__init__"))
+        module = namesakes.import_module(dotted.removesuffix(".__init__"))
         if not path.samefile(module.__file__ or path.parent):
             raise FencepostError(f"its name, {module.__name__}, is taken by {module.__file__}")
         return module
-    name = f"_fencepost_{path.stem}"
+    name = namesakes.PREFIX + path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise FencepostError("it is not a Python file")

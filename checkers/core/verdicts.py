@@ -13,11 +13,12 @@ from fsm.properties import DEADLOCK, Liveness
 from fsm.rows import is_timed
 from fsm.semantics.interpreter import Interpreter
 from fsm.semantics.steps import Step
-from fsm.specification import Size
+from fsm.specification import Derived, Size
 from fsm.values import describe
 
 SMALL_SEARCH = 10_000  # states
 UNTIMED = "`soonest` and `latest` were left out, so a trace or a reached goal may need a timing that they forbid"
+NAME_AN_END = "a dead end is shown as a deadlock; if the machine is meant to end there, say so with --final STATE"
 
 Firing = tuple[str, str, type]  # a machine, its row, and the class of the event
 
@@ -49,8 +50,10 @@ def fatal(system: System) -> set[str]:
     return system.sentences.keys() - {*system.goal_names, *system.gap_names}
 
 
-def settled(stoppers: Collection[str], found: Collection[str], states: int) -> bool:
+def settled(stoppers: Collection[str], found: Collection[str], states: int, spec: Spec | None = None) -> bool:
     """Whether to stop. A small search goes on past a deadlock, which would otherwise hide all else that is wrong."""
+    if isinstance(spec, Derived) and states <= spec.patience:
+        return False
     return any(name in stoppers and (name != DEADLOCK or states > SMALL_SEARCH) for name in found)
 
 
@@ -184,6 +187,14 @@ def conclude(
     Of the others that were `asked` about, the `decided` were looked for to the end, and the rest keep it from passing.
     """
     goals, gaps = scope.goals, scope.gaps
+    findings: list[Trace] = []
+    if isinstance(spec := scope.spec, Derived):
+        decided = {*decided} - {*spec.undecided()}
+        broken = [name for name in scope.sentences if name in found and name not in goals]
+        # A dead end is a deadlock too, and says more.
+        said_better = any("no dead end in " in name for name in broken)
+        findings = [found[name] for name in broken if not (said_better and name == DEADLOCK)]
+        notes = [*spec.basis, *[NAME_AN_END] * (DEADLOCK in broken and not said_better), *notes]
     stopped = any(name not in goals and name not in gaps for name in found)
 
     def verdict_on(name: str) -> PropertyVerdict:
@@ -211,5 +222,6 @@ def conclude(
         unfired=tuple(row for row in scope.rows if row not in fired),
         notes=tuple(notes),
         details=details or {},
+        findings=tuple(findings) if len(findings) > 1 else (),
         **counts,
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
-from checkers.core.evidence import FAILURES, SpecCrashed
+from checkers.core.evidence import FAILURES, SpecCrashed, blame
 from checkers.core.loading import built, siblings
 from checkers.core.resources import cores
 from checkers.core.result import WARNING, Result, strictly
@@ -35,6 +35,8 @@ from checkers.search.seen import Seen, Store
 from checkers.search.symmetry import Symmetry
 from fsm import FencepostError, Spec, System, Trace
 from fsm.errors import NotTotal
+from fsm.properties import DEADLOCK
+from fsm.specification import Derived
 
 if TYPE_CHECKING:
     from checkers.search.symbolic import SymbolicSearch
@@ -144,7 +146,9 @@ def _check(
                 decided.append(name)
         except (Raised, CutShort, KeyboardInterrupt, MemoryError) as stop:
             growing = [] if search.complete else search.growing()
-            if isinstance(stop, Raised) and not (growing and isinstance(stop.__cause__, RecursionError | MemoryError)):
+            grew = growing and isinstance(stop.__cause__, RecursionError | MemoryError)
+            went_on = isinstance(spec, Derived) and (fatal(spec.system) - {DEADLOCK}) & expander.found.keys()
+            if isinstance(stop, Raised) and not (grew or went_on):
                 raise search.crashed(stop) from stop.__cause__
             details["interrupted"] = isinstance(stop, KeyboardInterrupt)
             notes += [f"cut short: {_reason(stop.__cause__ if isinstance(stop, Raised) else stop)}", *growing]
@@ -193,4 +197,4 @@ def _reason(stop: BaseException | None) -> str:
         RecursionError: "a value is nested too deeply",
         CutShort: str(stop),
     }
-    return reasons.get(type(stop), "memory ran out")
+    return reasons.get(type(stop), "memory ran out" if isinstance(stop, MemoryError | None) else blame(stop))

@@ -91,7 +91,7 @@ class Search:
             self.states += size
             if len(expander.found) > len(self.found_at):
                 self.found_at = dict.fromkeys(expander.found, self.depth) | self.found_at
-            if size and expander.found and settled(stoppers, expander.found, self.states):
+            if size and expander.found and settled(stoppers, expander.found, self.states, self.spec):
                 try:
                     self._leave_out(self.depth + 1)
                 except Raised:  # in a state that comes after the violation, which it must not hide

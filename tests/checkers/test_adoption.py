@@ -8,7 +8,7 @@ from functools import cached_property
 import pytest
 from transitions import Machine, Transition
 from transitions.extensions import AsyncMachine, HierarchicalMachine, LockedMachine
-from transitions.extensions.states import Retry, Timeout, add_state_features
+from transitions.extensions.states import Retry, add_state_features
 from typer.testing import CliRunner
 
 from checkers import check
@@ -81,7 +81,7 @@ def test_mistyped_states_are_listed_with_everything_else():
         assert line in str(refusal.value)
 
 
-def test_check_prints_every_flaw_although_a_dead_end_stops_the_search(tmp_path):
+def test_check_lists_every_flaw_in_one_run(tmp_path):
     (tmp_path / "app.py").write_text(
         "from transitions import Machine\n"
         "machine = Machine(states=[*'abcde', 'stuck', 'lost'], initial='a', transitions=[['x', 'a', 'stuck'],\n"
@@ -89,7 +89,11 @@ def test_check_prints_every_flaw_although_a_dead_end_stops_the_search(tmp_path):
     )
     run = CliRunner().invoke(app, ["check", f"{tmp_path}/app.py:machine"])
     assert run.exit_code == 1
-    for flaw in ["'lost' is unreachable", "'stuck' is a dead end", "'x: a -> b' is hidden"]:
+    for flaw in [
+        "NOT REACHED   state lost",
+        "VIOLATED      no dead end in stuck",
+        "NOT REACHED   hidden transition x: a -> b",
+    ]:
         assert flaw in run.output
 
 
@@ -100,9 +104,12 @@ def test_any_text_can_name_a_state_or_a_trigger():
     assert check(adopt(machine)).states == check(adopt(machine, attributes=[])).states == len(names)
 
 
-@add_state_features(Timeout, Retry)
+@add_state_features(Retry)
 class Featured(Machine):
     pass
+
+
+RETRIES = {"name": "b", "retries": 1, "on_failure": "go"}
 
 
 class Coin(Transition):
@@ -117,10 +124,7 @@ class Custom(Machine):
 @pytest.mark.parametrize(
     ("make", "options", "reason"),
     [
-        (lambda: HierarchicalMachine(states=[{"name": "p", "parallel": ["x", "y"]}], initial="p"), {}, "'p' has para"),
-        (lambda: HierarchicalMachine(states=["x", "y"], initial=["x", "y"]), {}, "starts in parallel"),
-        (lambda: ring(states=["a", {"name": "b", "timeout": 1, "on_timeout": "go"}], kind=Featured), {}, "timeout"),
-        (lambda: ring(states=["a", {"name": "b", "retries": 1, "on_failure": "go"}], kind=Featured), {}, "retries"),
+        (lambda: ring(states=["a", RETRIES], kind=Featured), {"attributes": []}, "retries"),
         (lambda: ring(kind=Custom), {}, "Coin overrides execute"),
         (lambda: ring(model=None), {"attributes": []}, "no model"),
         (lambda: Account().machine, {"attributes": ["balanse"]}, "did you mean 'balance'"),
@@ -132,7 +136,7 @@ class Custom(Machine):
         (lambda: {"one": ring()}, {"attributes": {"on": []}}, "did you mean 'one'"),
         (lambda: {"one": ring()}, {"attributes": ["x"]}, "by their names"),
         (lambda: dict.fromkeys("xy", ring()), {"attributes": {}}, "given twice"),
-        (object, {}, "expected a transitions.Machine"),
+        (object, {}, "not a spec, a transitions.Machine"),
     ],
 )
 def test_refusals_name_their_cause(make, options, reason):

@@ -235,7 +235,7 @@ def test_what_is_no_change():
     model, network = type("Model", (), {"sent": []})(), ipaddress.ip_network("127.0.0.0/8")
     model.scratch, model.mailer = [1, [2]], mailer
     result = check(adopt(pump(work, model=model), attributes=[], ignore=["mailer", "sent"]))
-    assert result.holds and not result.notes and not mailer.mock_calls and not model.sent
+    assert result.holds and not result.warnings and not mailer.mock_calls and not model.sent
 
 
 def test_what_the_user_changes_between_two_checks_is_kept():

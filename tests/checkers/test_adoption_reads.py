@@ -103,7 +103,7 @@ async def waits(self):
 @pytest.mark.parametrize("act", [stamps, prints, delegates, waits, lambda self: setattr(self, "stamp", time.time())])
 def test_a_read_that_decides_nothing_passes_without_a_word(act):
     result = checked(act, kind=AsyncMachine if act is waits else Machine)
-    assert result.holds and not result.notes
+    assert result.holds and not result.warnings
 
 
 def rarely_heats(self):

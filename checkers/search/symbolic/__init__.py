@@ -134,7 +134,7 @@ class SymbolicSearch:
         if graph.is_learnt:
             return True
         size = self._count_level()
-        return not settled(self._stoppers, expander.found, size)
+        return not settled(self._stoppers, expander.found, size, self._spec)
 
     def _count_level(self) -> int:
         """Count the last level in. It gives the number of states before the constraint is applied to it."""

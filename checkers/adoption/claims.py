@@ -1,0 +1,42 @@
+"""What is claimed of a machine, whether it is read or run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import attrs
+
+from checkers.adoption.fields import Tests
+from checkers.adoption.members import Member
+from fsm import Always, SometimesStep, World
+from fsm.properties import Property
+
+RUN_THEM = "to run them, check `checkers.adopt(machine, attributes=[])`"
+
+
+def promises(tests: Tests, judge: Callable[[Callable[..., bool], World], bool]) -> Iterator[Property]:
+    for name, test in tests.items():
+        yield Always(
+            name, " ".join((test.__doc__ or "It holds between any two triggers.").split()), partial(judge, test)
+        )
+
+
+def reaches(member: Member, state: str) -> tuple[str, str]:
+    return member.qualified(f"state {state}"), f"Some triggers lead to state {state!r}."
+
+
+def hidden(member: Member) -> Iterator[Property]:
+    for edge in member.survey.hidden:
+        name, row = member.qualified(f"hidden transition {edge.label}"), member.qualified(edge.label)
+        yield SometimesStep(name, "It can fire: no earlier transition always wins.", partial(_is_row, row))
+
+
+def _is_row(row: str, move: Any, _: World) -> bool:
+    return bool(move.row == row)
+
+
+def record(name: str, fields: Sequence[str] = ()) -> Any:
+    """A frozen class, which prints under any name."""
+    kind = attrs.make_class("Record", list(fields), frozen=True)
+    kind.__name__ = kind.__qualname__ = name
+    return kind

@@ -1,0 +1,156 @@
+"""A machine as a system, from its survey alone: none of its callbacks run."""
+
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+from enum import Enum
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from checkers.adoption.chart import leaves
+from checkers.adoption.claims import RUN_THEM, hidden, promises, reaches, record
+from checkers.adoption.fields import Tests
+from checkers.adoption.members import Member
+from checkers.adoption.survey import Place, title
+from checkers.purity.reach import fresh
+from fsm import Always, Environment, Instance, Row, Sometimes, State, System, Table, World
+from fsm.parts import Part
+from fsm.properties import DEADLOCK, Property
+from fsm.values import AS_WRITTEN
+
+
+class ReadSystem:
+    """Each machine is an instance. `undecided` are the claims that a callback may settle, and `doubts` say which."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self._members = members
+        self._phases = {member: _phases(member.survey.places) for member in members}
+        self._places = {phase: place for each in self._phases.values() for place, phase in each.items()}
+        self._undecided: set[str] = set()
+        self._doubts: list[str] = []
+
+    def undecided(self) -> set[str]:
+        return self._undecided
+
+    def doubts(self) -> list[str]:
+        return self._doubts
+
+    def system(self, tests: Tests) -> System:
+        parts: list[Part] = []
+        claims = [*promises(tests, self._judge)]
+        for member in self._members:
+            table = self._table(member)
+            parts += [Instance(member.name, table), Environment(member.name, [kind() for kind in table.events])]
+            claims += [*self._goals(member), *self._sinks(member), *hidden(member)]
+            self._doubts += [
+                member.qualified(
+                    f"{callback} was not run; its code names {trigger}, so it was taken that it may fire it"
+                )
+                for callback, trigger in member.survey.guessed
+            ]
+        return System(parts, claims, finished=self._finished if DEADLOCK in self._undecided else None)
+
+    def _table(self, member: Member) -> Table[Any]:
+        survey, phases = member.survey, self._phases[member]
+        ways: dict[tuple[str, Place | None], list[Place]] = {}  # the sources of each label, by where it leads
+        edges = {}
+        for place in survey.places:
+            for outcome, after in survey.moves.get(place, ()):
+                if after in phases and not outcome.error:
+                    label = ", and ".join(edge.label for edge in outcome.edges)
+                    ways.setdefault((label, after if outcome.left or after != place else None), []).append(place)
+                    edges[label] = outcome.edges
+        kinds = {
+            name: record(name) for name in [e.trigger for e in survey.idle] + [e[0].trigger for e in edges.values()]
+        }
+        # These get the warning of a row that never fires.
+        rows: list[Row[Any]] = [
+            Row(member.qualified(edge.label), kinds[edge.trigger], when=lambda *_: False) for edge in survey.idle
+        ]
+        labels = {edge.label for edge in survey.idle}
+        for (label, end), sources in ways.items():
+            name = fresh(f"{label}, from {phases[sources[0]].value}" if label in labels else label, labels, " #")
+            maybe = any(edge.transition.conditions for edge in edges[label])
+            kind, source = kinds[edges[label][0].trigger], [phases[place] for place in sources]
+            rows.append(Row(member.qualified(name), kind, source, phases[end] if end else None, maybe=maybe))
+        rows.sort(key=lambda row: not (row.when or row.maybe))
+        final = [phase for place, phase in phases.items() if member.ends.may_rest(place.held)]
+        return Table(member.name, State(phases[survey.start]), rows, final=final)
+
+    def _goals(self, member: Member) -> Iterator[Property]:
+        survey = member.survey
+        for state in member.chart.innermost:
+            name, sentence = reaches(member, state)
+            yield Sometimes(name, sentence, partial(self._is_in, member, state))
+            if state in survey.unreached and survey.vague:
+                self._leave_open(member, name, f"no transition leads to {state!r}", survey.vague)
+            elif state in survey.unreached and (trigger := survey.shortcut_to(state)):
+                self._undecided.add(name)
+                line = f"only {trigger}, which your code names, leads to {state!r}; list it in `triggers` of `adopt`"
+                self._doubts.append(member.qualified(line))
+
+    def _sinks(self, member: Member) -> Iterator[Property]:
+        places: dict[tuple[str, str], set[Place]] = {}
+        for sink in member.survey.sinks:
+            cycle = ", ".join(dict.fromkeys(title(place.held) for place in sink.places))
+            flaws = [
+                (
+                    f"no dead end in {state}",
+                    f"State {state!r} needs a way out. If it is an end, say so with --final {shlex.quote(state)}",
+                    f"no transition leaves {state!r}",
+                )
+                for state in sink.stuck
+            ]
+            trap = (
+                f"no trap in {cycle}",
+                "A final state can still be reached.",
+                f"no transition leaves the cycle {cycle}",
+            )
+            for name, sentence, fact in flaws or [trap]:
+                found = places.setdefault((member.qualified(name), sentence), set())
+                if sink.callbacks:
+                    self._leave_open(member, member.qualified(name), fact, sink.callbacks)
+                    self._undecided |= {DEADLOCK} if len(sink.places) == 1 else set()
+                else:
+                    found.update(sink.places)
+        yield from (Always(*words, partial(self._avoids, member, each)) for words, each in places.items())
+
+    def _leave_open(self, member: Member, name: str, fact: str, callbacks: Sequence[str]) -> None:
+        self._undecided.add(name)
+        line = f"{fact}, but {' or '.join(callbacks)} may, and callbacks were not run; {RUN_THEM}"
+        self._doubts.append(member.qualified(line))
+
+    def _place(self, member: Member, world: World) -> Place:
+        return self._places[world[member.name].phase]
+
+    def _is_in(self, member: Member, state: str, world: World) -> bool:
+        return state in leaves(self._place(member, world).held)
+
+    def _avoids(self, member: Member, places: Collection[Place], world: World) -> bool:
+        return self._place(member, world) not in places
+
+    def _finished(self, world: World) -> bool:
+        """Or may yet go on, for all that is known."""
+        places = [(member, self._place(member, world)) for member in self._members]
+        in_doubt = any(place in sink.places for m, place in places for sink in m.survey.sinks if sink.callbacks)
+        return in_doubt or all(member.ends.may_rest(place.held) for member, place in places)
+
+    def _judge(self, test: Callable[..., bool], world: World) -> bool:
+        # These stand-ins have no data, so a property that reads some fails rather than pass on a constant.
+        states = [{m.chart.machine.model_attribute: m.chart.value(self._place(m, world).held)} for m in self._members]
+        return test(*(SimpleNamespace(**state) for state in states))
+
+
+def _phases(places: Sequence[Place]) -> dict[Place, Any]:
+    """A place is named after its states. If that is not enough, it is named after what is due there too."""
+    taken, names = set[str](), {}
+    for place in sorted(places, key=lambda place: bool(place.due)):
+        name, due = title(place.held), ", ".join(sorted({trigger for _, trigger in place.due}))
+        names[place] = fresh(f"{name} ({due} may follow)" if name in taken and due else name, taken, " #")
+    # Enum keeps some names for itself, so those are put right afterwards.
+    members = [(f"'{names[p]}'" if names[p][:1] == "_" or names[p] == "mro" else names[p], names[p]) for p in places]
+    phases: Any = Enum("Phase", members)  # type: ignore[misc]
+    for phase in phases:
+        phase._name_ = phase.value
+    AS_WRITTEN.add(phases)
+    return dict(zip(places, phases, strict=True))

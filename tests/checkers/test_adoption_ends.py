@@ -1,0 +1,253 @@
+"""Dead ends, traps, timers and parallel states, and the callbacks that may lead out of them."""
+
+import threading
+from enum import Enum
+from functools import partial
+
+import pytest
+from transitions import Machine
+from transitions.extensions import AsyncMachine, HierarchicalMachine, LockedMachine
+from transitions.extensions.asyncio import AsyncTimeout
+from transitions.extensions.states import Retry, Timeout, add_state_features
+
+from checkers import adopt, check, load
+from checkers.adoption import ends, survey
+from checkers.core.loading import ending_in
+from fsm import FencepostError, SpecError
+
+
+def flaws(machine, **options):
+    return {each.name for each in check(adopt(machine, **options)).properties if each.verdict == "violated"}
+
+
+def job(kind=Machine, state=None, after=None, **options):
+    """Nothing but a callback can leave `busy`."""
+    model = Job()
+    states = ["idle", {"name": "busy", **(state or {})}]
+    go = {"trigger": "go", "source": "idle", "dest": "busy", "after": after and after(model)}
+    model.machine = kind(model, states=states, initial="idle", transitions=[go], **options)
+    return model
+
+
+class Job:
+    where = "idle"
+
+    def leave(self):
+        self.to_idle()
+
+    def by_helper(self):
+        self.leave()
+
+    def by_name(self):
+        self.trigger("to_idle")
+
+    def later(self):
+        threading.Timer(1, self.to_idle).start()
+
+    def logs(self):
+        print(getattr(self, "where", None), self.state)
+
+    def computes(self):
+        getattr(self, f"to_{self.where}")()
+
+    def computes_name(self):
+        self.trigger("to_" + self.where)
+
+    def sets(self):
+        self.machine.set_state(self.where)
+
+    def assigns(self):
+        self.state = self.where
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        *(lambda _, name=name: name for name in ["to_idle", "leave", "by_helper", "by_name", "later"]),
+        lambda model: lambda: model.to_idle(),
+        lambda model: partial(Job.leave, model),
+    ],
+)
+def test_a_state_that_a_callback_leaves_by_name_is_no_dead_end(after):
+    result = check(adopt(job(after=after)))
+    assert result.holds and result.states == 2 and "callbacks were not run" in str(result)
+
+
+@pytest.mark.parametrize("kind", [LockedMachine, AsyncMachine, HierarchicalMachine])
+@pytest.mark.parametrize(("name", "verdict"), [("leave", "holds"), ("logs", "violated")])
+def test_on_each_kind_of_machine(kind, name, verdict):
+    assert check(adopt(job(kind, {"on_enter": name}))).verdict == verdict
+
+
+@pytest.mark.parametrize("name", ["computes", "computes_name", "sets", "assigns"])
+def test_one_that_may_go_anywhere_leaves_it_open_until_it_is_run(name):
+    result = check(adopt(job(state={"on_enter": name})))
+    assert result.verdict == "inconclusive" and result["no dead end in busy"].verdict == "inconclusive"
+    assert name in result.warnings[0] and "attributes=[]" in result.warnings[0]
+
+
+@pytest.mark.parametrize("options", [{"finalize_event": "leave"}, {"on_exception": "leave"}])
+def test_callbacks_of_the_whole_machine_count(options):
+    assert not flaws(job(**options))
+
+
+@pytest.mark.parametrize("state", [{"on_enter": "logs"}, {"on_exit": "leave"}, {"on_exit": "sets"}])
+def test_a_callback_that_cannot_help_excuses_nothing(state):
+    assert "no dead end in busy" in flaws(job(state=state))
+
+
+def test_a_callback_on_one_way_in_does_not_excuse_another():
+    model = job(after=lambda _: "leave")
+    model.machine.add_transition("jam", "idle", "busy")
+    assert [step.event for step in check(adopt(model))["no dead end in busy"].trace.steps] == ["jam"]
+
+
+def test_what_only_a_callback_reaches_is_checked_too():
+    model = job(after=lambda _: "to_lost")
+    model.machine.add_state("lost")
+    assert flaws(model) == {"no dead end in lost", "no-deadlock"}
+
+
+def test_a_state_that_other_code_jumps_to_is_not_called_unreachable():
+    model = Job()
+    Machine(model, states=["idle", "a", "b"], initial="a", transitions=[["go", "a", "b"], ["go", ["b", "idle"], "a"]])
+    assert check(adopt(model))["state idle"].verdict == "inconclusive"
+    assert check(adopt(model, triggers=["go", "to_idle"])).holds
+
+
+def test_all_findings_come_in_one_run_each_with_its_trace():
+    pairs = [("a", "x"), ("a", "b"), ("b", "c"), ("c", "y"), ("c", "p"), ("p", "q"), ("q", "p"), ("c", "z")]
+    machine = Machine(states=[*"abcpqxyzu"], initial="a", transitions=[[f"{s}{t}", s, t] for s, t in pairs])
+    result = check(adopt(machine, final="z"))
+    names = ["no dead end in x", "no dead end in y", "no trap in p, q"]
+    assert sorted(trace.finding.property for trace in result.findings) == names
+    assert result.exhaustive and result["state u"].verdict == "violated"
+    assert flaws(machine, final=[*"xyzp"]) == {"state u"}
+
+
+class Counter:
+    count = 0
+
+    def __init__(self, limit, step):
+        self.step = step
+        transitions = [["tick", "on", None, None, None, "add"], ["stop", "on", "off", lambda: self.count < limit]]
+        self.machine = Machine(self, states=["on", "off"], initial="on", transitions=transitions)
+
+    def add(self):
+        self.count = self.step(self.count)
+
+
+def test_real_data_can_make_a_trap():
+    options = {"attributes": ["count"], "final": "off"}
+    assert not flaws(Counter(2, lambda n: (n + 1) % 4), **options)
+    assert flaws(Counter(2, lambda n: n + 1 if n < 3 else 2), **options) == {"no trap"}
+
+
+def test_a_trap_that_is_too_large_to_see_is_no_pass(monkeypatch):
+    monkeypatch.setattr(ends, "MAX_AHEAD", 3)
+    result = check(adopt(Counter(1, lambda n: n + 1 if n < 9 else 1), attributes=["count"], final="off"))
+    assert result.verdict == result["no trap"].verdict == "inconclusive"
+
+
+def test_a_run_goes_on_past_one_broken_property_and_an_error_after_it_hides_neither():
+    properties = {"one": lambda model: model.count != 1, "three": lambda model: model.count != 3}
+    counter = Counter(9, lambda n: n + 1 if n < 5 else 1 / 0)
+    result = check(adopt(counter, attributes=["count"], final="off", properties=properties))
+    assert len(result.findings) == 2 and "ZeroDivisionError" in str(result)
+
+
+def test_final_states_can_be_added_to_a_spec_of_a_machine_only():
+    spec = adopt(job(), attributes=[])
+    assert "--final STATE" in str(check(spec)) and check(ending_in(spec, ["busy"])).holds
+    with pytest.raises(SpecError, match="did you mean 'busy'"):
+        ending_in(spec, ["bussy"])
+    with pytest.raises(FencepostError, match="--final is for a transitions machine"):
+        ending_in(load("checkpoint.participant"), ["idle"])
+
+
+@add_state_features(Timeout, Retry)
+class Timed(Machine):
+    pass
+
+
+@add_state_features(AsyncTimeout)
+class AsyncTimed(AsyncMachine):
+    pass
+
+
+@pytest.mark.parametrize("kind", [Timed, AsyncTimed])
+@pytest.mark.parametrize("attributes", [None, []])
+def test_a_timer_may_leave_a_state_and_no_real_one_starts(kind, attributes):
+    model = job(kind, {"timeout": 60, "on_timeout": "to_idle"})
+    result = check(adopt(model, attributes=attributes))
+    assert result.holds and result.states == 2 and not result.warnings
+    state = model.machine.get_state("busy")
+    assert not state.runner and type(state.timeout) is int and "enter" not in vars(state)
+    assert "no-deadlock" in flaws(job(kind, {"timeout": 60, "on_timeout": "logs"}), attributes=attributes)
+
+
+def test_a_timer_fires_once_with_the_arguments_of_its_trigger():
+    model = job(Timed, {"timeout": 60, "on_timeout": lambda n: setattr(model, "total", model.total + n)})
+    model.total, once = 0, {"once": lambda model: model.total in (0, 5)}
+    result = check(adopt(model, attributes=["total"], triggers={"go": [5]}, final="busy", properties=once))
+    assert result.holds and result.states == 3
+
+
+@pytest.mark.parametrize("attributes", [None, []])
+def test_the_first_state_has_a_timer_only_if_it_was_entered(attributes):
+    model = job(Timed, {"timeout": 60, "on_timeout": "to_idle"})
+    model.machine.set_state("busy")
+    result = check(adopt(model, attributes=attributes))
+    assert result["no-deadlock"].verdict == "violated" and "does not run at the start" in str(result)
+    model.to_busy()
+    assert check(adopt(model, attributes=attributes)).holds
+    model.to_idle()
+
+
+def test_running_out_of_retries_may_leave_a_state():
+    assert not flaws(job(Timed, {"retries": 2, "on_failure": "to_idle"}))
+
+
+def regions(*more, **options):
+    toggle = {"name": "r", "children": ["x", "y"], "initial": "x", "transitions": [["t", "x", "y"], ["t", "y", "x"]]}
+    work = {"name": "l", "children": ["a", "b", "c"], "initial": "a", "transitions": [["go", "a", "b"], *more]}
+    return HierarchicalMachine(states=[{"name": "P", "parallel": [work, toggle, "idle"]}], initial="P", **options)
+
+
+def test_one_region_may_be_stuck_while_another_goes_on():
+    machine = regions(["other", "a", "c"])
+    assert flaws(machine) == {"no dead end in P_l_b", "no dead end in P_l_c"}
+    assert not flaws(machine, final=["P_l_b", "P_l_c"])
+    assert not flaws(regions(["go", "b", "c"], ["go", "c", "a"], model=None))
+    trapped = regions(["go", "b", "a"], ["end", "c", "a"])
+    assert any(name.startswith("no trap in P_l_a + P_r_x") for name in flaws(trapped, final="P_l_c"))
+
+
+@pytest.mark.parametrize("attributes", [None, []])
+def test_a_property_sees_parallel_states_as_the_model_holds_them(attributes):
+    apart = {"apart": lambda model: model.state != ["P_l_c", "P_r_y", "P_idle"]}
+    machine = regions(["go", "b", "c"], ["go", "c", "a"])
+    assert flaws(machine, attributes=attributes, properties=apart) == {"apart"}
+
+
+def test_a_condition_that_looks_at_the_state_may_change_its_answer_within_a_trigger():
+    def reached(condition):
+        parts = [
+            {"name": name, "children": ["a", "b"], "initial": "a", "transitions": [["go", "a", "b", condition]]}
+            for name in "lr"
+        ]
+        return check(adopt(HierarchicalMachine(states=[{"name": "P", "parallel": parts}], initial="P"))).states
+
+    assert (reached(lambda: True), reached("is_P_l_a")) == (2, 3)
+
+
+def test_too_many_combinations_are_refused(monkeypatch):
+    monkeypatch.setattr(survey, "MAX_PLACES", -6)
+    with pytest.raises(SpecError, match="combinations"):
+        adopt(regions(["go", "b", "c"]))
+
+
+def test_enum_states_keep_their_case_when_they_are_run():
+    light = Enum("Light", "Red GREEN")
+    machine = Machine(states=light, initial=light.Red, transitions=[["go", light.Red, light.GREEN]])
+    assert "state Red -> GREEN" in str(check(adopt(machine, attributes=[])))
