@@ -10,7 +10,6 @@ from typing import Any
 
 from attrs import frozen
 from transitions import MachineError
-from transitions.extensions.states import Retry
 
 from checkers.adoption.chart import Edge, leaves
 from checkers.adoption.fields import Fields, Values
@@ -136,7 +135,7 @@ class TriggerRunner:
             for machine in {id(member.chart): member.chart.machine for member in self.members}.values():
                 stack.enter_context(shadowed(machine, "resolve_callable", partial(resolve, machine.resolve_callable)))
             for state in dict.fromkeys(state for member in self.members for state in member.chart.states.values()):
-                if isinstance(state, Retry):  # it counts even with no limit, and one with a limit is refused
+                if "retry_counts" in vars(state):  # `Retry` counts even with no limit, and one with a limit is refused
                     stack.enter_context(shadowed(state, "retry_counts", Counter()))
             for timers in self.fields.timers.values():
                 stack.enter_context(timers.standing_in())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from threading import Thread
 from typing import Any
 
 from transitions import Event, EventData
@@ -19,6 +20,8 @@ class Timers:
         self.running: dict[str, tuple[Any, ...]] = {}
         for name, timer in member.timers.items():
             timer.cancel()  # it would fire in the middle of the search
+            if isinstance(timer, Thread):
+                timer.join()
             self._start(name, *getattr(timer, "args", [None]))
 
     def fire(self, name: str) -> Any:

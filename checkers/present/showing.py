@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args
 
 from attrs import evolve
 
-from checkers.core.loading import require
+from checkers.core.loading import require, siblings
+from checkers.core.result import as_group
 from checkers.present.page import KEYS, page
 from fsm import FencepostError, Refines, Spec, System, Table, Trace
 from fsm.draw import escape, graph, grids, html, lanes, markdown, text
@@ -48,7 +49,10 @@ def show(
     if format == "html":
         from checkers.search import check  # It is slow to import.
 
-        return page([(spec, check(spec, max_states=max_states)) for spec in specs], chosen)
+        results = [check(spec, max_states=max_states) for spec in specs]
+        if len(specs) > 1 and {each.name for spec in specs for each in siblings(spec)} <= {spec.name for spec in specs}:
+            results = as_group(results)
+        return page(list(zip(specs, results, strict=True)), chosen)
     told = [] if narrowed else specs
     return markdown.document(_markdown(told, chosen) if format == "markdown" else _text(told, chosen, width))
 

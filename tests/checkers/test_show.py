@@ -7,6 +7,7 @@ from attrs import evolve
 import fsm
 from checkers import check, load, show
 from fsm.traces.trace import Finding
+from fsm.values import AS_WRITTEN
 from tests.checkers.terminal import fencepost
 from tests.docs.manual import shell
 from tests.fsm.draw.odd import Box, odd_trace
@@ -59,9 +60,8 @@ def test_tables_that_share_their_users_too_are_numbered():
 
 
 @pytest.mark.parametrize(("phase", "rows"), [("ab", ["ab"]), ("AB", ["AB"]), ("Ab", ["ab", "AB"])])
-def test_a_phase_is_matched_exactly_before_case_is_ignored(phase, rows, monkeypatch):
-    monkeypatch.setattr("checkers.present.showing.describe", lambda each: each.name)
-    phases = Enum("Phase", ["ab", "AB"])
+def test_a_phase_is_matched_exactly_before_case_is_ignored(phase, rows):
+    AS_WRITTEN.add(phases := Enum("Phase", ["ab", "AB"]))
     table = fsm.Table("box", Box(phases.ab), [fsm.Row(each.name, fsm.Own, each) for each in phases])
     out = show(fsm.System([fsm.Instance("box", table)]), phase=phase)
     assert [line.split()[0] for line in out.splitlines()[4:]] == rows
@@ -109,3 +109,10 @@ def test_bad_usage_is_named(arguments, cause, race, monkeypatch):
 def test_the_output_is_utf8_whatever_the_locale(race):
     done = shell("PYTHONIOENCODING=ascii fencepost show race.json --format mermaid", race.parent)
     assert done.returncode == 0 and "phase idle → holding" in done.stdout, done.stderr
+
+
+def test_the_page_of_a_group_warns_of_a_row_that_no_spec_fired():
+    rows = [fsm.Row("never", fsm.Own, when=lambda *_: False)]
+    table = fsm.Table("box", Box(next(iter(Enum("Phase", ["a"])))), rows, final=fsm.ANY)
+    specs = [fsm.Spec(name, lambda: fsm.System([fsm.Instance("box", table)], shares_tables=True)) for name in "xy"]
+    assert "never fired: box: never" in show(specs, "html")
