@@ -4,12 +4,13 @@ import importlib
 import sys
 from collections.abc import Callable
 from functools import wraps
+from typing import Annotated
 
 import typer
 
 from checkers.cli.check import with_ray_address
-from checkers.cli.console import outlive_readers, reporting
-from checkers.cli.tuning import tune_process
+from checkers.cli.console import forgive_streams, reporting
+from checkers.cli.tuning import tune_numpy, tune_process
 
 COMMANDS = ("list", "check", "mutate", "explore", "replay", "show", "step", "serve", "conform", "validate")
 
@@ -21,6 +22,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _tell_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fencepost {version('fencepost')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_a_command(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", callback=_tell_version, help="Show the version.")] = False,
+) -> None:
+    if context.invoked_subcommand in ("check", "mutate"):
+        tune_numpy()
 
 
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
@@ -49,7 +67,7 @@ for _name in COMMANDS:
 def main() -> None:
     """Run the command line. Status 1 means a violation, so no error may leave by Python's default exit."""
     tune_process()
-    outlive_readers()
+    forgive_streams()
     try:
         app(with_ray_address(sys.argv[1:]))
     except SystemExit as stop:

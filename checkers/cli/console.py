@@ -1,5 +1,6 @@
 """The process's streams and signals: what a command says is kept apart from what the user's code prints."""
 
+import errno
 import io
 import logging
 import os
@@ -24,11 +25,13 @@ def output() -> TextIO:
     return _OUTPUT[-1] if _OUTPUT else sys.stdout
 
 
-def outlive_readers() -> None:
-    """From now on, output that nobody reads is dropped. The exit status is the verdict, whoever listens."""
+def forgive_streams() -> None:
+    """Drop output that nobody reads, and escape what cannot be encoded. The exit status is the verdict regardless."""
     for name in ("stdout", "stderr"):
-        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__") and not stream.isatty():
-            setattr(sys, name, _forgiving(stream, stream.fileno()))
+        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
+            stream.reconfigure(errors="backslashreplace")
+            if not stream.isatty():
+                setattr(sys, name, _forgiving(stream, stream.fileno()))
 
 
 @contextmanager
@@ -81,7 +84,9 @@ class _Pipe(io.FileIO):
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is how Windows tells of a closed pipe
+                raise
             return len(data)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from checkers.cli.common import Faults, Json
+from checkers.core.signals import handling
 
 if TYPE_CHECKING:
     from specs.checkpoint.reference.serve import Served
@@ -52,11 +53,9 @@ def command(
     if faults and not checkpointing:
         raise FencepostError("--fault needs checkpointing: without it no table runs")
 
-    async def run() -> None:
-        stopped = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    stopped = asyncio.Event()
 
+    async def run() -> None:
         from specs.checkpoint.reference.deployment import deploy
         from specs.checkpoint.reference.model import Backend
         from specs.checkpoint.reference.scoring import Comparison
@@ -92,8 +91,13 @@ def command(
                 _announce(served, names, as_json)
                 await stopped.wait()
 
-    with built_in_specs():
-        asyncio.run(run())
+    def stop(frame: object) -> None:
+        loop.call_soon_threadsafe(stopped.set)
+
+    with built_in_specs(), asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        with handling(signal.SIGINT, stop), handling(signal.SIGTERM, stop):  # on Windows the loop takes no handlers
+            runner.run(run())
 
 
 def _announce(served: "Served", faults: list[str], as_json: bool) -> None:

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import time_machine
 
 from checkers.conformance.aliases import aliases_of
-from checkers.conformance.jobs import THREAD_SECONDS, Job, Jobs, current_job, waits_seen
+from checkers.conformance.jobs import THREAD_SECONDS, Job, Jobs, current_job, real_time, waits_seen
 from checkers.core.signals import alarm
 
 T = TypeVar("T")
@@ -38,12 +38,14 @@ class VirtualLoop(asyncio.BaseEventLoop):
         super().__init__()
         self._most_late = min(most_late, MOST_LATE)
         self._selector = self
+        self._clock_resolution = 1e-9  # timers fire early by this much, which on Windows would be 16 ms
         self.patient = True  # while the implementation is made, which may import a great deal
         self.signal_handlers: dict[int, Callable[[], object]] = {}  # never installed: the signals are the process's
         self.threaded = False  # whether the code has been seen to have threads of its own
         self._jobs = Jobs(self)
         self._now = UPTIME
         self._busy = self._ticks = 0
+        self._tick_seconds = self._tick_due = math.inf  # in real time
         self._late = LEAST_LATE
         self._woken = threading.Event()
         self._threads = set(threading.enumerate())
@@ -91,7 +93,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         outer = asyncio._get_running_loop()
         asyncio._set_running_loop(None)
         try:
-            with self._clocks(), alarm(self._watchdog(), real_seconds, real_seconds):
+            with self._clocks(), alarm(self._watchdog(), real_seconds, real_seconds) as is_watched:
+                self._tick_seconds = math.inf if is_watched else real_seconds
                 try:
                     return self.run_until_complete(main)
                 finally:
@@ -123,6 +126,9 @@ class VirtualLoop(asyncio.BaseEventLoop):
         """What the base class asks of its selector."""
         self._busy += 1
         self._ticks += 1
+        if real_time() > self._tick_due:  # where no alarm rings, a block is still noticed once it is over
+            raise Blocked
+        self._tick_due = math.inf if self.patient else real_time() + self._tick_seconds
         if self._jobs.open:
             self._jobs.catch_up()
             timeout = 0 if self._ready else timeout  # type: ignore[attr-defined]
@@ -184,6 +190,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         return look
 
     def _end_tasks(self) -> None:
+        self._tick_due = math.inf
         # Cleanup may start tasks, and a task may ignore its cancellation: try a few times, then leave it.
         for _ in range(5):
             if not (alive := [task for task in self._tasks if not task.done()]):

@@ -23,7 +23,7 @@ THREAD_SECONDS = 0.002  # the real time that a thread gets to finish before the 
 HELPER_SECONDS = 1.0  # and that a job gets when it may be waiting for a thread or a socket, rather than for the loop
 POLL_SECONDS = 0.05  # a waiting job also looks for itself, in case the loop's thread is waiting for it in turn
 
-_real_time, _real_wait, _real_select = time.monotonic, threading.Condition.wait, selectors.DefaultSelector.select
+real_time, _real_wait, _real_select = time.monotonic, threading.Condition.wait, selectors.DefaultSelector.select
 
 
 class Loop(Protocol):
@@ -64,7 +64,7 @@ class Job(threading.Thread):
         loop, timeout = self.jobs.loop, math.inf if timeout is None else timeout
         helped = (helped or loop.has_threads()) and not self.called_back
         with self.jobs.changed:
-            self.wait = Wait(ready, loop.time() + timeout, _real_time() + min(timeout, HELPER_SECONDS) * helped)
+            self.wait = Wait(ready, loop.time() + timeout, real_time() + min(timeout, HELPER_SECONDS) * helped)
             self.jobs.changed.notify_all()
             while self.wait and not ready():
                 _real_wait(self.jobs.changed, POLL_SECONDS)
@@ -129,7 +129,7 @@ class Jobs:
                 job.wait = None
                 self.changed.notify_all()
                 return job
-        return next((job for job in self.open if job.wait and job.wait.busy_until > _real_time()), None)
+        return next((job for job in self.open if job.wait and job.wait.busy_until > real_time()), None)
 
     def _stack(self) -> TracebackType | None:
         """Where a busy job is, so that a hang is blamed on its line."""
@@ -147,7 +147,7 @@ def current_job() -> Job | None:
 
 
 def _job_time() -> float:
-    return job.jobs.loop.time() if (job := current_job()) else _real_time()
+    return job.jobs.loop.time() if (job := current_job()) else real_time()
 
 
 def _job_wait(condition: Any, timeout: float | None = None) -> bool:
@@ -184,6 +184,9 @@ def waits_seen() -> Iterator[None]:
     with (
         patch.object(threading.Condition, "wait", _job_wait),
         patch.object(selectors.DefaultSelector, "select", _job_select),
+        # The loop that Windows would give a job waits with no selector.
+        patch.object(asyncio, "new_event_loop", asyncio.SelectorEventLoop),
+        patch.object(asyncio.events, "new_event_loop", asyncio.SelectorEventLoop),
         # These two count their timeouts down on a clock that they bound at import.
         patch.object(threading, "_time", _job_time),
         patch.object(queue, "time", _job_time),

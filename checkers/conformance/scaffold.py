@@ -86,6 +86,7 @@ class Run:
             unseen = [task.exception() for task in tasks if getattr(task, "_log_traceback", False)]
             return [outcome(call) for call in self.calls], [*errors, *unseen]
 
+        vars(loop)["_clock_resolution"] = 1e-9  # timers fire early by this much, which on Windows would be 16 ms
         loop.set_task_factory(track)
         loop.set_default_executor(Threads())
         loop.set_exception_handler(lambda _, report: errors.extend(filter(None, [report.get("exception")])))

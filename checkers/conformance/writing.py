@@ -96,9 +96,7 @@ def _text(player: Player, target: str, path: Path, stretches: Sequence[Stretch])
     imports = {line for head, _ in parts for line in head.splitlines() if line.startswith(("import ", "from "))}
     module, name = load_object(target)
     folder, dotted = _place(module)
-    folders = [
-        Path(os.path.relpath(each, path.resolve().parent)).as_posix() for each in dict.fromkeys([folder, Path.cwd()])
-    ]
+    folders = [_way(path.resolve().parent, each) for each in dict.fromkeys([folder, Path.cwd()])]
     subject = f"with_blocks(await run.make(make), {[*binding.kinds]!r})" if in_blocks else "await run.make(make)"
     lines = [
         f"# A finding of Fencepost, against {binding.spec.name!r}: {player.violation.lines[0]!r}",
@@ -124,6 +122,11 @@ def _place(module: ModuleType) -> tuple[Path, str]:
     if module.__name__.startswith("_fencepost_"):
         return file.parent, f"./{file.name}"
     return file.parents[module.__name__.count(".") + (file.stem == "__init__")], module.__name__
+
+
+def _way(start: Path, folder: Path) -> str:
+    """On Windows no relative path leads to another drive."""
+    return Path(os.path.relpath(folder, start) if folder.drive == start.drive else folder).as_posix()
 
 
 def _steps(stretch: Stretch) -> Iterator[str]:

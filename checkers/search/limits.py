@@ -23,7 +23,7 @@ class OutOfTime(BaseException):
     """It is raised inside a spec's own code, which should neither catch it nor be blamed for it."""
 
 
-def time_limit(seconds: float) -> AbstractContextManager[None]:
+def time_limit(seconds: float) -> AbstractContextManager[bool]:
     """Stop a spec's function that does not return, where there are signals to do it with. This counts CPU time."""
 
     def stop(frame: FrameType | None) -> None:

@@ -15,6 +15,7 @@ from tests.docs.manual import shell
 
 RACE, STAYS_CLOSED, RUNS_ON = PLAIN_FAULTS
 MESSAGES = {RACE: "reported a phase of", STAYS_CLOSED: "admission is closed", RUNS_ON: "the rollout sent Answer"}
+SHRINK = [Phase.generate, Phase.target, Phase.shrink]  # to explain a failure as well takes four times as long
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 20))])
@@ -55,14 +56,13 @@ def test_a_rollout_stops_for_each_checkpoint_and_its_verification_blocks_a_prepa
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", [RACE, STAYS_CLOSED, RUNS_ON])
 def test_a_fault_is_found_and_shrunk(fault):
-    message, calls = next(filter(None, (falsify(fault, seed) for seed in range(3))))
+    message, calls = next(filter(None, (falsify(fault, seed, phases=SHRINK) for seed in range(3))))
     assert MESSAGES[fault] in message and 2 <= len(calls) <= 6
 
 
 @pytest.mark.slow
 def test_the_race_is_found_and_shrunk_on_18_of_20_seeds():
-    phases = [Phase.generate, Phase.target, Phase.shrink]  # to explain a failure as well takes four times as long
-    found = filter(None, (falsify(RACE, seed, phases=phases) for seed in range(20)))
+    found = filter(None, (falsify(RACE, seed, phases=SHRINK) for seed in range(20)))
     assert sum(MESSAGES[RACE] in message and len(calls) <= 6 for message, calls in found) >= 18
 
 

@@ -44,7 +44,7 @@ def leave_out_missing(binding: InProcess, make: Callable[[Pause], Awaitable[Any]
         return found
 
     # Code that blocks the loop is for the runs to report.
-    with tempfile.TemporaryDirectory(prefix="fencepost-") as directory, suppress(Blocked):
+    with tempfile.TemporaryDirectory(prefix="fencepost-", ignore_cleanup_errors=True) as directory, suppress(Blocked):
         loop = VirtualLoop()
         loop.patient = False
         if lacking := loop.run(missing(Path(directory)), REAL_SECONDS * 4):

@@ -1,9 +1,11 @@
 """One participant's checkpoint on disk: records named by their digest, then a manifest. Every function blocks."""
 
+import errno
 import hashlib
 import json
 import os
 import re
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -177,7 +179,7 @@ def _write_lines(path: Path, values: Iterable[Json], stop: Stop) -> tuple[str, i
             digest.update(line)
             count += 1
         file.flush()
-        os.fsync(file.fileno())
+        _flush(file.fileno())
     return digest.hexdigest(), count
 
 
@@ -209,8 +211,22 @@ def _make_folder(folder: Path) -> None:
 
 
 def _sync(folder: Path) -> None:
+    if sys.platform == "win32":  # It cannot open a folder.
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _flush(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There, `fsync` leaves the data in the drive's cache.
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:  # A network volume may offer no more than `fsync`.
+                raise
