@@ -156,9 +156,18 @@ def test_the_state_machine_is_a_test_that_fails_with_the_trace():
 TestTwoPhase = state_machine(load("classic.two_phase"), seed=0, examples=5).TestCase
 
 
-def test_a_seed_repeats_its_runs():
-    spec = load("classic.two_phase").set(managers=5)
-    assert explore(spec, seed=1, examples=4) == explore(spec, seed=1, examples=4) != explore(spec, seed=2, examples=4)
+def test_a_seed_repeats_its_runs(monkeypatch):
+    def begin(self, random, real=explorer.Explorer.begin):
+        starts.append(random.getstate())
+        real(self, random)
+
+    def runs(seed):  # two seeds may well have one result
+        starts.clear()
+        return explore(spec, seed=seed, examples=4), [*starts]
+
+    spec, starts = load("classic.two_phase").set(managers=5), []
+    monkeypatch.setattr(explorer.Explorer, "begin", begin)
+    assert runs(1) == runs(1) != runs(2)
 
 
 def test_the_command_saves_a_trace_that_replays_past_the_exhaustive_sizes(tmp_path, monkeypatch):
