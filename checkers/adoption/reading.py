@@ -1,7 +1,7 @@
 """A machine as a system, from its survey alone: none of its callbacks run."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import partial
 from types import SimpleNamespace
@@ -18,14 +18,18 @@ from fsm.parts import Part
 from fsm.properties import DEADLOCK, Property
 from fsm.values import AS_WRITTEN
 
+Claim = Callable[[World], bool]
+
 
 class ReadSystem:
-    """Each machine is an instance. `undecided` are the claims that a callback may settle, and `doubts` say which."""
+    """Each machine is an instance. `undecided` are the claims that a callback may settle, and `doubts` say which.
+
+    The system holds nothing of the user's machine, or the purity check would look through all of it.
+    """
 
     def __init__(self, members: Sequence[Member]) -> None:
         self._members = members
         self._phases = {member: _phases(member.survey.places) for member in members}
-        self._places = {phase: place for each in self._phases.values() for place, phase in each.items()}
         self._undecided: set[str] = set()
         self._doubts: list[str] = []
 
@@ -37,7 +41,7 @@ class ReadSystem:
 
     def system(self, tests: Tests) -> System:
         parts: list[Part] = []
-        claims = [*promises(tests, self._judge)]
+        claims = [*promises(tests, partial(_judge, {m.name: self._stand_ins(m) for m in self._members}))]
         for member in self._members:
             table = self._table(member)
             parts += [Instance(member.name, table), Environment(member.name, [kind() for kind in table.events])]
@@ -48,7 +52,8 @@ class ReadSystem:
                 )
                 for callback, trigger in member.survey.guessed
             ]
-        return System(parts, claims, finished=self._finished if DEADLOCK in self._undecided else None)
+        finished = partial(_is_finished, [*map(self._resting, self._members)], [*map(self._in_doubt, self._members)])
+        return System(parts, claims, finished=finished if DEADLOCK in self._undecided else None)
 
     def _table(self, member: Member) -> Table[Any]:
         survey, phases = member.survey, self._phases[member]
@@ -81,7 +86,7 @@ class ReadSystem:
         survey = member.survey
         for state in member.chart.innermost:
             name, sentence = reaches(member, state)
-            yield Sometimes(name, sentence, partial(self._is_in, member, state))
+            yield Sometimes(name, sentence, self._where(member, partial(_is_in, state)))
             if state in survey.unreached and survey.vague:
                 self._leave_open(member, name, f"no transition leads to {state!r}", survey.vague)
             elif state in survey.unreached and (trigger := survey.shortcut_to(state)):
@@ -103,7 +108,7 @@ class ReadSystem:
             ]
             trap = (
                 f"no trap in {cycle}",
-                "A final state can still be reached.",
+                "This cycle needs a way to a final state.",
                 f"no transition leaves the cycle {cycle}",
             )
             for name, sentence, fact in flaws or [trap]:
@@ -113,32 +118,48 @@ class ReadSystem:
                     self._undecided |= {DEADLOCK} if len(sink.places) == 1 else set()
                 else:
                     found.update(sink.places)
-        yield from (Always(*words, partial(self._avoids, member, each)) for words, each in places.items())
+        yield from (Always(*words, self._where(member, partial(_avoids, each))) for words, each in places.items())
 
     def _leave_open(self, member: Member, name: str, fact: str, callbacks: Sequence[str]) -> None:
         self._undecided.add(name)
         line = f"{fact}, but {' or '.join(callbacks)} may, and callbacks were not run; {RUN_THEM}"
         self._doubts.append(member.qualified(line))
 
-    def _place(self, member: Member, world: World) -> Place:
-        return self._places[world[member.name].phase]
+    def _where(self, member: Member, test: Callable[[Place], bool]) -> Claim:
+        return partial(_is_among, member.name, frozenset(p for place, p in self._phases[member].items() if test(place)))
 
-    def _is_in(self, member: Member, state: str, world: World) -> bool:
-        return state in leaves(self._place(member, world).held)
+    def _resting(self, member: Member) -> Claim:
+        return self._where(member, lambda place: member.ends.may_rest(place.held))
 
-    def _avoids(self, member: Member, places: Collection[Place], world: World) -> bool:
-        return self._place(member, world) not in places
+    def _in_doubt(self, member: Member) -> Claim:
+        places = {place for sink in member.survey.sinks if sink.callbacks for place in sink.places}
+        return self._where(member, places.__contains__)
 
-    def _finished(self, world: World) -> bool:
-        """Or may yet go on, for all that is known."""
-        places = [(member, self._place(member, world)) for member in self._members]
-        in_doubt = any(place in sink.places for m, place in places for sink in m.survey.sinks if sink.callbacks)
-        return in_doubt or all(member.ends.may_rest(place.held) for member, place in places)
+    def _stand_ins(self, member: Member) -> dict[Enum, dict[str, Any]]:
+        """They have no data, so a property that reads some fails rather than pass on a constant."""
+        attribute, value = member.chart.machine.model_attribute, member.chart.value
+        return {phase: {attribute: value(place.held)} for place, phase in self._phases[member].items()}
 
-    def _judge(self, test: Callable[..., bool], world: World) -> bool:
-        # These stand-ins have no data, so a property that reads some fails rather than pass on a constant.
-        states = [{m.chart.machine.model_attribute: m.chart.value(self._place(m, world).held)} for m in self._members]
-        return test(*(SimpleNamespace(**state) for state in states))
+
+def _is_in(state: str, place: Place) -> bool:
+    return state in leaves(place.held)
+
+
+def _avoids(places: Collection[Place], place: Place) -> bool:
+    return place not in places
+
+
+def _is_among(name: str, phases: Collection[Enum], world: World) -> bool:
+    return world[name].phase in phases
+
+
+def _is_finished(resting: Sequence[Claim], in_doubt: Sequence[Claim], world: World) -> bool:
+    """Or may yet go on, for all that is known."""
+    return any(each(world) for each in in_doubt) or all(each(world) for each in resting)
+
+
+def _judge(models: Mapping[str, Mapping[Enum, dict[str, Any]]], test: Callable[..., bool], world: World) -> bool:
+    return test(*(SimpleNamespace(**by_phase[world[name].phase]) for name, by_phase in models.items()))
 
 
 def _phases(places: Sequence[Place]) -> dict[Place, Any]:

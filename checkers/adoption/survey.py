@@ -9,7 +9,7 @@ from attrs import frozen
 from checkers.adoption.chart import Chart, Edge, Held, entering, leaves, name_of
 from checkers.adoption.ends import Ends, closure, sinks
 from checkers.adoption.leaps import Leaps
-from checkers.adoption.twin import Outcome, Twin
+from checkers.adoption.twin import APART, Outcome, Twin
 from fsm import SpecError
 
 MAX_PLACES = 10_000
@@ -58,6 +58,12 @@ class Survey:
 
     @cached_property
     def reached(self) -> dict[Place, None]:
+        seen, todo = {self.start}, [self.start]
+        while todo:  # the newest first, which shows soonest that there are too many
+            todo += (new := dict.fromkeys(each for each in self._onward(todo.pop()) if each not in seen))
+            seen.update(new)
+            if len(seen) > MAX_PLACES + len(self._chart.states):
+                raise SpecError(f"its parallel states make over {MAX_PLACES:,} combinations; {APART}")
         return closure(self.start, self._onward)
 
     @cached_property
@@ -138,11 +144,6 @@ class Survey:
 
     def _moves(self, place: Place) -> list[tuple[Outcome, Place]]:
         if place not in self.moves:
-            if len(self.moves) > MAX_PLACES + len(self._chart.states):
-                raise SpecError(
-                    f"its parallel states make over {MAX_PLACES:,} combinations; adopt the regions one by one, "
-                    "or run it with `attributes=[]`"
-                )
             self.moves[place] = [
                 (outcome, Place(outcome.after, self._still_due(place, outcome)))
                 for trigger in self._offered(place)

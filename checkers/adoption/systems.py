@@ -61,7 +61,8 @@ class RunSystem:
         goals = [goal for member in self._members for goal in (*self._goals(member), *hidden(member))]
         theirs = promises(tests, lambda test, world: self._runner.judge(self._values(world[self._name]), test))
         traps = [
-            Always(name, "A final state can still be reached.", partial(self._is_free, name)) for name in self._traps
+            Always(name, "Each cycle needs a way to a final state.", partial(self._is_free, name))
+            for name in self._traps
         ]
         return System(parts, [*theirs, *goals, *traps], finished=self._finished)
 

@@ -9,6 +9,10 @@ from attrs import frozen
 from transitions.extensions.nesting import HierarchicalMachine, NestedEvent, NestedState, NestedTransition
 
 from checkers.adoption.chart import Chart, Edge, Held, Path, entering
+from fsm import SpecError
+
+MAX_WAYS = 200
+APART = "adopt the regions one by one, or run it with `attributes=[]`"
 
 Fact = tuple[int, bool]  # a condition, by its number, and the answer that it gives
 
@@ -61,6 +65,8 @@ class Twin:
             found, self._scripts = [], [list[bool]()]
             while self._scripts:
                 found.append(self._fire(held, trigger, self._scripts.pop()))
+                if len(found) > MAX_WAYS and self._chart.is_parallel:
+                    raise SpecError(f"the conditions of its regions let {trigger!r} go over {MAX_WAYS} ways; {APART}")
             self._known[held, trigger] = [outcome for outcome in found if outcome.edges]
         return self._known[held, trigger]
 

@@ -36,10 +36,10 @@ def chosen(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None, fi
     return configure(specs, sizes or (), faults or (), fixes or ())
 
 
-def chosen_one(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None) -> "Spec":
-    from checkers.core.loading import configure, load
+def chosen_one(reference: str, sizes: Sizes, faults: Faults, fixes: Fixes = None, final: Final = None) -> "Spec":
+    from checkers.core.loading import configure, ending_in, load
 
-    return configure([load(reference)], sizes or (), faults or (), fixes or ())[0]
+    return configure([ending_in(load(reference), final or ())], sizes or (), faults or (), fixes or ())[0]
 
 
 def writable(path: Path | None, *inputs: Path | None) -> None:

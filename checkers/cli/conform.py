@@ -29,7 +29,9 @@ def command(
     cancel: Annotated[bool, typer.Option("--cancel", help="Also cancel calls, at every await.")] = False,
     patience: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="How slow a correct call may be. At most 60 by default."),
+        typer.Option(
+            metavar="SECONDS", help="How slow a correct call may be. By default at most 60, or 120 for a controller."
+        ),
     ] = None,
     keep_going: Annotated[bool, typer.Option("--keep-going", help="Report each distinct finding.")] = False,
     seed: Seed = 0,

@@ -3,18 +3,20 @@
 import sys
 from collections.abc import Iterable
 
-from checkers.cli.common import Faults, Fixes, Sizes, chosen_one
+from checkers.cli.common import Faults, Final, Fixes, Sizes, chosen_one
 from checkers.cli.show import SpecOrTrace, saved_trace
 
 
-def command(reference: SpecOrTrace, sizes: Sizes = None, faults: Faults = None, fixes: Fixes = None) -> None:
+def command(
+    reference: SpecOrTrace, sizes: Sizes = None, faults: Faults = None, fixes: Fixes = None, final: Final = None
+) -> None:
     """Walk a spec by hand, or go on from a saved trace."""
     from checkers.core.loading import spec_of
     from checkers.present.stepping import Stepper
     from fsm import FencepostError
 
-    trace = saved_trace(reference, sizes, faults, fixes)
-    stepper = Stepper(spec_of(trace) if trace else chosen_one(reference, sizes, faults, fixes), trace)
+    trace = saved_trace(reference, sizes, faults, fixes, final)
+    stepper = Stepper(spec_of(trace) if trace else chosen_one(reference, sizes, faults, fixes, final), trace)
     _say(stepper.position())
     by_hand = sys.stdin.isatty()
     if by_hand:

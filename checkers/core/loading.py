@@ -268,8 +268,8 @@ def _only_one(module: ModuleType, place: str) -> tuple[str, list[str]]:
             "or decorate a function that returns a System with @fsm.spec()"
         )
     if len(found) > 1:
-        found = list(dict.fromkeys([*found, *others]))
-        raise FencepostError(f"{place} has several specs ({', '.join(found)}); name one, as in {place}:{min(found)}")
+        kind, found = "machines" if others else "specs", list(dict.fromkeys([*found, *others]))
+        raise FencepostError(f"{place} has several {kind} ({', '.join(found)}); name one, as in {place}:{min(found)}")
     return found[0], [name for name in others if name not in found]
 
 

@@ -11,8 +11,9 @@ from transitions.extensions.asyncio import AsyncTimeout
 from transitions.extensions.states import Retry, Timeout, add_state_features
 
 from checkers import adopt, check, load
-from checkers.adoption import ends, survey
+from checkers.adoption import ends, survey, twin
 from checkers.core.loading import ending_in
+from checkers.purity.callables import Callables
 from fsm import FencepostError, SpecError
 
 
@@ -245,6 +246,20 @@ def test_too_many_combinations_are_refused(monkeypatch):
     monkeypatch.setattr(survey, "MAX_PLACES", -6)
     with pytest.raises(SpecError, match="combinations"):
         adopt(regions(["go", "b", "c"]))
+
+
+def test_too_many_ways_for_one_trigger_are_refused_in_parallel_states_alone(monkeypatch):
+    monkeypatch.setattr(twin, "MAX_WAYS", 2)
+    rows = [["go", "a", "b", lambda: True] for _ in range(3)]
+    assert check(adopt(Machine(states=["a", "b"], initial="a", transitions=rows), final="b")).holds
+    parts = [{"name": f"r{n}", "children": ["a", "b"], "initial": "a", "transitions": [rows[n]]} for n in range(2)]
+    with pytest.raises(SpecError, match="'go' go over 2 ways"):
+        adopt(HierarchicalMachine(states=[{"name": "P", "parallel": parts}], initial="P"))
+
+
+def test_a_machine_that_is_only_read_is_not_looked_through_for_impurity():
+    machine = Machine(states=["a"], initial="a", transitions=[["go", "a", "a", lambda: threading.active_count()]])
+    assert not Callables(adopt(machine).system).leaks
 
 
 def test_enum_states_keep_their_case_when_they_are_run():

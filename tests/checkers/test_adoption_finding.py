@@ -62,7 +62,7 @@ def test_a_machine_that_stands_alone_is_chosen_and_the_others_are_named(find):
 @pytest.mark.parametrize(
     ("text", "name", "message"),
     [
-        ("one, two = Order(1), Order(2)", "", r"several specs \(one, two\)"),
+        ("one, two = Order(1), Order(2)", "", r"several machines \(one, two\)"),
         ("pair = [Order(1), Order(2)]", ":pair", "name one of shop.py:pair.0.machine, shop.py:pair.1.machine"),
         ("order = Order(1)", ":order.machin", "did you mean 'machine'"),
         ("", ":RING", "is a dict, not a spec"),

@@ -54,6 +54,8 @@ def test_an_end_is_named_as_the_message_suggests(run):
     assert done.returncode == 1 and "--final shut" in done.stdout
     for command in ("check", "explore"):
         assert run({}, "fencepost", command, "app.py:m", "--final", "shut").returncode == 0
+    assert " caught" in run({}, "fencepost", "mutate", "app.py:m", "--final", "shut").stdout
+    assert "final state 'shot'" in run({}, "fencepost", "step", "app.py:m", "--final", "shot").stderr
     assert "p1 --> [*]" in run({}, "fencepost", "show", "app.py", "--final", "shut", "--format", "mermaid").stdout
 
 
