@@ -4,9 +4,11 @@ A project may have an `fsm`, `specs` or `checkers` of its own, and pytest loads 
 stands outside the three, and imports none of them until the command runs.
 """
 
+import dis
 import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +28,8 @@ _FAILED_IMPORT = re.compile(
 def namesake(name: str) -> ModuleSpec | None:
     """The project's own module of that name. A folder counts only if it has Python files."""
     found = PathFinder.find_spec(name, [entry for entry in sys.path if Path(entry).resolve() != ROOT])
+    hooks = sys.meta_path[sys.meta_path.index(PathFinder) + 1 :] if PathFinder in sys.meta_path else []
+    found = found or next(filter(None, (hook.find_spec(name, None) for hook in hooks)), None)  # an editable install
     if found is None or found.origin:
         return None if found is None or _is_a_copy(Path(str(found.origin))) else found
     # The live path of a namespace package would be worked out again, and find ours.
@@ -45,6 +49,26 @@ class _OursFirst:
         return PathFinder.find_spec(name, [str(ROOT)]) if name in ("fsm", "checkers") else None
 
 
+class _TheirsFirst:
+    """Python prefers ours to an editable install, and to a folder with no `__init__.py`. A suite expects its own."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in ("fsm", "checkers") or not (theirs := namesake(name)):
+            return None
+        frame = sys._getframe(1)
+        while frame.f_back and "importlib" in str(frame.f_globals.get("__name__")):
+            frame = frame.f_back
+        if any(Path(frame.f_code.co_filename).is_relative_to(ROOT / package) for package in PACKAGES):
+            return None
+        # Such a folder may only hold tests or specs, so it counts if the statement takes a module from it.
+        steps = pairwise(each for each in dis.get_instructions(frame.f_code) if each.opname != "EXTENDED_ARG")
+        imports = [pair for pair in steps if pair[1].offset == frame.f_lasti and pair[1].opname == "IMPORT_NAME"]
+        taken = [each for names, module in imports for each in module.argval.split(".")[1:2] or names.argval or ()]
+        folders = list(theirs.submodule_search_locations or ())
+        return theirs if theirs.origin or any(PathFinder.find_spec(each, folders) for each in taken) else None
+
+
 def main() -> None:
     sys.meta_path.insert(0, _OursFirst)
     from checkers import cli
@@ -59,6 +83,11 @@ def pytest_addoption(parser: "pytest.Parser") -> None:
     group.addoption("--fencepost-traces", metavar="DIR", help="save the trace of each failure in this folder")
     group.addoption("--fencepost-seed", metavar="N", type=int, help="seed of exploration and conformance runs")
     group.addoption("--fencepost-strict", action="store_true", help="fail on a warning, such as an untested claim")
+
+
+def pytest_load_initial_conftests(early_config: "pytest.Config") -> None:
+    sys.meta_path.insert(0, _TheirsFirst)
+    early_config.add_cleanup(lambda: sys.meta_path.remove(_TheirsFirst) if _TheirsFirst in sys.meta_path else None)
 
 
 def clash(name: str, file: object) -> str:

@@ -24,7 +24,8 @@ class NotTotal(SpecError):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """One line about a mistyped name, with the nearest real one."""
-    nearest = get_close_matches(name, list(known), n=1, cutoff=0)
+    known = list(known)
+    nearest = [each for each in known if each.lower() == name.lower()] or get_close_matches(name, known, n=1, cutoff=0)
     return f"unknown {kind} {name!r}; " + (f"did you mean {nearest[0]!r}?" if nearest else "there are none")
 
 

@@ -88,12 +88,14 @@ class Derived(Spec):
 
     `basis` says how it was made, and `undecided()` names the properties which that leaves open. A search goes on past
     violations, to list them all, for up to `patience` states. `with_final(states)` makes it again with those ends.
+    The `spare` rows stand for nothing that its author wrote, so they need not fire.
     """
 
     basis: tuple[str, ...] = field(repr=False)
     undecided: Callable[[], Iterable[str]] = field(repr=False)
     patience: int = field(repr=False)
     with_final: Callable[[Iterable[str]], "Derived"] = field(repr=False)
+    spare: tuple[str, ...] = field(repr=False)
 
 
 def spec(

@@ -1,6 +1,6 @@
 """From the user's machines, and what they say about them, to a spec."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,7 +14,9 @@ from checkers.adoption.members import Member, Triggers, calls_of
 from checkers.adoption.names import CallbackNames
 from checkers.adoption.reading import ReadSystem
 from checkers.adoption.running import TriggerRunner
-from checkers.adoption.systems import RunSystem
+from checkers.adoption.survey import title
+from checkers.adoption.systems import BARE, RunSystem
+from checkers.purity.snapshot import unwatched
 from fsm import FencepostError, Spec, SpecError
 from fsm.errors import refuse, unknown
 from fsm.specification import Derived
@@ -92,24 +94,36 @@ def _spec(name: str, members: list[Member], tests: Tests, runs: bool) -> Derived
         lambda: system,
         summary="The real conditions and callbacks run." if runs else "Each condition may go either way.",
         caveats=lambda: [*doubts, *made.doubts()],
-        basis=tuple(_basis(members, runs)),
+        basis=tuple(_basis(fields, runs)),
         undecided=made.undecided,
         patience=PATIENCE_RUN if runs else PATIENCE_READ,
         with_final=with_final,
+        spare=tuple(
+            f"{each.name}: {row.name}" for each in system.tables for row in each.rows if row.name.endswith(BARE)
+        ),
     )
 
 
-def _basis(members: Sequence[Member], runs: bool) -> Iterator[str]:
-    if not any(member.chart.callbacks for member in members):
+def _basis(fields: Fields, runs: bool) -> Iterator[str]:
+    members = fields.members
+    if runs:
+        yield "its real conditions and callbacks were run, and no other code changed its data"
+        if hidden := [*unwatched(fields.reach)]:
+            yield f"not watched for changes: {', '.join(hidden[:5])}{' and more' * (len(hidden) > 5)}"
+    elif not any(member.chart.callbacks for member in members):
         yield "no callbacks were run, as it has none"
-    elif runs:
-        yield "its real conditions and callbacks were run"
     else:
         yield f"callbacks were not run, and each condition may go either way; {RUN_THEM}"
     if any(member.chart.timed for member in members):
         yield "a timer may fire at any time, whatever its length"
-    for member in (member for member in members if not member.ends.final):
-        yield member.qualified("no state is final, so no cycle counts as a trap")
+    for member in members:
+        own = dict.fromkeys(edge.trigger for edge in member.chart.edges if not edge.automatic)
+        if unsent := [name for name in own if member.triggers is not None and name not in member.triggers]:
+            yield member.qualified(f"not sent from outside: {', '.join(unsent)}")
+        if member.state != member.chart.first:
+            yield member.qualified(f"the model is in {title(member.state)} now, not in its initial state")
+        if not member.ends.final:
+            yield member.qualified("no state is final, so no cycle counts as a trap")
 
 
 def _by_name(option: str, value: Any, machines: Mapping[str, object]) -> Mapping[str, Any]:

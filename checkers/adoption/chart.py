@@ -49,6 +49,7 @@ class Chart:
         self.mistakes: list[str] = []
         self._leaving: dict[str, list[Edge]] = {}
         self._labels: set[str] = set()
+        self._prefixes = ["to_", f"to_{machine.model_attribute}_"] if machine.auto_transitions else []
         self._read_states(machine, ())
         self._names = {(type(self.value(name)), self.value(name)): name for name in self.states}
         if len(self._names) < len(self.states):
@@ -69,7 +70,7 @@ class Chart:
                 (f"`{kind}` of {where}", each)
                 for where, holder, kinds in holders
                 for kind in kinds
-                for each in listify(getattr(holder, kind, None))
+                for each in given(holder, kind)
             ),
         ]
 
@@ -100,6 +101,12 @@ class Chart:
     def innermost(self) -> list[str]:
         """The states that have no children."""
         return [name for name, state in self.states.items() if not (self.separator and state.states)]
+
+    @cached_property
+    def first(self) -> Held | None:
+        """Where a new model is."""
+        held = self.held(self.machine.initial)
+        return self.entered(held) if isinstance(held, str) else held
 
     def value(self, held: Held) -> Any:
         """What a model's state attribute holds there."""
@@ -171,17 +178,30 @@ class Chart:
                 for child in (child for child in self.initial(name) if child not in self.states):
                     self.mistakes.append(f"state {name!r}: {unknown('initial state', child, self.states)}")
 
+    @cached_property
+    def _written(self) -> set[tuple[str, str]]:
+        """The ends of each shortcut that the user wrote too. A state that is added twice repeats all of its own."""
+        names = [(f"{prefix}{dest}", dest) for prefix in self._prefixes for dest in self.states]
+        repeated = {
+            (source, dest)
+            for name, dest in names
+            for source, transitions in getattr(self.machine.events.get(name), "transitions", {}).items()
+            if any(each.dest == dest and not (each.conditions or each.before or each.after) for each in transitions[1:])
+        }
+        loops = {source for source, dest in repeated if source == dest}
+        twice = loops - {end for source, dest in repeated if (dest, source) not in repeated for end in (source, dest)}
+        return {ends for ends in repeated if twice.isdisjoint(ends)}
+
     def _read_event(self, scope: Path, trigger: str, event: Any) -> None:
-        attribute = self.machine.model_attribute
-        prefixes = ["to_", f"to_{attribute}_"] if self.machine.auto_transitions else []
         for transitions in event.transitions.values():
             shortcut_seen = False
             for transition in transitions:
                 source = self.separator.join((*scope, str(transition.source)))
                 dest = self.separator.join((*scope, str(transition.dest))) if transition.dest else None
-                plain = not transition.conditions and any(trigger == f"{prefix}{dest}" for prefix in prefixes)
-                # A nested machine adds some shortcuts twice, so a repeat is the user's only if it does something.
-                automatic = plain and not (shortcut_seen and (transition.before or transition.after))
+                plain = not transition.conditions and any(trigger == f"{prefix}{dest}" for prefix in self._prefixes)
+                # A repeat that does something is the user's, and is hidden. For one that does not, the first stands in.
+                stands_in = not shortcut_seen and not scope and (source, dest) in self._written
+                automatic = plain and not (stands_in or (shortcut_seen and (transition.before or transition.after)))
                 shortcut_seen |= plain
                 label = fresh(f"{trigger}: {source} -> {dest or '(internal)'}{_guards(transition)}", self._labels, " #")
                 for end, name in [("source", source), ("destination", dest)]:
@@ -196,9 +216,17 @@ def leaves(held: Held) -> tuple[str, ...]:
     return (held,) if isinstance(held, str) else tuple(leaf for part in held for leaf in leaves(part))
 
 
-def entering(state: Any) -> list[Any]:
-    """The callbacks that entering a state sets off, at once or later."""
-    return [each for kind in _kinds(state) if kind != "on_exit" for each in listify(getattr(state, kind, None))]
+def given(holder: Any, kind: str) -> list[Any]:
+    """The callbacks of a kind. A state's class may have an `enter` or `exit` of its own, which runs with them."""
+    own = [vars(base) for base in type(holder).__mro__ if base.__module__.partition(".")[0] != "transitions"]
+    method = kind.removeprefix("on_") if kind in ("on_enter", "on_exit") else ""
+    return [*listify(getattr(holder, kind, None)), *(each[method] for each in own if method in each)]
+
+
+def entering(state: Any) -> list[tuple[Any, bool]]:
+    """The callbacks that entering a state sets off, at once or later, and whether each is sure to run."""
+    kinds = [kind for kind in _kinds(state) if kind != "on_exit"]
+    return [(each, kind in ("on_enter", "on_timeout")) for kind in kinds for each in given(state, kind)]
 
 
 def imported(path: str) -> Any:

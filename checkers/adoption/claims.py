@@ -25,6 +25,10 @@ def reaches(member: Member, state: str) -> tuple[str, str]:
     return member.qualified(f"state {state}"), f"Some triggers lead to state {state!r}."
 
 
+def left_behind(member: Member, state: str) -> str:
+    return member.qualified(f"the model had left {state!r} behind before the check began; check one that has not begun")
+
+
 def hidden(member: Member) -> Iterator[Property]:
     for edge in member.survey.hidden:
         name, row = member.qualified(f"hidden transition {edge.label}"), member.qualified(edge.label)

@@ -1,9 +1,11 @@
 """How a callback that is not run may move its machine, as far as the names in its code tell."""
 
+import ast
 import dis
 from collections.abc import Iterator
 from functools import cached_property, partial
-from inspect import isfunction, ismethod
+from inspect import getattr_static, getsource, iscoroutinefunction, isfunction, ismethod
+from textwrap import dedent
 from types import CodeType
 from typing import Any
 
@@ -19,6 +21,8 @@ ANY_NAME, ANY_STATE = "<any name>", "<any state>"
 
 _BY_NAME = {"trigger": 0, "dispatch": 0, "methodcaller": 0, "trigger_event": 1, "getattr": 1, "setattr": 1}  # argument
 _MOVERS = {"set_state", "to_state", "add_transition", "add_transitions", "add_ordered_transitions", "eval", "exec"}
+_DRAWS = {"random", "choice", "randint", "randrange", "uniform", "getrandbits", "next", "pop", "popleft"}
+_DEFERS = {"Timer", "Thread", "submit", "call_soon", "call_later", "call_at", "create_task", "ensure_future"}
 
 
 class Leaps:
@@ -28,10 +32,25 @@ class Leaps:
         self._chart, self._attribute = chart, chart.machine.model_attribute
         self._triggers = {edge.trigger for edge in chart.edges}
         self._known: dict[object, set[str]] = {}
+        self._firsts: dict[CodeType, str | None] = {}
 
     def triggers(self, callback: Any) -> set[str]:
         """Those that it may fire."""
         return self._names(callback) & self._triggers
+
+    def surely(self, callback: Any) -> set[str]:
+        """The trigger that it fires whenever it runs, if that is plain to see."""
+        models = self._chart.machine.models or [None]
+        found = {self._first(model, callback) for model in models} if self.triggers(callback) else set()
+        return self._triggers & found if len(found) == 1 else set()
+
+    def outlasts(self, callback: Any) -> bool:
+        """Whether it may act in another state than the one that it began in."""
+        return len(self.triggers(callback)) > 1 or not _DEFERS.isdisjoint(self._names(callback))
+
+    def draws(self, condition: Any) -> bool:
+        """Whether it may give a new answer each time."""
+        return not _DRAWS.isdisjoint(self._names(condition))
 
     def is_vague(self, callback: Any, unsent: bool) -> bool:
         """Whether it may move the machine in a way that its code does not spell out.
@@ -51,6 +70,21 @@ class Leaps:
     def elsewhere(self) -> set[str]:
         """The triggers that any of the user's code names, callback or not."""
         return {name for code in self._code for name in (*code.co_names, *code.co_consts) if name in self._triggers}
+
+    def _first(self, model: object, callback: Any) -> str | None:
+        if ismethod(callback) and callback.__self__ is model:
+            held = callback.__func__
+        elif isinstance(callback, str):
+            held = getattr_static(model, callback, None)
+        else:
+            return next((name for name, each in attributes(model).items() if each is callback), None)
+        if not isfunction(held) or hasattr(held, "__wrapped__"):
+            return callback if callback in self._triggers and not isfunction(held) else None
+        if (code := held.__code__) not in self._firsts:
+            self._firsts[code] = None  # it may call itself
+            calls = _plain_calls(code, iscoroutinefunction(self._chart.machine.callback))
+            self._firsts[code] = next(filter(None, (self._first(model, name) for name in calls)), None)
+        return self._firsts[code]
 
     def _names(self, callback: Any) -> set[str]:
         """All that it mentions, or that is mentioned by anything of such a name."""
@@ -134,3 +168,19 @@ class Leaps:
             if type(value) is not str:
                 found.setdefault(path.rpartition(".")[2].partition("#")[0], []).append(value)
         return found
+
+
+def _plain_calls(code: CodeType, awaited: bool) -> Iterator[str]:
+    """What a method calls on `self` before its first branch."""
+    try:
+        function = ast.parse(dedent(getsource(code))).body[0]
+    except (OSError, SyntaxError):
+        return
+    for line in function.body if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef) else ():
+        if not isinstance(line, ast.Expr | ast.Assign | ast.AugAssign | ast.Return):
+            return
+        match line.value.value if isinstance(line.value, ast.Await) else None if awaited else line.value:
+            case ast.Call(ast.Attribute(ast.Name(owner), "trigger"), [ast.Constant(str(name)), *_]) | ast.Call(
+                ast.Attribute(ast.Name(owner), name)
+            ) if owner in code.co_varnames[:1]:
+                yield name

@@ -89,10 +89,19 @@ class CallbackNames:
     def _fires(self, held: Any, trigger: str) -> bool:
         if isinstance(held, partial) and _package(type(owner := getattr(held.func, "__self__", None))) != "builtins":
             return owner is self._machine or getattr_static(owner, "machine", None) is self._machine
-        if isfunction(held) and isfunction(held := unwrap(held)):
-            code = held.__code__
-            return trigger in code.co_consts and not {"trigger", "trigger_event", "events"}.isdisjoint(code.co_names)
-        return _package(type(held)) == "transitions"
+        return _wraps(held, trigger) or _package(type(held)) == "transitions"
+
+
+def wrapper(model: object, trigger: str) -> Any:
+    """The model's own method of that name, if it fires the trigger."""
+    return getattr(model, trigger) if _wraps(getattr_static(model, trigger, None), trigger) else None
+
+
+def _wraps(held: Any, trigger: str) -> bool:
+    if not (isfunction(held) and isfunction(held := unwrap(held))):
+        return False
+    code = held.__code__
+    return trigger in code.co_consts and not {"trigger", "trigger_event", "events"}.isdisjoint(code.co_names)
 
 
 def has(model: object, name: str) -> bool:

@@ -2,18 +2,19 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from enum import Enum
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from checkers.adoption.chart import leaves
-from checkers.adoption.claims import RUN_THEM, hidden, promises, reaches, record
+from checkers.adoption.claims import RUN_THEM, hidden, left_behind, promises, reaches, record
 from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
 from checkers.adoption.survey import Place, title
-from checkers.purity.reach import fresh
-from fsm import Always, Environment, Instance, Row, Sometimes, State, System, Table, World
+from checkers.adoption.timers import shadowed
+from checkers.purity.reach import Reach, fresh, namespace
+from fsm import Always, Environment, Instance, Row, Sometimes, SpecError, State, System, Table, World
 from fsm.parts import Part
 from fsm.properties import DEADLOCK, Property
 from fsm.values import AS_WRITTEN
@@ -41,17 +42,13 @@ class ReadSystem:
 
     def system(self, tests: Tests) -> System:
         parts: list[Part] = []
-        claims = [*promises(tests, partial(_judge, {m.name: self._stand_ins(m) for m in self._members}))]
+        claims = [claim for name, test in tests.items() for claim in promises({name: test}, self._judge(name, test))]
         for member in self._members:
             table = self._table(member)
-            parts += [Instance(member.name, table), Environment(member.name, [kind() for kind in table.events])]
+            starts = [State(self._phases[member][place]) for place in member.survey.starts]
+            instance = Instance(member.name, table, starts=starts if len(starts) > 1 else None)
+            parts += [instance, Environment(member.name, [kind() for kind in table.events])]
             claims += [*self._goals(member), *self._sinks(member), *hidden(member)]
-            self._doubts += [
-                member.qualified(
-                    f"{callback} was not run; its code names {trigger}, so it was taken that it may fire it"
-                )
-                for callback, trigger in member.survey.guessed
-            ]
         finished = partial(_is_finished, [*map(self._resting, self._members)], [*map(self._in_doubt, self._members)])
         return System(parts, claims, finished=finished if DEADLOCK in self._undecided else None)
 
@@ -80,7 +77,7 @@ class ReadSystem:
             rows.append(Row(member.qualified(name), kind, source, phases[end] if end else None, maybe=maybe))
         rows.sort(key=lambda row: not (row.when or row.maybe))
         final = [phase for place, phase in phases.items() if member.ends.may_rest(place.held)]
-        return Table(member.name, State(phases[survey.start]), rows, final=final)
+        return Table(member.name, State(phases[survey.starts[0]]), rows, final=final)
 
     def _goals(self, member: Member) -> Iterator[Property]:
         survey = member.survey
@@ -92,7 +89,10 @@ class ReadSystem:
             elif state in survey.unreached and (trigger := survey.shortcut_to(state)):
                 self._undecided.add(name)
                 line = f"only {trigger}, which your code names, leads to {state!r}; list it in `triggers` of `adopt`"
-                self._doubts.append(member.qualified(line))
+                self._doubts.append(member.qualified(f"{line}, or give that `attributes=[]` if a callback fires it"))
+            elif state in survey.unreached and state in survey.behind:
+                self._undecided.add(name)
+                self._doubts.append(left_behind(member, state))
 
     def _sinks(self, member: Member) -> Iterator[Property]:
         places: dict[tuple[str, str], set[Place]] = {}
@@ -135,10 +135,25 @@ class ReadSystem:
         places = {place for sink in member.survey.sinks if sink.callbacks for place in sink.places}
         return self._where(member, places.__contains__)
 
-    def _stand_ins(self, member: Member) -> dict[Enum, dict[str, Any]]:
-        """They have no data, so a property that reads some fails rather than pass on a constant."""
-        attribute, value = member.chart.machine.model_attribute, member.chart.value
-        return {phase: {attribute: value(place.held)} for place, phase in self._phases[member].items()}
+    def _judge(self, name: str, test: object) -> Callable[[Callable[..., bool], World], bool]:
+        """A property gets stand-ins. If it gets at a real model some other way, that is put in the same state."""
+        reached, models = Reach({}, [test]).nodes, []
+        for member in self._members:
+            attribute, value = member.chart.machine.model_attribute, member.chart.value
+            states = {phase: value(place.held) for place, phase in self._phases[member].items()}
+            real = member.model if id(member.model) in reached and attribute in namespace(member.model) else None
+            models.append((member.name, attribute, states, real))
+            if id(member.model) in reached:
+                line = f"property {name!r} gets at the model itself, whose data stayed as it is now; {RUN_THEM}"
+                self._doubts.append(member.qualified(line))
+        return partial(_judge, models)
+
+
+class _StandIn:
+    """It has no data, so that a property that reads some fails rather than pass on a constant."""
+
+    def __getattr__(self, name: str) -> object:
+        raise SpecError(f"a property reads {name!r}, but without `attributes` a model has only its state; {RUN_THEM}")
 
 
 def _is_in(state: str, place: Place) -> bool:
@@ -158,8 +173,13 @@ def _is_finished(resting: Sequence[Claim], in_doubt: Sequence[Claim], world: Wor
     return any(each(world) for each in in_doubt) or all(each(world) for each in resting)
 
 
-def _judge(models: Mapping[str, Mapping[Enum, dict[str, Any]]], test: Callable[..., bool], world: World) -> bool:
-    return test(*(SimpleNamespace(**by_phase[world[name].phase]) for name, by_phase in models.items()))
+def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Any], Any]], test: Callable[..., bool], world: World) -> bool:
+    with ExitStack() as stack:
+        stand_ins = [_StandIn() for _ in models]
+        for stand_in, (name, attribute, states, real) in zip(stand_ins, models, strict=True):
+            for each in filter(lambda each: each is not None, (stand_in, real)):
+                stack.enter_context(shadowed(each, attribute, states[world[name].phase]))
+        return test(*stand_ins)
 
 
 def _phases(places: Sequence[Place]) -> dict[Place, Any]:

@@ -50,13 +50,13 @@ class Read:
 class Reads:
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
-        self._files = {code.co_filename for code in fields.reach.code if not code.co_filename.startswith("<")}
+        self.files = {code.co_filename for code in fields.reach.code if not code.co_filename.startswith("<")}
         self._risks: dict[Read, Risk] = {}
 
     @contextmanager
     def noting(self) -> Iterator[list[Read]]:
         reads: list[Read] = []
-        with noticing(lambda what, frame: reads.append(Read.at(what, frame, self._files))):
+        with noticing(lambda what, frame: reads.append(Read.at(what, frame, self.files))):
             yield reads
 
     def risk(self, read: Read) -> Risk:

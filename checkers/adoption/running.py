@@ -14,7 +14,9 @@ from transitions import MachineError
 from checkers.adoption.chart import Edge, leaves
 from checkers.adoption.fields import Fields, Values
 from checkers.adoption.flow import Risk
+from checkers.adoption.later import nothing_left
 from checkers.adoption.members import Member
+from checkers.adoption.names import wrapper
 from checkers.adoption.reads import Read, Reads
 from checkers.adoption.timers import shadowed
 from checkers.adoption.values import thaw
@@ -85,7 +87,9 @@ class TriggerRunner:
             subject, fire = f"the timeout of {trigger!r}", partial(self.fields.timers[member].fire, trigger)
         elif edges or machine.finalize_event or machine.on_exception:
             args, kwargs = thaw(arguments)
-            if member.chart.separator:
+            if edges and (method := self._wrapper(member, trigger, args, kwargs)):
+                fire = partial(method, *args, **kwargs)
+            elif member.chart.separator:
                 fire = partial(machine.trigger_event, member.model, trigger, *args, **kwargs)
             else:
                 fire = partial(machine.events[trigger].trigger, member.model, *args, **kwargs)
@@ -96,6 +100,7 @@ class TriggerRunner:
                 _no_exit(subject),
                 self._spying() as (fired, entered),
                 self._intercepting(),
+                nothing_left(subject, self._reads.files),
                 suppress(*[] if edges or is_timer else [MachineError]),
                 self._reads.noting() as reads,
             ):
@@ -106,11 +111,22 @@ class TriggerRunner:
                     raise SpecError(read.refusal(f"a condition of {subject}" if read.in_condition else subject))
             direct = tuple(dict.fromkeys(edge for edge in fired if edge in edges))[: len(leaves(held))]
             effect = Effect(self.fields.read(), direct, frozenset(entered))
-        is_explained = direct or is_timer or member.chart.has_bare_callbacks(edges)
+        is_explained = direct or is_timer or member.chart.has_bare_callbacks(edges) or wrapper(member.model, trigger)
         if not is_explained and exact(effect.after) != exact(values):
             raise SpecError(f"a condition of {subject} changed the model; do that in a `prepare` callback")
         self.doubts |= dict.fromkeys(self.fields.aliases(values, effect.after))
         return effect, [read for read in reads if self._reads.risk(read)]
+
+    def _wrapper(self, member: Member, trigger: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """What callers use in place of the trigger, if it takes these arguments."""
+        try:
+            if method := wrapper(member.model, trigger):
+                inspect.signature(method).bind(*args, **kwargs)
+            return method
+        except TypeError:
+            line = f"the model's own {trigger!r} was not run, only the trigger; give it its arguments in `triggers`"
+            self.doubts[member.qualified(line)] = None
+            return None
 
     @contextmanager
     def _intercepting(self) -> Iterator[None]:

@@ -6,10 +6,10 @@ from typing import Any
 
 from attrs import frozen
 
-from checkers.adoption.chart import Chart, Edge, Held, entering, leaves, name_of
+from checkers.adoption.chart import Chart, Edge, Held, leaves, name_of
 from checkers.adoption.ends import Ends, closure, sinks
 from checkers.adoption.leaps import Leaps
-from checkers.adoption.twin import APART, Outcome, Twin
+from checkers.adoption.twin import APART, Outcome, Ran, Twin
 from fsm import SpecError
 
 MAX_PLACES = 10_000
@@ -17,7 +17,7 @@ MAX_PLACES = 10_000
 
 @frozen(cache_hash=True)
 class Place:
-    """Where a model is. `due` has the triggers that a callback or a timer may yet fire, each while in some state."""
+    """Where a model is. `due` has the triggers that a callback or a timer is sure to fire, each while in some state."""
 
     held: Held
     due: frozenset[tuple[str, str]] = frozenset()
@@ -44,33 +44,41 @@ class Survey:
         self._chart, self._held, self._timers, self._ends = chart, start, timers, ends
         self._own = [edge for edge in chart.edges if not edge.automatic]
         self._triggers, self._leaps = triggers, Leaps(chart)
-        self._twin = Twin(chart, self._leaps.reads_state)
+        self._twin = Twin(chart, self._leaps)
         self._sent = {edge.trigger for edge in self._own} if triggers is None else set(triggers)
         self._has_unsent = any(edge.trigger not in self._sent for edge in chart.edges)
         self.moves: dict[Place, list[tuple[Outcome, Place]]] = {}
-        self.guessed: dict[tuple[str, str], None] = {}  # each callback, with a trigger that its code names
-        self._vague: dict[str, dict[str, None]] = {}  # the callbacks that may do anything, by the state they act in
+        # The callbacks that may move the machine, by the state that they act in, and whether to anywhere at all.
+        self._movers: dict[str, dict[str, bool]] = {}
 
     @cached_property
-    def start(self) -> Place:
-        timers = [(name, each) for name in self._timers for each in entering(self._chart.states[name])]
-        return Place(self._held, self._due(timers))
+    def starts(self) -> list[Place]:
+        """Where the model is; and where it began, if it has come from there and cannot go back."""
+        timers = [(name, each, True) for name in self._timers for each in self._chart.states[name].on_timeout]
+        now, first = Place(self._held, self._due(timers)), self._chart.first
+        if first is None or any(place.held == first for place in self._from(now)):
+            return [now]
+        return [now, *[Place(first)] * any(place.held == now.held for place in self._from(Place(first)))]
+
+    @cached_property
+    def behind(self) -> set[str]:
+        """The states that the model has left behind for good."""
+        past = {leaf for place in self.reached for leaf in leaves(place.held)} | {*leaves(self._chart.first or ())}
+        return past - {leaf for place in self._from(self.starts[0]) for leaf in leaves(place.held)}
 
     @cached_property
     def reached(self) -> dict[Place, None]:
-        seen, todo = {self.start}, [self.start]
-        while todo:  # the newest first, which shows soonest that there are too many
-            todo += (new := dict.fromkeys(each for each in self._onward(todo.pop()) if each not in seen))
-            seen.update(new)
-            if len(seen) > MAX_PLACES + len(self._chart.states):
-                raise SpecError(f"its parallel states make over {MAX_PLACES:,} combinations; {APART}")
-        return closure(self.start, self._onward)
+        return {place: None for start in self.starts for place in self._from(start)}
 
     @cached_property
     def vague(self) -> list[str]:
         """The callbacks that can be set off, and may lead anywhere."""
+        return list(dict.fromkeys(name for name, is_vague in self._movers_met if is_vague))
+
+    @cached_property
+    def _movers_met(self) -> list[tuple[str, bool]]:
         active = {"", *(name for place in self.reached for name in self._chart.active(place.held))}
-        return list(dict.fromkeys(name for state, names in self._vague.items() if state in active for name in names))
+        return [each for state, names in self._movers.items() if state in active for each in names.items()]
 
     @cached_property
     def unreached(self) -> list[str]:
@@ -93,7 +101,7 @@ class Survey:
             stuck = self._ends.stuck(helds)
             if stuck or (self._ends.final and not any(map(self._ends.is_done, helds))):
                 states = ["", *(name for held in helds for name in self._chart.active(held))]
-                found.append(Sink(places, stuck, [*dict.fromkeys(c for s in states for c in self._vague.get(s, ()))]))
+                found.append(Sink(places, stuck, [*dict.fromkeys(c for s in states for c in self._movers.get(s, ()))]))
         return found
 
     @cached_property
@@ -119,7 +127,9 @@ class Survey:
 
     def shortcut_to(self, state: str) -> str | None:
         """A trigger that leads there, which was not sent although some of the user's code names it."""
-        named = self._leaps.elsewhere() - self._sent if self._triggers is None else set()
+        callbacks = self._chart.callbacks if self._movers_met else ()
+        named = {trigger for _, callback in callbacks for trigger in self._leaps.triggers(callback)}
+        named = (named | self._leaps.elsewhere() if self._triggers is None else named) - self._sent
         edges = (edge for edge in self._chart.edges if edge.trigger in named and edge.dest)
         for edge in {edge.trigger: edge for edge in edges}.values():
             ahead = closure(Place(self._chart.entered(edge.dest or "")), lambda p: [a for _, a in self._moves(p)])
@@ -128,9 +138,21 @@ class Survey:
         return None
 
     def flaws(self) -> Iterator[str]:
-        yield from (f"state {name!r} is unreachable" for name in self.unreached if not self.vague)
+        yield from (f"state {name!r} is unreachable" for name in self.unreached if self._is_lost(name))
         yield from (f"state {name!r} is a dead end" for sink in self.sinks if not sink.callbacks for name in sink.stuck)
         yield from (f"transition {edge.label!r} is hidden" for edge in self.hidden)
+
+    def _is_lost(self, state: str) -> bool:
+        return not (self.vague or self.shortcut_to(state) or state in self.behind)
+
+    def _from(self, start: Place) -> dict[Place, None]:
+        seen, todo = {start}, [start]
+        while todo:  # the newest first, which shows soonest that there are too many
+            todo += (new := dict.fromkeys(each for each in self._onward(todo.pop()) if each not in seen))
+            seen.update(new)
+            if len(seen) > MAX_PLACES + len(self._chart.states):
+                raise SpecError(f"its parallel states make over {MAX_PLACES:,} combinations; {APART}")
+        return closure(start, self._onward)
 
     def _onward(self, place: Place) -> list[Place]:
         moves = self._moves(place)
@@ -155,26 +177,32 @@ class Survey:
         """A shortcut would make every state reachable, so it counts only where it is known to be in use."""
         machine, candidates = self._chart.machine, self._chart.candidates(place.held)
         edges = [edge for trigger, each in candidates.items() if trigger in self._sent for edge in each]
-        always = [("", each) for each in (*machine.prepare_event, *machine.finalize_event, *machine.on_exception)]
-        due = place.due | self._due([*always, *((e.source, each) for e in edges for each in e.transition.prepare)])
-        due |= self._due(((e.source, each.func) for e in edges for each in e.transition.conditions), asks=True)
+        self._note(("", each) for each in (*machine.prepare_event, *machine.finalize_event, *machine.on_exception))
+        self._note((edge.source, each) for edge in edges for each in edge.transition.prepare)
+        self._note(((edge.source, each.func) for edge in edges for each in edge.transition.conditions), asks=True)
         sent = {edge.trigger for edge in edges if not edge.automatic or self._triggers is not None}
-        return [trigger for trigger in candidates if trigger in sent or any(trigger == each for _, each in due)]
+        return [trigger for trigger in candidates if trigger in sent or any(trigger == each for _, each in place.due)]
 
     def _still_due(self, place: Place, outcome: Outcome) -> frozenset[tuple[str, str]]:
         due = {each for each in place.due if each[0] not in outcome.left} | self._due(outcome.ran)
         return frozenset(each for each in due if each[0] in self._chart.active(outcome.after))
 
-    def _due(self, ran: Iterable[tuple[str, Any]], asks: bool = False) -> frozenset[tuple[str, str]]:
-        """What these callbacks may fire, besides what comes from outside anyway. A condition only `asks`."""
+    def _due(self, ran: Iterable[Ran]) -> frozenset[tuple[str, str]]:
+        """What these callbacks are sure to fire, besides what comes from outside anyway."""
         due = set()
-        for state, callback in ran:
-            for trigger in sorted(self._leaps.triggers(callback) - self._sent):
-                due.add((state, trigger))
-                self.guessed |= {(name_of(callback), trigger): None} if callback != trigger else {}
-            if not asks and self._leaps.is_vague(callback, self._has_unsent):
-                self._vague.setdefault(state, {})[name_of(callback)] = None
+        for state, callback, is_sure in ran:
+            fired = self._leaps.surely(callback) if is_sure else set()
+            due |= {(state, trigger) for trigger in fired - self._sent}
+            self._note([(state, callback)], fired)
         return frozenset(due)
+
+    def _note(self, ran: Iterable[tuple[str, Any]], fired: Collection[str] = (), asks: bool = False) -> None:
+        """No pass may rest on what a callback only may do, and no dead end on its not doing it. A condition `asks`."""
+        for state, callback in ran:
+            is_vague = not asks and self._leaps.is_vague(callback, self._has_unsent)
+            if is_vague or self._leaps.triggers(callback).difference(self._sent, fired):
+                movers = self._movers.setdefault("" if self._leaps.outlasts(callback) else state, {})
+                movers[name_of(callback)] = is_vague or movers.get(name_of(callback), False)
 
 
 def title(held: Held) -> str:

@@ -8,16 +8,19 @@ from functools import partial
 from typing import Any
 
 from checkers.adoption.chart import Edge, Held, leaves
-from checkers.adoption.claims import hidden, promises, reaches, record
+from checkers.adoption.claims import hidden, left_behind, promises, reaches, record
 from checkers.adoption.ends import MAX_AHEAD, Traps
 from checkers.adoption.fields import Tests, Values
 from checkers.adoption.members import Member
+from checkers.adoption.names import wrapper
 from checkers.adoption.running import Effect, TriggerRunner
 from checkers.adoption.values import freeze
 from fsm import Always, Environment, Instance, Row, Sometimes, SometimesStep, System, Table, World
 from fsm.parts import Part
 from fsm.properties import Property
 from fsm.values import AS_WRITTEN, exact
+
+BARE = ": no transition, only callbacks"
 
 
 class Running(Enum):
@@ -40,6 +43,8 @@ class RunSystem:
         self._calls: dict[
             type, tuple[Member, str, Any]
         ] = {}  # each call of a trigger, and each timer, is an event class
+        started = [member for member in self._members if member.state != member.chart.first]
+        self._behind = [(member, state) for member in started for state in sorted(member.survey.behind)]
         self._known: dict[Hashable, Values] = {}
         self._traps = {
             member.qualified("no trap"): Traps(self._onward, partial(self._is_done, member))
@@ -48,11 +53,15 @@ class RunSystem:
         }
 
     def undecided(self) -> list[str]:
+        return [*self._gave_up(), *(reaches(*each)[0] for each in self._behind)]
+
+    def _gave_up(self) -> list[str]:
         return [name for name, traps in self._traps.items() if traps.gave_up]
 
     def doubts(self) -> Iterator[str]:
         yield from self._runner.doubts
-        yield from (f"{name}: no final state was found within {MAX_AHEAD:,} states" for name in self.undecided())
+        yield from (f"{name}: no final state was found within {MAX_AHEAD:,} states" for name in self._gave_up())
+        yield from (left_behind(*each) for each in self._behind)
 
     def system(self, tests: Tests) -> System:
         rows = [row for member in self._members for row in (*self._rows(member), *self._timeouts(member))]
@@ -78,8 +87,8 @@ class RunSystem:
                 self._calls[kinds[-1]] = member, trigger, freeze((args, kwargs))
             edges = [edge for edge in chart.edges if edge.trigger == trigger]
             outcomes: dict[str, Edge | None] = {edge.label: edge for edge in edges}
-            if chart.has_bare_callbacks(edges):
-                outcomes[f"{trigger}: no transition, only callbacks"] = None
+            if chart.has_bare_callbacks(edges) or wrapper(member.model, trigger):
+                outcomes[trigger + BARE] = None
             for label, edge in outcomes.items():
                 fires = partial(self._fires, edge)
                 # One trigger may fire a transition in each parallel region. Each of their rows has the whole effect.

@@ -1,6 +1,6 @@
 """A copy of a machine with none of its callbacks, on which `transitions` itself shows what a trigger can do."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -8,12 +8,14 @@ from typing import Any
 from attrs import frozen
 from transitions.extensions.nesting import HierarchicalMachine, NestedEvent, NestedState, NestedTransition
 
-from checkers.adoption.chart import Chart, Edge, Held, Path, entering
+from checkers.adoption.chart import Chart, Edge, Held, Path, entering, given
+from checkers.adoption.leaps import Leaps
 from fsm import SpecError
 
 MAX_WAYS = 200
 APART = "adopt the regions one by one, or run it with `attributes=[]`"
 
+Ran = tuple[str, Any, bool]  # the state that a callback acts on, the callback, and whether it is sure to run there
 Fact = tuple[int, bool]  # a condition, by its number, and the answer that it gives
 
 _ROUTING = ("execute", "check", "trigger_nested", "_trigger", "_process", "_change_state", "_eval_conditions")
@@ -29,21 +31,20 @@ class _Machine(HierarchicalMachine):
 
 @frozen
 class Outcome:
-    """One way in which a trigger can go. `ran` has the callbacks that it sets off, each with the state that it is
-    left to act on. `error` is what `transitions` raised, if it did."""
+    """One way in which a trigger can go. `error` is what `transitions` raised, if it did."""
 
     edges: tuple[Edge, ...]
     after: Held
     left: frozenset[str]
-    ran: tuple[tuple[str, Any], ...]
+    ran: tuple[Ran, ...]
     error: str = ""
 
 
 class Twin:
-    """A condition keeps its answer until a callback runs, or until any transition fires if it `reads_state`."""
+    """A condition keeps its answer until a callback runs, or until any transition fires if it reads the state."""
 
-    def __init__(self, chart: Chart, reads_state: Callable[[Any], bool]) -> None:
-        self._chart, self._reads_state = chart, reads_state
+    def __init__(self, chart: Chart, leaps: Leaps) -> None:
+        self._chart, self._leaps = chart, leaps
         # Any text can name a state, so the copy's are numbered. Equal names stay equal, as nested ones may clash.
         keys = dict.fromkeys(path[-1] for path in chart.paths.values())
         self._keys = {key: f"s{number}" for number, key in enumerate(keys)}
@@ -98,7 +99,7 @@ class Twin:
             return self._names[part] if isinstance(part, str) else tuple(map(theirs, part))
 
         self._script, self._chosen, self._answers, self._last = script, list[bool](), _Answers(), ""
-        self._fired, self._left, self._ran = list[Edge](), set[str](), list[tuple[str, Any]]()
+        self._fired, self._left, self._ran = list[Edge](), set[str](), list[Ran]()
         self._judged, model = (0, 0), SimpleNamespace(state=ours(held))
         try:
             self._machine.trigger_event(model, trigger)
@@ -109,9 +110,9 @@ class Twin:
     def _ask(self, edge: Edge) -> bool:
         machine, transition = self._chart.machine, edge.transition
         fired, ran = self._judged
-        moved = len(self._fired) > fired and any(map(self._reads_state, self._answers.conditions))
+        moved = len(self._fired) > fired and any(map(self._leaps.reads_state, self._answers.conditions))
         prepared = transition.prepare or (machine.prepare_event and self._last != edge.source)
-        if prepared or moved or len(self._ran) > ran:
+        if prepared or moved or len(self._ran) > ran or any(map(self._leaps.draws, self._answers.conditions)):
             self._answers = _Answers()
         self._last, self._judged = edge.source, (len(self._fired), len(self._ran))
         options = self._answers.options(transition)
@@ -124,29 +125,23 @@ class Twin:
         self._answers.note(transition, options[0])
         if options[0]:
             self._fired.append(edge)
-            around = [*machine.before_state_change, *transition.before, *transition.after, *machine.after_state_change]
-            self._run(around, edge.dest or edge.source)
+            state = edge.dest or edge.source
+            self._run([*machine.before_state_change, *transition.before, *machine.after_state_change], state)
+            self._ran += [(state, callback, True) for callback in transition.after]
         return options[0]
 
     def _passes_through(self, name: str, enters: bool) -> None:
         state = self._chart.states[name]
         if enters:
-            self._run([*entering(state), *(self._chart.machine.on_final if state.final else ())], name)
-            self._run(
-                [
-                    each
-                    for outer in self._chart.lineage(name)[1:]
-                    for each in self._chart.states[outer].on_final
-                    if state.final
-                ],
-                name,
-            )
+            self._ran += [(name, *each) for each in entering(state)]
+            around = [self._chart.machine, *(self._chart.states[outer] for outer in self._chart.lineage(name)[1:])]
+            self._run([each for holder in around for each in holder.on_final if state.final], name)
         else:
             self._left.add(name)
-            self._run(state.on_exit, self._fired[-1].dest or name)
+            self._run(given(state, "on_exit"), self._fired[-1].dest or name)
 
     def _run(self, callbacks: Collection[Any], state: str) -> None:
-        self._ran += [(state, callback) for callback in callbacks]
+        self._ran += [(state, callback, False) for callback in callbacks]
 
 
 class _Answers:

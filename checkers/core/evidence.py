@@ -1,5 +1,6 @@
 """Turning what a checker found into a trace, after the plain interpreter has confirmed it."""
 
+import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +51,12 @@ FAILURES = (Exception, SystemExit)  # of a spec's own code, which may not end th
 def blame(error: BaseException) -> str:
     """An exception, with the last line of the user's own code that it passed through."""
     folders = Path(fsm.__file__).parent, Path(__file__).parents[1], Path(attrs.__file__).parent.with_name("attr")
-    ours = (*map(str, folders), sysconfig.get_path("stdlib"), "<")
+    ours = (
+        *map(str, folders),
+        *getattr(sys.modules.get("transitions"), "__path__", ()),
+        sysconfig.get_path("stdlib"),
+        "<",
+    )
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [f for f in frames if not f.filename.startswith(ours) or "/specs/" in f.filename]
     message = str(error) if isinstance(error, FencepostError) else f"{type(error).__name__}: {error}"
@@ -154,7 +160,7 @@ def _stuck(interpreter: Interpreter, state: State) -> Iterator[str]:
     for name, instance in interpreter.instances.items():
         phase = phase_of(machine := state[interpreter.where[name]])
         if interpreter.system.finished:
-            yield f"{name} is {describe(machine if phase is RUNNING else phase)}"
+            yield f"{name} is {describe(machine if phase is RUNNING or len(type(phase)) == 1 else phase)}"
         elif phase is RUNNING and not instance.table.final:
             yield f"{name} is {describe(machine)}; it has no phases, so it may rest only if its table says `final=ANY`"
         elif phase not in instance.table.expand(instance.table.final):

@@ -188,6 +188,7 @@ def conclude(
     """
     goals, gaps = scope.goals, scope.gaps
     findings: list[Trace] = []
+    spare = scope.spec.spare if isinstance(scope.spec, Derived) else ()
     if isinstance(spec := scope.spec, Derived):
         decided = {*decided} - {*spec.undecided()}
         broken = [name for name in scope.sentences if name in found and name not in goals]
@@ -219,7 +220,7 @@ def conclude(
         sizes=scope.sizes,
         faults=scope.spec.chosen_faults,
         fired=tuple(row for row in scope.rows if row in fired),
-        unfired=tuple(row for row in scope.rows if row not in fired),
+        unfired=tuple(row for row in scope.rows if row not in fired and row not in spare),
         notes=tuple(notes),
         details=details or {},
         findings=tuple(findings) if len(findings) > 1 else (),

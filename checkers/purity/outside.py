@@ -123,7 +123,7 @@ class _Watch:
     def _user_call(self, frame: FrameType) -> list[FrameType]:
         """The frames from this one out to the user's function that was called."""
         frames = list(takewhile(lambda f: f not in self._around and package_of(f) not in _CALLERS, stack_of(frame)))
-        return [each for each in frames if not _is_library(each)] or [_caller(frame)]
+        return [each for each in frames if not _is_library(each)] or [caller_of(frame)]
 
     def _read(self, what: str, frame: FrameType) -> None:
         collectors = [getattr(callback, "__code__", None) for callback in gc.callbacks]
@@ -134,7 +134,7 @@ class _Watch:
             if package_of(each) in _SCHEDULERS and each.f_code.co_name != "time":
                 return
         try:
-            self._report(what, _caller(frame))
+            self._report(what, caller_of(frame))
         except BaseException as error:
             self.raised = error
             raise
@@ -146,7 +146,7 @@ def stack_of(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def _caller(frame: FrameType) -> FrameType:
+def caller_of(frame: FrameType) -> FrameType:
     return next((each for each in stack_of(frame) if not _is_library(each)), frame)
 
 

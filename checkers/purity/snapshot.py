@@ -21,6 +21,8 @@ from fsm.values import exact
 
 _ABSENT = object()
 _LOCK = type(Lock())
+_IMMUTABLE_TYPE = 1 << 8  # the flag of a class that is written in C
+_STEADY = {"builtins", "types", "_thread", "re", "weakref", "datetime", "decimal", "functools", "operator", "zoneinfo"}
 
 
 @frozen
@@ -100,6 +102,14 @@ class Snapshot:
         if type(old) is not list:
             return bool(old == new)
         return len(old) == len(new) and all(map(self._same, old, new))
+
+
+def unwatched(reach: Reach) -> Iterator[str]:
+    """The paths of objects that keep their data in C, where no change can be seen."""
+    for node in reach.nodes.values():
+        bases = [base for base in type(node.value).__mro__ if base.__flags__ & _IMMUTABLE_TYPE]
+        if not node.ignored and bases[0].__module__ not in _STEADY and _items(node.value) is None:
+            yield node.path
 
 
 class _Copy:

@@ -5,7 +5,7 @@ from enum import Enum
 from functools import partial
 
 import pytest
-from transitions import Machine
+from transitions import Machine, State
 from transitions.extensions import AsyncMachine, HierarchicalMachine, LockedMachine
 from transitions.extensions.asyncio import AsyncTimeout
 from transitions.extensions.states import Retry, Timeout, add_state_features
@@ -60,24 +60,66 @@ class Job:
     def assigns(self):
         self.state = self.where
 
+    def if_asked(self):
+        if self.where:
+            self.to_idle()
+
+    def after_a_return(self):
+        if not self.where:
+            return
+        self.to_idle()
+
+    def only_asks(self):
+        print(self.may_to_idle())
+
+    def of_another(self):
+        self.other.to_idle()
+
+    async def awaits(self):
+        await self.to_idle()
+
+
+@pytest.mark.parametrize("name", ["to_idle", "leave", "by_helper", "by_name"])
+@pytest.mark.parametrize("given", [lambda _, name: name, lambda model, name: getattr(model, name, name)])
+def test_a_state_that_a_callback_is_sure_to_leave_is_no_dead_end(name, given):
+    result = check(adopt(job(after=lambda model: given(model, name))))
+    assert result.holds and result.states == 2 and "callbacks were not run" in str(result) and not result.warnings
+
+
+class Leaving(State):
+    def enter(self, data):
+        data.model.to_idle()
+
 
 @pytest.mark.parametrize(
-    "after",
+    "options",
     [
-        *(lambda _, name=name: name for name in ["to_idle", "leave", "by_helper", "by_name", "later"]),
-        lambda model: lambda: model.to_idle(),
-        lambda model: partial(Job.leave, model),
+        *({"state": {"on_enter": name}} for name in ["later", "if_asked", "after_a_return", "only_asks", "of_another"]),
+        *({kind: "to_idle"} for kind in ["finalize_event", "on_exception", "before_state_change", "prepare_event"]),
+        {"after": lambda model: lambda: model.to_idle()},
+        {"after": lambda model: partial(Job.leave, model)},
+        {"kind": AsyncMachine, "state": {"on_enter": "leave"}},  # nothing awaits it
+        {"kind": HierarchicalMachine, "state": {"on_final": "to_idle"}},
+        {"kind": type("Custom", (Machine,), {"state_cls": Leaving})},
     ],
 )
-def test_a_state_that_a_callback_leaves_by_name_is_no_dead_end(after):
-    result = check(adopt(job(after=after)))
-    assert result.holds and result.states == 2 and "callbacks were not run" in str(result)
+def test_one_that_only_may_leave_it_makes_neither_a_pass_nor_a_dead_end(options):
+    result = check(adopt(job(**options)))
+    assert result.verdict == result["no dead end in busy"].verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("kind", [LockedMachine, AsyncMachine, HierarchicalMachine])
-@pytest.mark.parametrize(("name", "verdict"), [("leave", "holds"), ("logs", "violated")])
-def test_on_each_kind_of_machine(kind, name, verdict):
-    assert check(adopt(job(kind, {"on_enter": name}))).verdict == verdict
+@pytest.mark.parametrize(
+    ("kind", "leave"), [(LockedMachine, "leave"), (AsyncMachine, "awaits"), (HierarchicalMachine, "leave")]
+)
+def test_on_each_kind_of_machine(kind, leave):
+    assert [check(adopt(job(kind, {"on_enter": name}))).verdict for name in (leave, "logs")] == ["holds", "violated"]
+
+
+def test_a_timer_that_a_callback_starts_may_leave_a_later_state():
+    model = job(state={"on_enter": "later"})
+    model.machine.add_state("next")
+    model.machine.add_transition("on", "busy", "next")
+    assert check(adopt(model))["no dead end in next"].verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("name", ["computes", "computes_name", "sets", "assigns"])
@@ -85,11 +127,6 @@ def test_one_that_may_go_anywhere_leaves_it_open_until_it_is_run(name):
     result = check(adopt(job(state={"on_enter": name})))
     assert result.verdict == "inconclusive" and result["no dead end in busy"].verdict == "inconclusive"
     assert name in result.warnings[0] and "attributes=[]" in result.warnings[0]
-
-
-@pytest.mark.parametrize("options", [{"finalize_event": "leave"}, {"on_exception": "leave"}])
-def test_callbacks_of_the_whole_machine_count(options):
-    assert not flaws(job(**options))
 
 
 @pytest.mark.parametrize("state", [{"on_enter": "logs"}, {"on_exit": "leave"}, {"on_exit": "sets"}])
@@ -206,7 +243,7 @@ def test_the_first_state_has_a_timer_only_if_it_was_entered(attributes):
 
 
 def test_running_out_of_retries_may_leave_a_state():
-    assert not flaws(job(Timed, {"retries": 2, "on_failure": "to_idle"}))
+    assert check(adopt(job(Timed, {"retries": 2, "on_failure": "to_idle"}))).verdict == "inconclusive"
 
 
 def regions(*more, **options):

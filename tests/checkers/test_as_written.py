@@ -228,13 +228,35 @@ def test_a_suite_that_does_not_use_us_is_left_alone(run, command):
     assert run({"checkers.py": "LEGAL = True", "fsm.py": "1 / 0", "test_it.py": test}, *command).returncode == 0
 
 
+LATE = "import sys\nfrom importlib.machinery import PathFinder\n"
+HOOK = (
+    "class Hook:\n    def find_spec(name, *_): return PathFinder.find_spec(name, ['src'])\nsys.meta_path.append(Hook)"
+)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"fsm/core.py": "OWN = 1", "conftest.py": "from fsm.core import OWN"},
+        {"checkers/core.py": "OWN = 1", "conftest.py": "from checkers import (\n    core,\n)\ncore.OWN"},
+        {"src/fsm.py": "OWN = 1", "conftest.py": f"{LATE}sys.path.append('src')\nimport fsm\nfsm.OWN"},
+        {"src/fsm.py": "OWN = 1", "conftest.py": f"{LATE}{HOOK}\nimport fsm\nfsm.OWN"},
+        {"fsm/errors.py": "", "checkers/lamp.py": "", "conftest.py": "from checkers import load\nfrom fsm import Row"},
+    ],
+    ids=["folder", "folder, by name", "later on the path", "import hook", "folders of a user of ours"],
+)
+def test_a_suite_gets_its_own_module_where_python_would_prefer_ours(run, files):
+    done = run(files | {"test_it.py": "def test_it(): pass"}, "pytest")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize(
     ("file", "line"),
     [
         ("fsm.py", "import checkers"),
         ("fsm.py", "from fsm import Table"),
         ("checkers.py", "from checkers.plugin import spec_tests"),
-        ("fsm/doors.py", "import fsm.doors"),
+        ("fsm/doors.py", "import checkers.core.loading\nimport fsm.doors"),
     ],
 )
 def test_a_test_that_needs_both_namesakes_is_told_the_way_out(run, file, line):

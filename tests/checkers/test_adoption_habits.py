@@ -1,0 +1,181 @@
+"""What people do around a machine: wrap its triggers, leave work for later, and start it before it is checked."""
+
+import asyncio
+import queue
+import random
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from transitions import Machine
+from transitions.extensions import AsyncMachine, HierarchicalMachine
+
+from checkers import adopt, check
+from fsm import FencepostError
+
+RING = {"states": ["a", "b"], "initial": "a", "transitions": [["go", "a", "b"], ["back", "b", "a"]]}
+
+
+class Order:
+    paid = False
+
+    def __init__(self):
+        rows = [["pay", "new", "open"], ["reset", "open", "new", lambda: self.paid]]
+        self.machine = Machine(self, states=["new", "open"], initial="new", transitions=rows)
+
+    def pay(self):
+        self.paid = True
+        self.trigger("pay")
+
+
+def test_a_method_that_wraps_a_trigger_is_run():
+    assert check(adopt(Order, attributes=["paid"]), strict=True).holds
+    result = check(adopt(Order, attributes=["paid"], properties={"unpaid": lambda order: not order.paid}))
+    assert result["unpaid"].verdict == "violated"
+
+
+def test_it_may_change_the_model_and_keep_its_trigger_back():
+    class Twice(Order):
+        def pay(self):
+            was, self.paid = self.paid, True
+            return was and self.trigger("pay")
+
+    result = check(adopt(Twice, attributes=["paid"]))
+    assert result.holds and result.states == 3
+
+
+def test_one_that_needs_arguments_is_run_with_them_or_is_said_not_to_be():
+    class Priced(Order):
+        def pay(self, amount):
+            self.paid = amount > 0
+            self.trigger("pay")
+
+    assert check(adopt(Priced, attributes=["paid"], triggers={"pay": [1], "reset": [()]})).holds
+    text = str(check(adopt(Priced, attributes=["paid"])))
+    assert "own 'pay' was not run" in text and "state='open'" in text
+
+
+def test_the_triggers_that_are_not_sent_are_named():
+    assert "not sent from outside: back" in str(check(adopt(Machine(**RING), triggers=["go"])))
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor() as pool:
+        yield pool
+
+
+@pytest.mark.parametrize(
+    "begin",
+    [
+        lambda wait, pool, loop: threading.Timer(60, print).start(),
+        lambda wait, pool, loop: threading.Thread(target=wait).start(),
+        lambda wait, pool, loop: pool.submit(wait),
+        lambda wait, pool, loop: loop.call_later(60, print),
+    ],
+)
+def test_work_that_is_left_for_later_is_refused(begin, pool):
+    over, loop = queue.SimpleQueue(), asyncio.new_event_loop()
+    machine = Machine(**RING, after_state_change=lambda: begin(over.get, pool, loop))
+    try:
+        with pytest.raises(FencepostError, match=r"left a .* running, at .*test_adoption_habits"):
+            check(adopt(machine, attributes=[]))
+    finally:
+        over.put(None)
+        loop.close()
+    assert all(each.finished.is_set() for each in threading.enumerate() if isinstance(each, threading.Timer))
+
+
+def test_work_that_is_seen_through_is_not(pool):
+    async def work():
+        pool.submit(int).result()
+        (thread := threading.Thread(target=int)).start()
+        thread.join()
+        (timer := threading.Timer(60, print)).start()
+        timer.cancel()
+        await asyncio.wait_for(asyncio.sleep(0.001), 60)
+        await asyncio.to_thread(int)
+
+    assert check(adopt(AsyncMachine(**RING, after_state_change=work), attributes=[])).holds
+
+
+def test_a_timer_on_the_loop_of_an_async_machine_is_refused():
+    machine = AsyncMachine(**RING, after_state_change=lambda: asyncio.get_running_loop().call_later(60, print))
+    with pytest.raises(FencepostError, match="left a timer running"):
+        check(adopt(machine, attributes=[]))
+
+
+def started(*more):
+    machine = Machine(
+        states=["new", "a", "b"], initial="new", transitions=[["start", "new", "a"], *RING["transitions"]]
+    )
+    for trigger, source, dest in more:
+        machine.add_state(dest)
+        machine.add_transition(trigger, source, dest)
+    machine.start()
+    return machine
+
+
+def test_a_model_that_has_started_is_read_from_its_initial_state_too():
+    result = check(adopt(started()))
+    assert result.holds and result.states == 3 and "is in a now" in str(result)
+    assert check(adopt(started(("fail", "new", "broken"))))["no dead end in broken"].verdict == "violated"
+
+
+def test_what_it_left_behind_is_open_where_that_cannot_be_done():
+    jumped = Machine(**RING | {"initial": "new"})
+    jumped.to_a()
+    for spec in adopt(started(), attributes=[]), adopt(jumped):
+        result = check(spec)
+        assert result.verdict == result["state new"].verdict == "inconclusive" and "left 'new' behind" in str(result)
+
+
+@pytest.mark.parametrize("kind", [Machine, HierarchicalMachine])
+@pytest.mark.parametrize("source", ["c", "*"])
+def test_a_trigger_may_have_the_name_of_a_shortcut(kind, source):
+    rows = [["to_b", "a", "b"], ["to_c", "b", "c"], ["to_a", source, "a"]]
+    assert check(adopt(kind(states=[*"abc"], initial="a", transitions=rows)), strict=True).holds
+    assert check(adopt(kind(states=[*"abc"], initial="a", transitions=rows[:2])))["no dead end in c"].trace
+
+
+@pytest.mark.parametrize("states", ["aabc", "abac", "abca", "abcc", "abcbc"])
+def test_a_state_that_is_listed_twice_makes_no_shortcut_count(states):
+    result = check(adopt(Machine(states=[*states], initial="a", transitions=[["go", "a", "b"]])))
+    assert result["no dead end in b"].verdict == result["state c"].verdict == "violated"
+
+
+def test_a_condition_that_draws_may_answer_anew_within_a_trigger():
+    def coin():
+        return random.random() < 0.5
+
+    rows = [["go", "a", "b", coin], ["go", "a", "c", coin]]
+    assert check(adopt(Machine(states=[*"abc"], initial="a", transitions=rows), final=[*"bc"])).holds
+
+
+def test_with_no_attributes_a_property_cannot_pass_on_data_that_stands_still():
+    machine = Machine(**RING)
+    with pytest.raises(FencepostError, match=r"reads 'error'.*attributes"):
+        check(adopt(machine, properties={"clean": lambda model: not getattr(model, "error", False)}))
+    result = check(adopt(machine, properties={"stays": lambda _: machine.is_a()}))
+    assert result["stays"].verdict == "violated" and "gets at the model itself" in str(result) and machine.is_a()
+
+
+def test_data_that_cannot_be_watched_is_named():
+    order = Order()
+    assert "not watched" not in str(check(adopt(order, attributes=["paid"])))
+    order.rows, order.jobs, order.log = sqlite3.connect(":memory:"), [queue.SimpleQueue()], queue.SimpleQueue()
+    text = str(check(adopt(order, name="order", attributes=["paid"], ignore=["log"])))
+    assert "not watched for changes: order.rows, order.jobs[0]\n" in text
+    order.rows.close()
+
+
+def test_an_error_in_transitions_is_shown_at_the_line_that_called_it():
+    machine = Machine(**RING, after_state_change=lambda: machine.go())
+    with pytest.raises(FencepostError, match=r"MachineError.*\n.*test_adoption_habits"):
+        check(adopt(machine, attributes=[]))
+
+
+def test_a_final_state_in_another_case_is_suggested():
+    with pytest.raises(FencepostError, match="did you mean 'DONE'"):
+        adopt(Machine(states=["DONE", "dog"], initial="dog"), final="done")
