@@ -1,8 +1,7 @@
 """A machine as a system, from its survey alone: none of its callbacks run."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum
 from functools import partial
 from typing import Any
@@ -11,10 +10,10 @@ from checkers.adoption.chart import leaves
 from checkers.adoption.claims import RUN_THEM, hidden, left_behind, promises, reaches, record
 from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
+from checkers.adoption.stand_ins import judge_of, unchanging
 from checkers.adoption.survey import Place, title
-from checkers.adoption.timers import shadowed
-from checkers.purity.reach import Reach, fresh, namespace
-from fsm import Always, Environment, Instance, Row, Sometimes, SpecError, State, System, Table, World
+from checkers.purity.reach import fresh
+from fsm import Always, Environment, Instance, Row, Sometimes, State, System, Table, World
 from fsm.parts import Part
 from fsm.properties import DEADLOCK, Property
 from fsm.values import AS_WRITTEN
@@ -42,7 +41,10 @@ class ReadSystem:
 
     def system(self, tests: Tests) -> System:
         parts: list[Part] = []
-        claims = [claim for name, test in tests.items() for claim in promises({name: test}, self._judge(name, test))]
+        claims: list[Property] = []
+        for name, test in tests.items():
+            claims += promises({name: test}, judge_of(test, self._phases))
+            self._doubts += unchanging(name, test, self._members)
         for member in self._members:
             table = self._table(member)
             starts = [State(self._phases[member][place]) for place in member.survey.starts]
@@ -135,26 +137,6 @@ class ReadSystem:
         places = {place for sink in member.survey.sinks if sink.callbacks for place in sink.places}
         return self._where(member, places.__contains__)
 
-    def _judge(self, name: str, test: object) -> Callable[[Callable[..., bool], World], bool]:
-        """A property gets stand-ins. If it gets at a real model some other way, that is put in the same state."""
-        reached, models = Reach({}, [test]).nodes, []
-        for member in self._members:
-            attribute, value = member.chart.machine.model_attribute, member.chart.value
-            states = {phase: value(place.held) for place, phase in self._phases[member].items()}
-            real = member.model if id(member.model) in reached and attribute in namespace(member.model) else None
-            models.append((member.name, attribute, states, real))
-            if id(member.model) in reached:
-                line = f"property {name!r} gets at the model itself, whose data stayed as it is now; {RUN_THEM}"
-                self._doubts.append(member.qualified(line))
-        return partial(_judge, models)
-
-
-class _StandIn:
-    """It has no data, so that a property that reads some fails rather than pass on a constant."""
-
-    def __getattr__(self, name: str) -> object:
-        raise SpecError(f"a property reads {name!r}, but without `attributes` a model has only its state; {RUN_THEM}")
-
 
 def _is_in(state: str, place: Place) -> bool:
     return state in leaves(place.held)
@@ -171,15 +153,6 @@ def _is_among(name: str, phases: Collection[Enum], world: World) -> bool:
 def _is_finished(resting: Sequence[Claim], in_doubt: Sequence[Claim], world: World) -> bool:
     """Or may yet go on, for all that is known."""
     return any(each(world) for each in in_doubt) or all(each(world) for each in resting)
-
-
-def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Any], Any]], test: Callable[..., bool], world: World) -> bool:
-    with ExitStack() as stack:
-        stand_ins = [_StandIn() for _ in models]
-        for stand_in, (name, attribute, states, real) in zip(stand_ins, models, strict=True):
-            for each in filter(lambda each: each is not None, (stand_in, real)):
-                stack.enter_context(shadowed(each, attribute, states[world[name].phase]))
-        return test(*stand_ins)
 
 
 def _phases(places: Sequence[Place]) -> dict[Place, Any]:

@@ -158,7 +158,11 @@ def test_with_no_attributes_a_property_cannot_pass_on_data_that_stands_still():
     with pytest.raises(FencepostError, match=r"reads 'error'.*attributes"):
         check(adopt(machine, properties={"clean": lambda model: not getattr(model, "error", False)}))
     result = check(adopt(machine, properties={"stays": lambda _: machine.is_a()}))
-    assert result["stays"].verdict == "violated" and "gets at the model itself" in str(result) and machine.is_a()
+    assert result["stays"].verdict == "violated" and not result.warnings and machine.is_a()
+    order = Order()
+    assert "reads 'paid' of the model" in str(check(adopt(order, properties={"unpaid": lambda _: not order.paid})))
+    known = {"known": lambda model: not order.machine.get_state(model.state).final}
+    assert check(adopt(order, properties=known), strict=True).holds
 
 
 def test_data_that_cannot_be_watched_is_named():
