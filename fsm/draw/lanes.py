@@ -6,7 +6,7 @@ from typing import Literal
 from attrs import frozen
 
 from fsm.draw import escape
-from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep, chosen, verdict
+from fsm.traces.trace import Finding, Trace, TraceChange, TraceMove, TraceStep, chosen, fairness_lines, verdict
 
 
 @frozen
@@ -97,9 +97,7 @@ def evidence(trace: Trace, finding: Finding) -> list[str]:
     if finding.loop is not None:
         stops = finding.loop >= len(trace.steps)
         lines.append("Here the run may stop for ever." if stops else f"Steps from {finding.loop + 1} repeat for ever.")
-        lines += [f"starved: {who}" for who in finding.starved or ["nobody; no other step is possible"]]
-        lines += [f"assumed: {fair}" for fair in finding.fairness or ["no fairness"]]
-    return lines
+    return [*lines, *fairness_lines(finding)]
 
 
 def mermaid(trace: Trace) -> str:

@@ -177,6 +177,11 @@ def verdict(finding: Finding) -> str:
 def _finding_lines(finding: Finding) -> Iterator[str]:
     yield f"{verdict(finding)}. {finding.sentence}"
     yield from (f"  {value}" for value in finding.values)
+    yield from (f"  {line}" for line in fairness_lines(finding))
+
+
+def fairness_lines(finding: Finding) -> Iterator[str]:
+    """Of a run that goes on for ever: who was starved, and what was assumed."""
     if finding.loop is not None:
-        yield from (f"  starved: {who}" for who in finding.starved or ["nobody; no other step is possible"])
-        yield from (f"  assumed: {fair}" for fair in finding.fairness or ["no fairness"])
+        yield from (f"starved: {who}" for who in finding.starved or ["nobody; no other step is possible"])
+        yield from (f"assumed: {fair}" for fair in finding.fairness or ["no fairness"])
