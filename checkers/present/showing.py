@@ -144,7 +144,7 @@ def _trace(trace: Trace, format: Format) -> str:
     if format == "dot":
         raise FencepostError("a trace has no DOT form; use table, markdown, mermaid or html")
     if format == "html":
-        about = [escape.tag("p", line) for line in trace.about]
+        about = [escape.tag("p", html.prose(line)) for line in trace.about]
         body = [escape.tag("h1", trace.spec), *about, escape.tag("p", KEYS, class_="hint keys")]
         return html.document(trace.spec, [*body, html.trace(trace, "trace")])
     if format == "markdown":

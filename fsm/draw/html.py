@@ -10,11 +10,13 @@ from itertools import chain, pairwise
 
 from fsm.draw import graph, grids, lanes, svg
 from fsm.draw.escape import Html, tag
+from fsm.properties import DEADLOCK
 from fsm.system import System
-from fsm.traces.trace import Trace, TraceStep, headline, verdict
+from fsm.traces.trace import Finding, Trace, TraceStep, headline, verdict
 from fsm.values import describe, printable
 
 _NARROWEST, _WIDEST = 18, 60  # letters in a lane; only a word that is longer still has to break
+_CODE = re.compile(r"(?<![\w`])`([^`]+)`(?!`)")
 
 
 def document(title: str, body: Iterable[Html]) -> str:
@@ -33,13 +35,28 @@ def document(title: str, body: Iterable[Html]) -> str:
     return f"<!doctype html>\n{page}\n"
 
 
+def prose(text: str) -> Html:
+    """Text with `x` set as code. A stray backtick leaves in doubt which ones pair up, so then all of them stay."""
+    parts = _CODE.split(text)
+    if any("`" in part for part in parts):
+        parts = [text]
+    return tag("span", *(tag("code", part) if number % 2 else part for number, part in enumerate(parts)))
+
+
+def claim(sentence: str, holds: bool) -> Html:
+    """A property's sentence, which must not read as a fact unless it is one."""
+    return tag("div", "" if holds else tag("span", "Asked for: ", class_="hint"), prose(sentence))
+
+
 def listing(header: Sequence[str], lines: Iterable[Sequence[str]]) -> Html:
     """A table whose cells need no header to be understood, so that a narrow page can run them together."""
     return _table(header, map(_line, lines), class_="listing")
 
 
 def grid(cells: grids.Grid) -> Html:
-    return _table(cells.header, map(_line, cells.lines), style=_room(cells)) if cells.lines else Html()
+    written = [title in ("Mistake", "Meaning") for title in cells.header]  # the others have names and values
+    lines = ([prose(c) if is_prose else c for c, is_prose in zip(line, written, strict=True)] for line in cells.lines)
+    return _table(cells.header, map(_line, lines), style=_room(cells)) if cells.lines else Html()
 
 
 def _table(header: Sequence[str], lines: Iterable[Html], **attributes: object) -> Html:
@@ -97,10 +114,10 @@ def table(shown: graph.Excerpt) -> Iterator[Html]:
         yield tag("details", tag("summary", "What the terms mean"), grid(terms))
 
 
-def trace(shown: Trace, address: str, system: System | None = None) -> Html:
+def trace(shown: Trace, address: str, system: System | None = None, also: Sequence[Finding] = ()) -> Html:
     """What a trace shows, over lanes to step through and the state at the current step, which is at `address/step`.
 
-    With its system, each row is shown in full.
+    With its system, each row is shown in full. `also` is what else the same steps show.
     """
     steps = [lanes.marks(shown, step) for step in shown.steps]
     columns = {name: number for number, name in enumerate(lanes.lanes(shown, steps))}
@@ -123,7 +140,7 @@ def trace(shown: Trace, address: str, system: System | None = None) -> Html:
     start = [[*map(printable, (owner, *field))] for owner, fields in shown.start.items() for field in fields.items()]
     return tag(
         "div",
-        _finding(shown, system),
+        tag("div", *(_finding(shown, each, system) for each in (finding, *also) if each), class_="findings"),
         tag("p", *buttons, class_="controls"),
         tag("div", tag("div", *chart, style=room), class_="lanes"),
         tag("aside", tag("div", class_="detail", aria_live="polite"), tag("div", class_="state")),
@@ -136,13 +153,16 @@ def trace(shown: Trace, address: str, system: System | None = None) -> Html:
     )
 
 
-def _finding(shown: Trace, system: System | None) -> Html:
-    if not (finding := shown.finding):
-        return Html()
-    told = [tag("div", text) for text in lanes.evidence(shown, finding)]
+def _finding(shown: Trace, finding: Finding, system: System | None) -> Html:
+    sentence, *facts = lanes.evidence(shown, finding)
+    if finding.property == DEADLOCK:  # it is told in our words; the others list values, which stay as they are
+        facts = [*map(prose, facts)]
+    # An error's sentence says what happened.
+    told = [claim(sentence, holds=finding.kind in ("goal", "error")), *(tag("div", text) for text in facts)]
     for gap in system.gaps if system else ():
         if gap.property.name == finding.property:
-            told += [tag("p", tag("b", "Because: "), gap.because), tag("p", tag("b", "Remedy: "), gap.remedy)]
+            told += [tag("p", tag("b", "Because: "), prose(gap.because))]
+            told += [tag("p", tag("b", "Remedy: "), prose(gap.remedy))]
     title = tag("span", verdict(finding), class_="verdict"), tag("span", f" in {shown.spec}", class_="hint")
     return tag("div", *title, *told, class_=f"finding {finding.kind}")
 

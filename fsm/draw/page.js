@@ -48,7 +48,10 @@ function stepper(trace) {
 
   // If not all of a step fits, what is revealed last stays: the first row that it fired.
   function follow() {
-    trace.style.setProperty("--above", `${lanes.offsetTop - trace.offsetTop}px`);
+    // Whatever scrolls to the trace must leave room for its heading.
+    const top = (trace.closest("details") ?? trace).offsetTop;
+    trace.style.scrollMarginTop = `${trace.offsetTop - top}px`;
+    trace.style.setProperty("--above", `${lanes.offsetTop - top}px`);
     const current = find(".current");
     if (!current) return lanes.scrollTo(0, 0);
     const marks = [...current.querySelectorAll(".note, .arrow span")].reverse();

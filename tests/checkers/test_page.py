@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 from attrs import evolve
+from transitions import Machine
 
 import fsm
-from checkers import check, load, show
+from checkers import adopt, check, load, show
 from fsm.traces.trace import Finding
 from fsm.values import printable
 from tests.fsm.draw.odd import TEXTS, Box, odd_spec
@@ -48,7 +49,20 @@ def starving():
     return evolve(check(RACE).trace, finding=finding)
 
 
+def order():
+    """A machine with a state that is not reached, a trap and a dead end, after states that are sound."""
+    stuck = "lost_somewhere_between_the_warehouse_and_the_door"
+    moves = [["pay", "cart", "paid", lambda: True], ["deliver", "paid", "done"], ["lose", "paid", stuck]]
+    moves += [["dispute", "paid", "asked"], ["review", "asked", "reviewed"], ["ask", "reviewed", "asked"]]
+    states = ["cart", "paid", {"name": "done", "final": True}, "asked", "reviewed", stuck, "archived"]
+    return adopt(Machine(states=states, initial="cart", transitions=moves))
+
+
+PAIRED, LONE = "Call `<b>f</b>(x)` <i>now</i>.", "In state 'a`b', call `f`."
 PAGES = {
+    "order": lambda: show(order(), "html"),
+    "ticks": lambda: show(evolve(SOUND, summary=PAIRED), "html"),
+    "saved ticks": lambda: show(evolve(check(RACE).trace, about=(PAIRED, LONE)), "html"),
     "race": lambda: show(RACE, "html"),
     "saved race": lambda: show(check(RACE).trace, "html"),
     "loop": lambda: show(starving(), "html"),
@@ -160,6 +174,50 @@ def test_a_group_leads_with_its_worst_verdict_and_keeps_it_in_view(visit):
         in_view(page.locator("header"))
         colours.add(page.locator("header").evaluate("banner => getComputedStyle(banner).backgroundColor"))
     assert len(colours) == 3
+
+
+def test_the_flaws_come_first_and_the_banner_names_them(visit):
+    page = visit("order")
+    verdicts = page.locator("td .verdict")
+    assert verdicts.all_inner_texts() == ["NOT REACHED", *["VIOLATED"] * 3, *["reached"] * 6]
+    in_view(verdicts.first)
+    banner = page.locator("header")
+    assert banner.inner_text().startswith("VIOLATED: 4 of 10 properties — state archived not reached; no ")
+    banner.get_by_role("link", name="no trap in").click()
+    in_view(page.locator(".finding", has_text="no trap in"))
+    assert f"1 inconclusive — violated: {RACE.name}" in visit("broken").inner_text("header")
+
+
+def test_a_sentence_that_does_not_hold_is_marked_as_asked_for(visit):
+    assert "Asked for: Some triggers lead to state 'archived'." in visit("order").locator("tr").nth(1).inner_text()
+    assert "Asked for: Every accepted write counts." in visit("saved race").inner_text(".finding")
+    assert "Asked for: odd sentence" in visit("broken").locator("table").nth(1).inner_text()
+
+
+@one_screen
+def test_a_pair_of_backticks_is_code_and_all_else_stays_text(visit):
+    assert visit("order").locator("code").all_text_contents() == ["checkers.adopt(machine, attributes=[])", "final"]
+    for name in ("ticks", "saved ticks"):
+        page = visit(name)
+        assert "Call <b>f</b>(x) <i>now</i>." in page.inner_text("main")
+        assert page.locator("code").all_inner_texts() == ["<b>f</b>(x)"]
+    assert LONE in page.inner_text("main")
+
+
+@one_screen
+def test_steps_that_break_two_properties_are_drawn_once(visit):
+    page = visit("order")
+    assert page.locator("details[open] .trace").count() == 2
+    page.locator("tr", has_text="no-deadlock").get_by_role("link").click()
+    expect(page.locator(".trace:focus .verdict")).to_contain_text(["no dead end in", "no-deadlock"])
+
+
+def test_a_link_leaves_the_heading_of_a_trace_below_the_banner(visit):
+    page = visit("order")
+    for name in ("no dead end in", "no dead end in", "state cart"):  # the second click leaves the address as it is
+        page.locator("tr", has_text=name).get_by_role("link").click()
+        heading = page.locator("details:has(.trace:focus) summary", has_text=name).bounding_box()
+        assert heading["y"] >= page.locator("header").bounding_box()["height"]
 
 
 def test_a_group_links_to_each_spec_violation_and_known_gap(visit):
