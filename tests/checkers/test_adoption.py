@@ -202,6 +202,7 @@ def test_real_callbacks_run_and_the_model_is_put_back(kind, queued):
     assert not any(transition.before for transition in account.machine.get_transitions())
 
 
+@pytest.mark.slow
 def test_an_adopted_machine_can_be_explored():
     assert explore(adopted(Account(), take=2), examples=5)["solvent"].verdict == "violated"
 
