@@ -4,11 +4,10 @@ A project may have an `fsm`, `specs` or `checkers` of its own, and pytest loads 
 stands outside the three, and imports none of them until the command runs.
 """
 
-import dis
+import linecache
 import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,7 +25,7 @@ _FAILED_IMPORT = re.compile(
 
 
 def namesake(name: str) -> ModuleSpec | None:
-    """The project's own module of that name. A folder counts only if it has Python files."""
+    """The project's own module of that name. A folder counts only if it has Python files, and not just tests."""
     found = PathFinder.find_spec(name, [entry for entry in sys.path if Path(entry).resolve() != ROOT])
     hooks = sys.meta_path[sys.meta_path.index(PathFinder) + 1 :] if PathFinder in sys.meta_path else []
     found = found or next(filter(None, (hook.find_spec(name, None) for hook in hooks)), None)  # an editable install
@@ -34,8 +33,19 @@ def namesake(name: str) -> ModuleSpec | None:
         return None if found is None or _is_a_copy(Path(str(found.origin))) else found
     # The live path of a namespace package would be worked out again, and find ours.
     folders = [str(folder) for entry in sys.path if (folder := Path(entry, name).resolve()) != ROOT / name]
-    found.submodule_search_locations = [each for each in folders if any(Path(each).glob("*.py"))]
+    found.submodule_search_locations = [each for each in folders if _has_modules(Path(each))]
     return found if found.submodule_search_locations else None
+
+
+def _has_modules(folder: Path) -> bool:
+    return any(not re.fullmatch(r"conftest|test_.*|.*_test", file.stem) for file in folder.rglob("*.py"))
+
+
+def _offers(package: str, name: str) -> bool:
+    """Whether ours has that module or public name."""
+    front = ROOT / package / "__init__.py"
+    is_module = (ROOT / package / name).is_dir() or (ROOT / package / f"{name}.py").is_file()
+    return is_module or (front.is_file() and f'"{name}"' in front.read_text("utf-8"))
 
 
 def _is_a_copy(file: Path) -> bool:
@@ -56,17 +66,22 @@ class _TheirsFirst:
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name not in ("fsm", "checkers") or not (theirs := namesake(name)):
             return None
-        frame = sys._getframe(1)
+        frame, text = sys._getframe(1), ""
         while frame.f_back and "importlib" in str(frame.f_globals.get("__name__")):
-            frame = frame.f_back
+            frame, text = frame.f_back, f"{text} {frame.f_locals.get('name')}"
         if any(Path(frame.f_code.co_filename).is_relative_to(ROOT / package) for package in PACKAGES):
             return None
-        # Such a folder may only hold tests or specs, so it counts if the statement takes a module from it.
-        steps = pairwise(each for each in dis.get_instructions(frame.f_code) if each.opname != "EXTENDED_ARG")
-        imports = [pair for pair in steps if pair[1].offset == frame.f_lasti and pair[1].opname == "IMPORT_NAME"]
-        taken = [each for names, module in imports for each in module.argval.split(".")[1:2] or names.argval or ()]
-        folders = list(theirs.submodule_search_locations or ())
-        return theirs if theirs.origin or any(PathFinder.find_spec(each, folders) for each in taken) else None
+        if theirs.origin:
+            return theirs
+        # A bare folder may hold no more than a user's specs, so the importing file decides, by what it takes.
+        text = " ".join([text, *linecache.getlines(frame.f_code.co_filename)])
+        places = [
+            Path(folder, taken)
+            for taken in re.findall(rf"\b{name}(?:\.| import[\s(]+)(\w+)", text)
+            for folder in theirs.submodule_search_locations or ()
+        ]
+        has_own = any(each.with_suffix(".py").is_file() or _has_modules(each) for each in places)
+        return theirs if has_own or not any(_offers(name, each.name) for each in places) else None
 
 
 def main() -> None:
@@ -105,9 +120,6 @@ def pytest_exception_interact(call: "pytest.CallInfo[object]", report: "pytest.T
     match = isinstance(error, ImportError | AttributeError) and _FAILED_IMPORT.match(str(error))
     if match and (name := match["module"] or match["owner"] or match["source"]) in PACKAGES:
         wanted, theirs = match["child"] or match["attribute"] or match["name"], namesake(name)
-        front = ROOT / name / "__init__.py"
-        is_ours = any((ROOT / name).glob(f"{wanted}*")) or (
-            front.is_file() and f'"{wanted}"' in front.read_text("utf-8")
-        )
-        if theirs and (is_ours or getattr(sys.modules.get(name), "__file__", None) == str(front)):
+        is_loaded = getattr(sys.modules.get(name), "__file__", None) == str(ROOT / name / "__init__.py")
+        if theirs and (is_loaded or _offers(name, wanted)):
             report.sections.append(("fencepost", clash(name, theirs.origin or name)))

@@ -120,6 +120,8 @@ def _basis(fields: Fields, runs: bool) -> Iterator[str]:
         own = dict.fromkeys(edge.trigger for edge in member.chart.edges if not edge.automatic)
         if unsent := [name for name in own if member.triggers is not None and name not in member.triggers]:
             yield member.qualified(f"not sent from outside: {', '.join(unsent)}")
+        if runs and member.wrappers:
+            yield member.qualified(f"called only where the trigger is valid: {', '.join(member.wrappers)}")
         if member.state != member.chart.first:
             yield member.qualified(f"the model is in {title(member.state)} now, not in its initial state")
         if not member.ends.final:

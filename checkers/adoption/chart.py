@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
+from inspect import iscoroutinefunction
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any
@@ -96,6 +97,10 @@ class Chart:
     @cached_property
     def is_parallel(self) -> bool:
         return any(len(self.initial(name)) > 1 for name in self.states)
+
+    @property
+    def is_async(self) -> bool:
+        return iscoroutinefunction(self.machine.callback)
 
     @cached_property
     def innermost(self) -> list[str]:
@@ -198,7 +203,12 @@ class Chart:
             for transition in transitions:
                 source = self.separator.join((*scope, str(transition.source)))
                 dest = self.separator.join((*scope, str(transition.dest))) if transition.dest else None
-                plain = not transition.conditions and any(trigger == f"{prefix}{dest}" for prefix in self._prefixes)
+                # A nested machine has shortcuts only from its outermost states.
+                plain = (
+                    len(self.paths.get(source, ())) < 2
+                    and not transition.conditions
+                    and any(trigger == f"{prefix}{dest}" for prefix in self._prefixes)
+                )
                 # A repeat that does something is the user's, and is hidden. For one that does not, the first stands in.
                 stands_in = not shortcut_seen and not scope and (source, dest) in self._written
                 automatic = plain and not (stands_in or (shortcut_seen and (transition.before or transition.after)))

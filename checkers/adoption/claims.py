@@ -25,6 +25,13 @@ def reaches(member: Member, state: str) -> tuple[str, str]:
     return member.qualified(f"state {state}"), f"Some triggers lead to state {state!r}."
 
 
+def to_reach(member: Member, members: Sequence[Member]) -> list[str]:
+    """Its states, but for those that are there only for a model that starts elsewhere."""
+    others = [each for each in members if each.chart is member.chart and each.state != member.state]
+    theirs = {state for each in others for state in member.survey.unreached if state not in each.survey.unreached}
+    return [state for state in member.chart.innermost if state not in theirs]
+
+
 def left_behind(member: Member, state: str) -> str:
     return member.qualified(f"the model had left {state!r} behind before the check began; check one that has not begun")
 

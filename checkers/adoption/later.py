@@ -3,55 +3,73 @@
 import sys
 from asyncio import BaseEventLoop, TimerHandle
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Thread, Timer, get_ident
+from functools import partial
+from threading import Event, Thread, Timer, get_ident
 from typing import Any
 
 from checkers.purity.outside import caller_of, package_of
 from fsm import SpecError
 
+HEAD_START = 0.02  # seconds that a thread or job is held back, so that a quick one cannot pass for one that was awaited
+
 _BEGINNINGS = {
     (Thread, "start"): "a thread or timer",
     (ThreadPoolExecutor, "submit"): "a job",
+    (Future, "__init__"): "a job",
     (BaseEventLoop, "call_at"): "a timer",
     (BaseEventLoop, "create_task"): "a task",
 }
 
 
 @contextmanager
-def nothing_left(subject: str, files: Collection[str]) -> Iterator[None]:
-    """Refuse what the code in these files begins and does not see through. It is cancelled, where it can be."""
+def nothing_left(subject: str, files: Collection[str]) -> Iterator[Callable[[], None]]:
+    """Refuse what the code in these files begins and does not see through. It is cancelled, where it can be.
+
+    It gives a function that ends the watch early.
+    """
     begun: list[tuple[Any, str]] = []
-    thread, real = get_ident(), {key: getattr(*key) for key in _BEGINNINGS}
+    left: list[str] = []
+    thread, over, real = get_ident(), Event(), {key: getattr(*key) for key in _BEGINNINGS}
+
+    def held_back(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+        return None if over.wait(HEAD_START) else function(*args, **kwargs)
 
     def watched(key: tuple[Any, str]) -> Callable[..., Any]:
-        def begin(owner: object, /, *args: object, **kwargs: object) -> Any:
-            work, frame = real[key](owner, *args, **kwargs), sys._getframe(1)
-            caller = caller_of(frame)
-            # A pool's threads stay for its next job.
-            if get_ident() == thread and caller.f_code.co_filename in files and package_of(frame) != "concurrent":
-                begun.append(
-                    (work or owner, f"{_BEGINNINGS[key]} running, at {caller.f_code.co_filename}:{caller.f_lineno}")
-                )
+        def begin(owner: Any, /, *args: object, **kwargs: object) -> Any:
+            caller, package = caller_of(sys._getframe(1)), package_of(sys._getframe(1))
+            # A pool's threads stay for its next job, and a future is work only if asyncio made it.
+            is_work = package == "asyncio" if key[0] is Future else package != "concurrent"
+            if get_ident() != thread or caller.f_code.co_filename not in files or not is_work:
+                return real[key](owner, *args, **kwargs)
+            if key[0] is Thread:
+                owner.run = partial(held_back, owner.run)
+            work = real[key](owner, *[held_back] * (key[0] is ThreadPoolExecutor), *args, **kwargs)
+            begun.append(
+                (work or owner, f"{_BEGINNINGS[key]} running, at {caller.f_code.co_filename}:{caller.f_lineno}")
+            )
             return work
 
         return begin
 
+    def end() -> None:
+        for work, what in begun:
+            if not over.is_set() and _is_pending(work):
+                left.append(what)
+                getattr(work, "cancel", bool)()
+        over.set()
+
     try:
         for key in real:
             setattr(*key, watched(key))
-        yield
+        yield end
     finally:
         for key, method in real.items():
             setattr(*key, method)
-        left = [(work, what) for work, what in begun if _is_pending(work)]
-        for work, _ in left:
-            getattr(work, "cancel", bool)()
+        end()
     if left:
-        raise SpecError(
-            f"{subject} left {left[0][1]}, which cannot be modelled; make it a trigger, or a `Timeout` state"
-        )
+        raise SpecError(f"{subject} left {left[0]}, which cannot be modelled; make it a trigger, or a `Timeout` state")
 
 
 def _is_pending(work: Any) -> bool:

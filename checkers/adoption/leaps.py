@@ -4,7 +4,15 @@ import ast
 import dis
 from collections.abc import Iterator
 from functools import cached_property, partial
-from inspect import getattr_static, getsource, iscoroutinefunction, isfunction, ismethod
+from inspect import (
+    getattr_static,
+    getsource,
+    isasyncgenfunction,
+    iscoroutinefunction,
+    isfunction,
+    isgeneratorfunction,
+    ismethod,
+)
 from textwrap import dedent
 from types import CodeType
 from typing import Any
@@ -80,9 +88,12 @@ class Leaps:
             return next((name for name, each in attributes(model).items() if each is callback), None)
         if not isfunction(held) or hasattr(held, "__wrapped__"):
             return callback if callback in self._triggers and not isfunction(held) else None
+        is_async = self._chart.is_async
+        if isgeneratorfunction(held) or isasyncgenfunction(held) or iscoroutinefunction(held) != is_async:
+            return None  # nothing runs its body, or awaits what that calls
         if (code := held.__code__) not in self._firsts:
             self._firsts[code] = None  # it may call itself
-            calls = _plain_calls(code, iscoroutinefunction(self._chart.machine.callback))
+            calls = _plain_calls(code, is_async)
             self._firsts[code] = next(filter(None, (self._first(model, name) for name in calls)), None)
         return self._firsts[code]
 

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from checkers.adoption.chart import Chart, Held
 from checkers.adoption.ends import Ends
+from checkers.adoption.names import wrapper
 from checkers.adoption.survey import Survey
 from checkers.adoption.twin import custom_routing
 from fsm import SpecError
@@ -57,12 +58,18 @@ class Member:
         }
 
     @cached_property
+    def wrappers(self) -> dict[str, Any]:
+        """The model's own methods that stand for triggers."""
+        triggers = dict.fromkeys(edge.trigger for edge in self.chart.edges)
+        return {name: method for name in triggers if (method := wrapper(self.model, name))}
+
+    @cached_property
     def ends(self) -> Ends:
         return Ends(self.chart, {self.chart.name(each) or "" for each in self.final})
 
     @cached_property
     def survey(self) -> Survey:
-        return Survey(self.chart, self.state, self.timers, self.triggers, self.ends)
+        return Survey(self.chart, self.state, self.timers, self.triggers, self.ends, self.wrappers)
 
     @property
     def is_readable(self) -> bool:

@@ -3,11 +3,12 @@
 import dis
 from collections.abc import Collection, Iterator
 from functools import cached_property, partial
-from inspect import getattr_static, isfunction, unwrap
+from inspect import getattr_static, isfunction
 from typing import Any
 from weakref import ProxyTypes
 
 from checkers.adoption.chart import Chart, imported
+from checkers.purity.reach import attributes, nested
 from fsm.errors import unknown
 
 _ABSENT = object()
@@ -80,28 +81,31 @@ class CallbackNames:
         if held is _ABSENT:
             if self._machine.model_override and not has(model, "trigger"):
                 yield f"{kind} cannot fire {trigger!r}: with `model_override`, it has to declare a method of that name"
-        elif not self._fires(held, trigger):
+        elif not (self._fires(held) or wrapper(model, trigger)):
             yield (
                 f"{kind} has its own {trigger!r}, which hides the trigger: `model.{trigger}()` does not fire it, "
                 f"though the check does. Rename one of them, or have it call `self.trigger({trigger!r})`"
             )
 
-    def _fires(self, held: Any, trigger: str) -> bool:
+    def _fires(self, held: Any) -> bool:
         if isinstance(held, partial) and _package(type(owner := getattr(held.func, "__self__", None))) != "builtins":
             return owner is self._machine or getattr_static(owner, "machine", None) is self._machine
-        return _wraps(held, trigger) or _package(type(held)) == "transitions"
+        return _package(type(held)) == "transitions"
 
 
 def wrapper(model: object, trigger: str) -> Any:
-    """The model's own method of that name, if it fires the trigger."""
-    return getattr(model, trigger) if _wraps(getattr_static(model, trigger, None), trigger) else None
-
-
-def _wraps(held: Any, trigger: str) -> bool:
-    if not (isfunction(held) and isfunction(held := unwrap(held))):
-        return False
-    code = held.__code__
-    return trigger in code.co_consts and not {"trigger", "trigger_event", "events"}.isdisjoint(code.co_names)
+    """The model's own method of that name, if it fires the trigger: itself, or through other functions."""
+    functions, names, texts = [getattr_static(model, trigger, None)], set[str](), set[object]()
+    for function in filter(isfunction, functions):
+        codes = list(nested(function.__code__))
+        names |= (named := {name for code in codes for name in code.co_names})
+        values = [vars(kind)[name] for kind in type(model).__mro__ for name in named if name in vars(kind)]
+        values += [function.__globals__.get(name) for name in named]
+        values += [each for cell in function.__closure__ or () for each in attributes(cell).values()]
+        texts |= {each for each in (*values, *(c for code in codes for c in code.co_consts)) if type(each) is str}
+        functions += {each for each in values if isfunction(each) and each not in functions}
+    fires = trigger in texts and not {"trigger", "trigger_event", "events"}.isdisjoint(names)
+    return getattr(model, trigger) if fires else None
 
 
 def has(model: object, name: str) -> bool:

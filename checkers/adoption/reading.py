@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from checkers.adoption.chart import leaves
-from checkers.adoption.claims import RUN_THEM, hidden, left_behind, promises, reaches, record
+from checkers.adoption.claims import RUN_THEM, hidden, left_behind, promises, reaches, record, to_reach
 from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
 from checkers.adoption.stand_ins import judge_of, unchanging
@@ -83,7 +83,7 @@ class ReadSystem:
 
     def _goals(self, member: Member) -> Iterator[Property]:
         survey = member.survey
-        for state in member.chart.innermost:
+        for state in to_reach(member, self._members):
             name, sentence = reaches(member, state)
             yield Sometimes(name, sentence, self._where(member, partial(_is_in, state)))
             if state in survey.unreached and survey.vague:

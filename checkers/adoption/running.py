@@ -16,7 +16,6 @@ from checkers.adoption.fields import Fields, Values
 from checkers.adoption.flow import Risk
 from checkers.adoption.later import nothing_left
 from checkers.adoption.members import Member
-from checkers.adoption.names import wrapper
 from checkers.adoption.reads import Read, Reads
 from checkers.adoption.timers import shadowed
 from checkers.adoption.values import thaw
@@ -100,18 +99,18 @@ class TriggerRunner:
                 _no_exit(subject),
                 self._spying() as (fired, entered),
                 self._intercepting(),
-                nothing_left(subject, self._reads.files),
+                nothing_left(subject, self._reads.files) as end,
                 suppress(*[] if edges or is_timer else [MachineError]),
                 self._reads.noting() as reads,
             ):
                 if inspect.isawaitable(answer := fire()):
-                    asyncio.run(_finish(answer, trigger))
+                    asyncio.run(_finish(answer, trigger, end))
             for read in reads:
                 if self._reads.risk(read) is Risk.DECIDES:
                     raise SpecError(read.refusal(f"a condition of {subject}" if read.in_condition else subject))
             direct = tuple(dict.fromkeys(edge for edge in fired if edge in edges))[: len(leaves(held))]
             effect = Effect(self.fields.read(), direct, frozenset(entered))
-        is_explained = direct or is_timer or member.chart.has_bare_callbacks(edges) or wrapper(member.model, trigger)
+        is_explained = direct or is_timer or member.chart.has_bare_callbacks(edges) or trigger in member.wrappers
         if not is_explained and exact(effect.after) != exact(values):
             raise SpecError(f"a condition of {subject} changed the model; do that in a `prepare` callback")
         self.doubts |= dict.fromkeys(self.fields.aliases(values, effect.after))
@@ -120,7 +119,7 @@ class TriggerRunner:
     def _wrapper(self, member: Member, trigger: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """What callers use in place of the trigger, if it takes these arguments."""
         try:
-            if method := wrapper(member.model, trigger):
+            if method := member.wrappers.get(trigger):
                 inspect.signature(method).bind(*args, **kwargs)
             return method
         except TypeError:
@@ -191,7 +190,7 @@ def _no_exit(subject: str) -> Iterator[None]:
         raise error.with_traceback(stop.__traceback__) from None
 
 
-async def _finish(answer: Awaitable[object], trigger: str) -> None:
+async def _finish(answer: Awaitable[object], trigger: str, end: Callable[[], None]) -> None:
     task = asyncio.ensure_future(answer)
     await asyncio.wait([task], timeout=MAX_SECONDS)
     if not task.done():
@@ -199,3 +198,4 @@ async def _finish(answer: Awaitable[object], trigger: str) -> None:
     task.result()
     if len(asyncio.all_tasks()) > 1:
         raise SpecError(f"trigger {trigger!r} left a task running, which cannot be modelled; make it a trigger")
+    end()  # closing the loop would wait for its jobs

@@ -9,6 +9,7 @@ from typing import Any
 
 from transitions import Machine
 
+from checkers.adoption.chart import Held, leaves
 from checkers.adoption.claims import RUN_THEM
 from checkers.adoption.members import Member
 from checkers.adoption.survey import Place
@@ -17,31 +18,60 @@ from checkers.purity.reach import Reach, namespace, nested
 from fsm import SpecError, World
 
 Test = Callable[..., bool]
+Stand = Callable[[], "_StandIn"]
 
 
 class _StandIn:
-    def __getattr__(self, name: str) -> object:  # no AttributeError, which `getattr` would turn into a constant
-        raise SpecError(f"a property reads {name!r}, but without `attributes` a model has only its state; {RUN_THEM}")
+    """It answers `is_NAME()` too, for the states that are in `checks`."""
+
+    def __init__(self, fields: Mapping[str, Any], checks: Mapping[str, str], inside: Sequence[str], held: Held) -> None:
+        vars(self).update(fields, _state=(checks, inside, leaves(held)), _missed=[])
+
+    def __getattr__(self, name: str) -> Any:
+        checks, inside, innermost = self._state
+        if name in checks:
+            return lambda allow_substates=False: checks[name] in (inside if allow_substates else innermost)
+        self._missed.append(name)
+        raise AttributeError(name)
 
 
 def judge_of(test: Test, phases: Mapping[Member, Mapping[Place, Enum]]) -> Callable[[Test, World], bool]:
     """If the property gets at a real model some other way, that is put in the same state."""
     reached, models = Reach({}, [test]).nodes, []
     for member, by_place in phases.items():
-        attribute = member.chart.machine.model_attribute
-        states = {phase: member.chart.value(place.held) for place, phase in by_place.items()}
+        chart, attribute = member.chart, member.chart.machine.model_attribute
+        prefix = "is_" if attribute == "state" else f"is_{attribute}_"
+        checks = {
+            prefix + name: name
+            for name in chart.states
+            if type(getattr_static(member.model, prefix + name, None)) is partial
+        }
+        stands = {
+            phase: partial(_StandIn, {attribute: chart.value(place.held)}, checks, chart.active(place.held), place.held)
+            for place, phase in by_place.items()
+            if not place.passing
+        }
         is_reached = id(member.model) in reached and attribute in namespace(member.model)
-        models.append((member.name, attribute, states, [member.model] * is_reached))
+        models.append((member.name, attribute, stands, [member.model] * is_reached))
     return partial(_judge, models)
 
 
-def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Any], list[Any]]], test: Test, world: World) -> bool:
+def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Stand], list[Any]]], test: Test, world: World) -> bool:
+    stand_ins = []
     with ExitStack() as stack:
-        stand_ins = [_StandIn() for _ in models]
-        for stand_in, (name, attribute, states, real) in zip(stand_ins, models, strict=True):
-            for each in (stand_in, *real):
-                stack.enter_context(shadowed(each, attribute, states[world[name].phase]))
-        return test(*stand_ins)
+        for name, attribute, stands, real in models:
+            if world[name].phase not in stands:  # it is in the middle of a trigger
+                return True
+            stand_ins.append(stands[world[name].phase]())
+            for model in real:
+                stack.enter_context(shadowed(model, attribute, getattr(stand_ins[-1], attribute)))
+        try:
+            return test(*stand_ins)
+        finally:  # even if it did without, as `getattr` with a default does
+            for name in (name for each in stand_ins for name in each._missed):
+                raise SpecError(
+                    f"a property reads {name!r}, but without `attributes` a model has only its state; {RUN_THEM}"
+                )
 
 
 def unchanging(name: str, test: Test, members: Sequence[Member]) -> Iterator[str]:

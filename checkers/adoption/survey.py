@@ -1,6 +1,6 @@
 """What a machine can do if each of its conditions may go either way, and where that leaves it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -17,10 +17,14 @@ MAX_PLACES = 10_000
 
 @frozen(cache_hash=True)
 class Place:
-    """Where a model is. `due` has the triggers that a callback or a timer is sure to fire, each while in some state."""
+    """Where a model is. `due` has the triggers that a callback or a timer is sure to fire, each while in some state.
+
+    It is only `passing` through if nothing can come before that.
+    """
 
     held: Held
     due: frozenset[tuple[str, str]] = frozenset()
+    passing: bool = False
 
 
 @frozen
@@ -39,13 +43,22 @@ class Survey:
     """Only the `triggers` come from outside. `timers` are the states whose timers run at the start."""
 
     def __init__(
-        self, chart: Chart, start: Held, timers: Collection[str], triggers: Collection[str] | None, ends: Ends
+        self,
+        chart: Chart,
+        start: Held,
+        timers: Collection[str],
+        triggers: Collection[str] | None,
+        ends: Ends,
+        wrappers: Mapping[str, Any],
     ) -> None:
         self._chart, self._held, self._timers, self._ends = chart, start, timers, ends
         self._own = [edge for edge in chart.edges if not edge.automatic]
         self._triggers, self._leaps = triggers, Leaps(chart)
         self._twin = Twin(chart, self._leaps)
         self._sent = {edge.trigger for edge in self._own} if triggers is None else set(triggers)
+        self._wrappers, self._shortcuts = wrappers, {edge.trigger for edge in chart.edges if edge.automatic}
+        # A trigger with a shortcut's name is sent only where the user wrote it.
+        self._always_sent = self._sent - self._shortcuts if triggers is None else self._sent
         self._has_unsent = any(edge.trigger not in self._sent for edge in chart.edges)
         self.moves: dict[Place, list[tuple[Outcome, Place]]] = {}
         # The callbacks that may move the machine, by the state that they act in, and whether to anywhere at all.
@@ -129,7 +142,7 @@ class Survey:
         """A trigger that leads there, which was not sent although some of the user's code names it."""
         callbacks = self._chart.callbacks if self._movers_met else ()
         named = {trigger for _, callback in callbacks for trigger in self._leaps.triggers(callback)}
-        named = (named | self._leaps.elsewhere() if self._triggers is None else named) - self._sent
+        named = (named | self._leaps.elsewhere() if self._triggers is None else named) - self._always_sent
         edges = (edge for edge in self._chart.edges if edge.trigger in named and edge.dest)
         for edge in {edge.trigger: edge for edge in edges}.values():
             ahead = closure(Place(self._chart.entered(edge.dest or "")), lambda p: [a for _, a in self._moves(p)])
@@ -167,7 +180,7 @@ class Survey:
     def _moves(self, place: Place) -> list[tuple[Outcome, Place]]:
         if place not in self.moves:
             self.moves[place] = [
-                (outcome, Place(outcome.after, self._still_due(place, outcome)))
+                (outcome, self._after(place, trigger, outcome))
                 for trigger in self._offered(place)
                 for outcome in self._twin.outcomes(place.held, trigger)
             ]
@@ -176,23 +189,37 @@ class Survey:
     def _offered(self, place: Place) -> list[str]:
         """A shortcut would make every state reachable, so it counts only where it is known to be in use."""
         machine, candidates = self._chart.machine, self._chart.candidates(place.held)
-        edges = [edge for trigger, each in candidates.items() if trigger in self._sent for edge in each]
+        sends = () if place.passing else self._sent
+        edges = [edge for trigger, each in candidates.items() if trigger in sends for edge in each]
         self._note(("", each) for each in (*machine.prepare_event, *machine.finalize_event, *machine.on_exception))
         self._note((edge.source, each) for edge in edges for each in edge.transition.prepare)
         self._note(((edge.source, each.func) for edge in edges for each in edge.transition.conditions), asks=True)
+        self._note(
+            ((e.dest or e.source, self._wrappers[e.trigger]) for e in edges if e.trigger in self._wrappers), asks=True
+        )
         sent = {edge.trigger for edge in edges if not edge.automatic or self._triggers is not None}
         return [trigger for trigger in candidates if trigger in sent or any(trigger == each for _, each in place.due)]
 
-    def _still_due(self, place: Place, outcome: Outcome) -> frozenset[tuple[str, str]]:
-        due = {each for each in place.due if each[0] not in outcome.left} | self._due(outcome.ran)
-        return frozenset(each for each in due if each[0] in self._chart.active(outcome.after))
+    def _after(self, place: Place, trigger: str, outcome: Outcome) -> Place:
+        chart, moving = self._chart, [each for each in outcome.ran if self._leaps.triggers(each[1])]
+        timers = [each for state in chart.timed for each in chart.states[state].on_timeout]
+        at_once = [each for each in moving if each[1] not in timers]
+        new = self._due(outcome.ran)
+        if len(at_once) > 1:  # the first may move the machine, so there is no telling where the others act
+            self._note(("", callback) for _, callback, _ in at_once)
+        named = {name for _, callback, _ in at_once for name in self._leaps.triggers(callback)}
+        sure = self._due(at_once)
+        passing = len(at_once) == len(named) == len(sure) == 1 and named <= self._shortcuts and not chart.is_async
+        kept = {each for each in place.due if each[0] not in outcome.left and each[1] != trigger}
+        due = frozenset(each for each in kept | new if each[0] in chart.active(outcome.after))
+        return Place(outcome.after, due, passing and due == sure)
 
     def _due(self, ran: Iterable[Ran]) -> frozenset[tuple[str, str]]:
         """What these callbacks are sure to fire, besides what comes from outside anyway."""
         due = set()
         for state, callback, is_sure in ran:
             fired = self._leaps.surely(callback) if is_sure else set()
-            due |= {(state, trigger) for trigger in fired - self._sent}
+            due |= {(state, trigger) for trigger in fired - self._always_sent}
             self._note([(state, callback)], fired)
         return frozenset(due)
 
@@ -200,7 +227,7 @@ class Survey:
         """No pass may rest on what a callback only may do, and no dead end on its not doing it. A condition `asks`."""
         for state, callback in ran:
             is_vague = not asks and self._leaps.is_vague(callback, self._has_unsent)
-            if is_vague or self._leaps.triggers(callback).difference(self._sent, fired):
+            if is_vague or self._leaps.triggers(callback).difference(self._always_sent, fired):
                 movers = self._movers.setdefault("" if self._leaps.outlasts(callback) else state, {})
                 movers[name_of(callback)] = is_vague or movers.get(name_of(callback), False)
 

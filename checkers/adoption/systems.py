@@ -8,11 +8,10 @@ from functools import partial
 from typing import Any
 
 from checkers.adoption.chart import Edge, Held, leaves
-from checkers.adoption.claims import hidden, left_behind, promises, reaches, record
+from checkers.adoption.claims import hidden, left_behind, promises, reaches, record, to_reach
 from checkers.adoption.ends import MAX_AHEAD, Traps
 from checkers.adoption.fields import Tests, Values
 from checkers.adoption.members import Member
-from checkers.adoption.names import wrapper
 from checkers.adoption.running import Effect, TriggerRunner
 from checkers.adoption.values import freeze
 from fsm import Always, Environment, Instance, Row, Sometimes, SometimesStep, System, Table, World
@@ -87,7 +86,7 @@ class RunSystem:
                 self._calls[kinds[-1]] = member, trigger, freeze((args, kwargs))
             edges = [edge for edge in chart.edges if edge.trigger == trigger]
             outcomes: dict[str, Edge | None] = {edge.label: edge for edge in edges}
-            if chart.has_bare_callbacks(edges) or wrapper(member.model, trigger):
+            if chart.has_bare_callbacks(edges) or trigger in member.wrappers:
                 outcomes[trigger + BARE] = None
             for label, edge in outcomes.items():
                 fires = partial(self._fires, edge)
@@ -101,7 +100,7 @@ class RunSystem:
             yield Row(kind.__name__, kind, when=partial(self._fires, None), then=self._run)
 
     def _goals(self, member: Member) -> Iterator[Property]:
-        for state in member.chart.innermost:
+        for state in to_reach(member, self._members):
             words = reaches(member, state)
             if state in leaves(member.state):
                 yield Sometimes(*words, partial(self._is_in, member, state))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
+from importlib.machinery import SOURCE_SUFFIXES, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from urllib.parse import parse_qs, urlencode
@@ -304,8 +305,8 @@ def _import_file(path: Path) -> ModuleType:
             raise FencepostError(f"its name, {module.__name__}, is taken by {module.__file__}")
         return module
     name = namesakes.PREFIX + path.stem
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
+    spec = importlib.util.spec_from_file_location(name, path, loader=SourceFileLoader(name, str(path)))
+    if spec is None or path.suffix.lower() not in SOURCE_SUFFIXES:
         raise FencepostError("it is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     # Not through the bytecode cache, which misses an edit made within the same second.

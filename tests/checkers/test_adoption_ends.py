@@ -99,6 +99,7 @@ class Leaving(State):
         {"after": lambda model: lambda: model.to_idle()},
         {"after": lambda model: partial(Job.leave, model)},
         {"kind": AsyncMachine, "state": {"on_enter": "leave"}},  # nothing awaits it
+        {"state": {"on_enter": "awaits"}},  # nothing runs it
         {"kind": HierarchicalMachine, "state": {"on_final": "to_idle"}},
         {"kind": type("Custom", (Machine,), {"state_cls": Leaving})},
     ],

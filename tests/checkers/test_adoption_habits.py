@@ -35,6 +35,43 @@ def test_a_method_that_wraps_a_trigger_is_run():
     assert result["unpaid"].verdict == "violated"
 
 
+PAY = "pay"
+
+
+def bare(method):
+    return lambda self: method(self)
+
+
+class BySuper(Order):
+    def pay(self):
+        super().pay()
+
+
+class ByHelperAndConstant(Order):
+    def pay(self):
+        self.paid = True
+        self.fire(PAY)
+
+    def fire(self, name):
+        self.trigger(name)
+
+
+@pytest.mark.parametrize("kind", [BySuper, ByHelperAndConstant, type("Decorated", (Order,), {"pay": bare(Order.pay)})])
+def test_it_may_get_to_its_trigger_through_other_functions(kind):
+    result = check(adopt(kind, attributes=["paid"]), strict=True)
+    assert result.holds and "only where the trigger is valid: pay" in str(result)
+
+
+def test_one_that_goes_on_from_there_leaves_a_dead_end_open():
+    class Jumps:
+        def pay(self):
+            self.trigger("pay")
+            self.to_new()
+
+    machine = Machine(Jumps(), states=["new", "paid"], initial="new", transitions=[["pay", "new", "paid"]])
+    assert check(adopt(machine)).verdict == "inconclusive"
+
+
 def test_it_may_change_the_model_and_keep_its_trigger_back():
     class Twice(Order):
         def pay(self):
@@ -71,7 +108,9 @@ def pool():
     [
         lambda wait, pool, loop: threading.Timer(60, print).start(),
         lambda wait, pool, loop: threading.Thread(target=wait).start(),
+        lambda wait, pool, loop: threading.Thread(target=int).start(),
         lambda wait, pool, loop: pool.submit(wait),
+        lambda wait, pool, loop: pool.submit(int),
         lambda wait, pool, loop: loop.call_later(60, print),
     ],
 )
@@ -100,9 +139,13 @@ def test_work_that_is_seen_through_is_not(pool):
     assert check(adopt(AsyncMachine(**RING, after_state_change=work), attributes=[])).holds
 
 
-def test_a_timer_on_the_loop_of_an_async_machine_is_refused():
-    machine = AsyncMachine(**RING, after_state_change=lambda: asyncio.get_running_loop().call_later(60, print))
-    with pytest.raises(FencepostError, match="left a timer running"):
+@pytest.mark.parametrize(("method", "arguments"), [("call_later", (60, print)), ("run_in_executor", (None, int))])
+def test_work_that_is_left_on_the_loop_of_an_async_machine_is_refused(method, arguments):
+    def begin():
+        getattr(asyncio.get_running_loop(), method)(*arguments)
+
+    machine = AsyncMachine(**RING, after_state_change=begin)
+    with pytest.raises(FencepostError, match=r"left a (timer|job) running"):
         check(adopt(machine, attributes=[]))
 
 
@@ -137,6 +180,65 @@ def test_a_trigger_may_have_the_name_of_a_shortcut(kind, source):
     rows = [["to_b", "a", "b"], ["to_c", "b", "c"], ["to_a", source, "a"]]
     assert check(adopt(kind(states=[*"abc"], initial="a", transitions=rows)), strict=True).holds
     assert check(adopt(kind(states=[*"abc"], initial="a", transitions=rows[:2])))["no dead end in c"].trace
+
+
+def test_so_may_one_between_two_children():
+    states = ["a", {"name": "p", "children": ["x", "y"], "initial": "x"}]
+    rows = [["go", "a", "p"], ["to_p_y", "p_x", "p_y"], ["back", "p_y", "a"]]
+    assert check(adopt(HierarchicalMachine(states=states, initial="a", transitions=rows)), strict=True).holds
+
+
+def test_a_callback_may_fire_it_where_the_user_did_not_write_it():
+    rows = [["go", "a", "b"], ["fail", "b", "c"], ["to_a", "b", "a"]]
+    assert check(
+        adopt(Machine(states=["a", "b", {"name": "c", "on_enter": "to_a"}], initial="a", transitions=rows))
+    ).holds
+
+
+def test_a_state_that_is_always_left_at_once_leads_nowhere_else_and_is_seen_by_no_property():
+    rows = [["go", "a", "b"], ["end", "b", "c"]]
+    machine = Machine(states=["a", {"name": "b", "on_enter": "to_a"}, "c"], initial="a", transitions=rows)
+    result = check(adopt(machine, properties={"rests": lambda model: model.is_a()}, final="c"))
+    assert (result["state c"].verdict, result["rests"].verdict) == ("violated", "holds")
+
+
+def test_a_parent_fires_its_jump_once_for_each_entry():
+    parent = {"name": "p", "children": ["x", "y", "z"], "initial": "x", "on_enter": "to_p_y"}
+    machine = HierarchicalMachine(
+        states=["a", parent], initial="a", transitions=[["go", "a", "p"], ["on", "p_y", "p_z"]]
+    )
+    assert check(adopt(machine))["no dead end in p_z"].verdict == "violated"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_jumps_on_entry_give_the_flaws_of_the_real_machine(seed):
+    draw, names, entered = random.Random(seed), "abcdef", {"a"}
+    jumps = {
+        name: f"to_{draw.choice(names[n + 1 :])}" for n, name in enumerate(names[:-1]) if n and draw.random() < 0.4
+    }
+    rows = [[f"t{n}", draw.choice(names), draw.choice(names)] for n in range(9)] + [["go", "a", "b"]]
+
+    def build(note):
+        states = [{"name": name, "on_enter": [*note(name), *filter(None, [jumps.get(name)])]} for name in names]
+        return Machine(states=states, initial="a", transitions=rows, ignore_invalid_triggers=True)
+
+    real, resting, dead = build(lambda name: [lambda: entered.add(name)]), ["a"], set()
+    for state in resting:
+        ends = {(real.set_state(state), real.trigger(row[0]), real.state)[-1] for row in rows}
+        resting += sorted(ends - {*resting})
+        passes = any(source == state and dest in jumps for _, source, dest in rows)
+        dead |= {state} if ends == {state} and not passes else set()
+    flaws = {each.name for each in check(adopt(build(lambda _: []))).properties if each.verdict != "holds"}
+    assert flaws - {"no-deadlock"} == {f"state {n}" for n in {*names} - entered} | {f"no dead end in {n}" for n in dead}
+
+
+@pytest.mark.parametrize("attributes", [None, []])
+def test_a_state_may_be_there_for_another_model(attributes):
+    machine = Machine(Order.__new__(Order), **RING)
+    machine.add_state("imported")
+    machine.add_transition("go", "imported", "a")
+    machine.add_model(Order.__new__(Order), initial="imported")
+    assert check(adopt(machine, attributes=attributes)).holds
 
 
 @pytest.mark.parametrize("states", ["aabc", "abac", "abca", "abcc", "abcbc"])

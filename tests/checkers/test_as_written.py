@@ -19,7 +19,7 @@ BUILD = f"from transitions import Machine\ndef build(): return Machine({RING})\n
 def run(tmp_path):
     def run(files, *command, **variables):
         for name, text in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(dedent(text), encoding="utf-8")
         program = Path(sys.executable).with_name(command[0])
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")} | variables
@@ -242,10 +242,17 @@ HOOK = (
         {"src/fsm.py": "OWN = 1", "conftest.py": f"{LATE}sys.path.append('src')\nimport fsm\nfsm.OWN"},
         {"src/fsm.py": "OWN = 1", "conftest.py": f"{LATE}{HOOK}\nimport fsm\nfsm.OWN"},
         {"fsm/errors.py": "", "checkers/lamp.py": "", "conftest.py": "from checkers import load\nfrom fsm import Row"},
+        {"checkers/rules/a.py": "", "conftest.py": "import checkers\nimport checkers.rules.a"},
+        {"fsm/door.py": "", "conftest.py": "import importlib\nimportlib.import_module('fsm' + '.door')"},
+        {
+            "checkers/checkpoint/test_a.py": "",
+            "checkers/aid.py": "",
+            "conftest.py": "import checkers.checkpoint.stateful",
+        },
+        {"checkers/aid.py": "", "conftest.py": "pytest_plugins = ['checkers.plugin']"},
     ],
-    ids=["folder", "folder, by name", "later on the path", "import hook", "folders of a user of ours"],
 )
-def test_a_suite_gets_its_own_module_where_python_would_prefer_ours(run, files):
+def test_a_suite_gets_the_namesake_that_it_means(run, files):
     done = run(files | {"test_it.py": "def test_it(): pass"}, "pytest")
     assert done.returncode == 0, done.stdout + done.stderr
 
