@@ -5,6 +5,7 @@ stands outside the three, and imports none of them until the command runs.
 """
 
 import linecache
+import pkgutil
 import re
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
@@ -32,8 +33,9 @@ def namesake(name: str) -> ModuleSpec | None:
     if found is None or found.origin:
         return None if found is None or _is_a_copy(Path(str(found.origin))) else found
     # The live path of a namespace package would be worked out again, and find ours.
-    folders = [str(folder) for entry in sys.path if (folder := Path(entry, name).resolve()) != ROOT / name]
-    found.submodule_search_locations = [each for each in folders if _has_modules(Path(each))]
+    parts = [finder.find_spec(name) for entry in sys.path if (finder := pkgutil.get_importer(entry or str(Path.cwd())))]
+    folders = [Path(each).resolve() for part in parts if part for each in part.submodule_search_locations or ()]
+    found.submodule_search_locations = [str(each) for each in folders if each != ROOT / name and _has_modules(each)]
     return found if found.submodule_search_locations else None
 
 
