@@ -82,7 +82,7 @@ class Spec:
         return system.edited([*(e for gap in closed for e in gap.fix), *(e for fault in faults for e in fault.edits)])
 
 
-@frozen(eq=False, kw_only=True)
+@frozen(eq=False)
 class Derived(Spec):
     """A spec that was made from someone's code, and so answers for the making.
 
@@ -91,11 +91,11 @@ class Derived(Spec):
     The `spare` rows stand for nothing that its author wrote, so they need not fire.
     """
 
-    basis: tuple[str, ...] = field(repr=False)
-    undecided: Callable[[], Iterable[str]] = field(repr=False)
-    patience: int = field(repr=False)
-    with_final: Callable[[Iterable[str]], "Derived"] = field(repr=False)
-    spare: tuple[str, ...] = field(repr=False)
+    basis: tuple[str, ...] = field(repr=False, kw_only=True)
+    undecided: Callable[[], Iterable[str]] = field(repr=False, kw_only=True)
+    patience: int = field(repr=False, kw_only=True)
+    with_final: Callable[[Iterable[str]], "Derived"] = field(repr=False, kw_only=True)
+    spare: tuple[str, ...] = field(repr=False, kw_only=True)
 
 
 def spec(

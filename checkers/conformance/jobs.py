@@ -23,7 +23,8 @@ THREAD_SECONDS = 0.002  # the real time that a thread gets to finish before the 
 HELPER_SECONDS = 1.0  # and that a job gets when it may be waiting for a thread or a socket, rather than for the loop
 POLL_SECONDS = 0.05  # a waiting job also looks for itself, in case the loop's thread is waiting for it in turn
 
-real_time, _real_wait, _real_select = time.monotonic, threading.Condition.wait, selectors.DefaultSelector.select
+real_time = time.perf_counter  # some versions of `time_machine` move `monotonic`
+_real_wait, _real_select = threading.Condition.wait, selectors.DefaultSelector.select
 
 
 class Loop(Protocol):
