@@ -40,7 +40,7 @@ class Leaps:
         self._chart, self._attribute = chart, chart.machine.model_attribute
         self._triggers = {edge.trigger for edge in chart.edges}
         self._known: dict[object, set[str]] = {}
-        self._firsts: dict[CodeType, str | None] = {}
+        self._firsts: dict[tuple[int, CodeType], str | None] = {}
 
     def triggers(self, callback: Any) -> set[str]:
         """Those that it may fire."""
@@ -91,11 +91,11 @@ class Leaps:
         is_async = self._chart.is_async
         if isgeneratorfunction(held) or isasyncgenfunction(held) or iscoroutinefunction(held) != is_async:
             return None  # nothing runs its body, or awaits what that calls
-        if (code := held.__code__) not in self._firsts:
-            self._firsts[code] = None  # it may call itself
-            calls = _plain_calls(code, is_async)
-            self._firsts[code] = next(filter(None, (self._first(model, name) for name in calls)), None)
-        return self._firsts[code]
+        if (key := (id(model), held.__code__)) not in self._firsts:
+            self._firsts[key] = None  # it may call itself
+            calls = _plain_calls(held.__code__, is_async)
+            self._firsts[key] = next(filter(None, (self._first(model, name) for name in calls)), None)
+        return self._firsts[key]
 
     def _names(self, callback: Any) -> set[str]:
         """All that it mentions, or that is mentioned by anything of such a name."""

@@ -25,13 +25,15 @@ class _StandIn:
     """It answers `is_NAME()` too, for the states that are in `checks`."""
 
     def __init__(self, fields: Mapping[str, Any], checks: Mapping[str, str], inside: Sequence[str], held: Held) -> None:
-        vars(self).update(fields, _state=(checks, inside, leaves(held)), _missed=[])
+        # The state may have any plain name, `_state` included.
+        self.__known, self.__missed__ = (checks, inside, leaves(held)), list[str]()
+        vars(self).update(fields)
 
     def __getattr__(self, name: str) -> Any:
-        checks, inside, innermost = self._state
+        checks, inside, innermost = self.__known
         if name in checks:
             return lambda allow_substates=False: checks[name] in (inside if allow_substates else innermost)
-        self._missed.append(name)
+        self.__missed__.append(name)
         raise AttributeError(name)
 
 
@@ -68,7 +70,7 @@ def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Stand], list[Any]]], t
         try:
             return test(*stand_ins)
         finally:  # even if it did without, as `getattr` with a default does
-            for name in (name for each in stand_ins for name in each._missed):
+            for name in (name for each in stand_ins for name in each.__missed__):
                 raise SpecError(
                     f"a property reads {name!r}, but without `attributes` a model has only its state; {RUN_THEM}"
                 )

@@ -285,3 +285,25 @@ def test_an_error_in_transitions_is_shown_at_the_line_that_called_it():
 def test_a_final_state_in_another_case_is_suggested():
     with pytest.raises(FencepostError, match="did you mean 'DONE'"):
         adopt(Machine(states=["DONE", "dog"], initial="dog"), final="done")
+
+
+@pytest.mark.parametrize("attribute", ["_state", "_missed", "status"])
+def test_a_property_reads_the_state_under_any_name(attribute):
+    stays = {"stays": lambda model: getattr(model, attribute) != "b"}
+    assert check(adopt(Machine(**RING, model_attribute=attribute), properties=stays))["stays"].verdict == "violated"
+
+
+def test_a_jump_is_not_sure_if_one_model_overrides_it_away():
+    class Leaves:
+        def on_enter_b(self):
+            self.leave()
+
+        def leave(self):
+            self.to_a()
+
+    class Stays(Leaves):
+        def leave(self):
+            pass
+
+    machine = Machine([Leaves(), Stays()], states=["a", "b"], initial="a", transitions=[["go", "a", "b"]])
+    assert check(adopt(machine)).verdict == "inconclusive"
