@@ -169,11 +169,6 @@ class Chart:
             found.setdefault(edge.trigger, []).append(edge)
         return found
 
-    def has_bare_callbacks(self, edges: list[Edge]) -> bool:
-        """Whether callbacks may run although none of these transitions fires."""
-        general = self.machine.prepare_event or self.machine.finalize_event or self.machine.on_exception
-        return bool(general or any(edge.transition.prepare for edge in edges))
-
     def _read_states(self, holder: Any, scope: Path) -> None:
         for key, state in holder.states.items():
             name = self.separator.join((*scope, key))
@@ -226,10 +221,15 @@ def leaves(held: Held) -> tuple[str, ...]:
     return (held,) if isinstance(held, str) else tuple(leaf for part in held for leaf in leaves(part))
 
 
+def own_classes(kind: type) -> list[type]:
+    """A class and its bases, without those of `transitions`."""
+    return [base for base in kind.__mro__ if base.__module__.partition(".")[0] != "transitions"]
+
+
 def given(holder: Any, kind: str) -> list[Any]:
     """The callbacks of a kind. A state's class may have an `enter` or `exit` of its own, which runs with them."""
-    own = [vars(base) for base in type(holder).__mro__ if base.__module__.partition(".")[0] != "transitions"]
-    method = kind.removeprefix("on_") if kind in ("on_enter", "on_exit") else ""
+    own = map(vars, own_classes(type(holder))) if kind in ("on_enter", "on_exit") else ()
+    method = kind.removeprefix("on_")
     return [*listify(getattr(holder, kind, None)), *(each[method] for each in own if method in each)]
 
 

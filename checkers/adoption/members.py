@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from checkers.adoption.chart import Chart, Held
+from checkers.adoption.chart import Chart, Edge, Held
 from checkers.adoption.ends import Ends
 from checkers.adoption.names import wrapper
 from checkers.adoption.survey import Survey
@@ -74,6 +74,12 @@ class Member:
     @property
     def is_readable(self) -> bool:
         return self.chart.held(self._value) is not None
+
+    def has_bare_callbacks(self, trigger: str, edges: list[Edge]) -> bool:
+        """Whether the user's code may run although none of these transitions of a trigger fires."""
+        machine = self.chart.machine
+        general = machine.prepare_event or machine.finalize_event or machine.on_exception
+        return bool(general or trigger in self.wrappers or any(edge.transition.prepare for edge in edges))
 
     def doubts(self) -> Iterator[str]:
         for name in self.chart.active(self.state):

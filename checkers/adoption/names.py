@@ -7,7 +7,7 @@ from inspect import getattr_static, isfunction
 from typing import Any
 from weakref import ProxyTypes
 
-from checkers.adoption.chart import Chart, imported
+from checkers.adoption.chart import Chart, imported, own_classes
 from checkers.purity.reach import attributes, nested
 from fsm.errors import unknown
 
@@ -123,7 +123,7 @@ def _import_fails(path: str) -> str:
 
 
 def _overrides(value: object, *methods: str) -> bool:
-    theirs = [vars(kind) for kind in type(value).__mro__ if _package(kind) != "transitions"]
+    theirs = [*map(vars, own_classes(type(value)))]
     return any(isfunction(getattr(each.get(name), "__func__", each.get(name))) for each in theirs for name in methods)
 
 

@@ -12,7 +12,7 @@ from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
 from checkers.adoption.stand_ins import judge_of, unchanging
 from checkers.adoption.survey import Place, title
-from checkers.purity.reach import fresh
+from checkers.purity.reach import Reach, fresh
 from fsm import Always, Environment, Instance, Row, Sometimes, State, System, Table, World
 from fsm.parts import Part
 from fsm.properties import DEADLOCK, Property
@@ -43,8 +43,9 @@ class ReadSystem:
         parts: list[Part] = []
         claims: list[Property] = []
         for name, test in tests.items():
-            claims += promises({name: test}, judge_of(test, self._phases))
-            self._doubts += unchanging(name, test, self._members)
+            reach = Reach({}, [test])
+            claims += promises({name: test}, judge_of(reach, self._phases))
+            self._doubts += unchanging(name, test, reach, self._members)
         for member in self._members:
             table = self._table(member)
             starts = [State(self._phases[member][place]) for place in member.survey.starts]

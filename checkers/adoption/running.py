@@ -110,7 +110,7 @@ class TriggerRunner:
                     raise SpecError(read.refusal(f"a condition of {subject}" if read.in_condition else subject))
             direct = tuple(dict.fromkeys(edge for edge in fired if edge in edges))[: len(leaves(held))]
             effect = Effect(self.fields.read(), direct, frozenset(entered))
-        is_explained = direct or is_timer or member.chart.has_bare_callbacks(edges) or trigger in member.wrappers
+        is_explained = direct or is_timer or member.has_bare_callbacks(trigger, edges)
         if not is_explained and exact(effect.after) != exact(values):
             raise SpecError(f"a condition of {subject} changed the model; do that in a `prepare` callback")
         self.doubts |= dict.fromkeys(self.fields.aliases(values, effect.after))

@@ -37,9 +37,9 @@ class _StandIn:
         raise AttributeError(name)
 
 
-def judge_of(test: Test, phases: Mapping[Member, Mapping[Place, Enum]]) -> Callable[[Test, World], bool]:
-    """If the property gets at a real model some other way, that is put in the same state."""
-    reached, models = Reach({}, [test]).nodes, []
+def judge_of(reach: Reach, phases: Mapping[Member, Mapping[Place, Enum]]) -> Callable[[Test, World], bool]:
+    """If a property's `reach` gets at a real model some other way, that is put in the same state."""
+    models = []
     for member, by_place in phases.items():
         chart, attribute = member.chart, member.chart.machine.model_attribute
         prefix = "is_" if attribute == "state" else f"is_{attribute}_"
@@ -53,7 +53,7 @@ def judge_of(test: Test, phases: Mapping[Member, Mapping[Place, Enum]]) -> Calla
             for place, phase in by_place.items()
             if not place.passing
         }
-        is_reached = id(member.model) in reached and attribute in namespace(member.model)
+        is_reached = id(member.model) in reach.nodes and attribute in namespace(member.model)
         models.append((member.name, attribute, stands, [member.model] * is_reached))
     return partial(_judge, models)
 
@@ -76,9 +76,8 @@ def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Stand], list[Any]]], t
                 )
 
 
-def unchanging(name: str, test: Test, members: Sequence[Member]) -> Iterator[str]:
+def unchanging(name: str, test: Test, reach: Reach, members: Sequence[Member]) -> Iterator[str]:
     """A warning if the property, or a function that it names, reads the data of a real model."""
-    reach = Reach({}, [test])
     own = [*nested(test.__code__)] if isfunction(test) else reach.code
     named = {each for code in own for each in code.co_names + code.co_freevars}
     named |= {each for code in reach.code if code.co_name in named for each in code.co_names}

@@ -1,7 +1,7 @@
 """What a machine can do if each of its conditions may go either way, and where that leaves it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from attrs import frozen
@@ -63,6 +63,8 @@ class Survey:
         self.moves: dict[Place, list[tuple[Outcome, Place]]] = {}
         # The callbacks that may move the machine, by the state that they act in, and whether to anywhere at all.
         self._movers: dict[str, dict[str, bool]] = {}
+        self._on_timeout = [each for state in chart.timed for each in chart.states[state].on_timeout]
+        self._from = cache(self._walk)
 
     @cached_property
     def starts(self) -> list[Place]:
@@ -158,7 +160,7 @@ class Survey:
     def _is_lost(self, state: str) -> bool:
         return not (self.vague or self.shortcut_to(state) or state in self.behind)
 
-    def _from(self, start: Place) -> dict[Place, None]:
+    def _walk(self, start: Place) -> dict[Place, None]:
         seen, todo = {start}, [start]
         while todo:  # the newest first, which shows soonest that there are too many
             todo += (new := dict.fromkeys(each for each in self._onward(todo.pop()) if each not in seen))
@@ -201,10 +203,8 @@ class Survey:
         return [trigger for trigger in candidates if trigger in sent or any(trigger == each for _, each in place.due)]
 
     def _after(self, place: Place, trigger: str, outcome: Outcome) -> Place:
-        chart, moving = self._chart, [each for each in outcome.ran if self._leaps.triggers(each[1])]
-        timers = [each for state in chart.timed for each in chart.states[state].on_timeout]
-        at_once = [each for each in moving if each[1] not in timers]
-        new = self._due(outcome.ran)
+        chart, new = self._chart, self._due(outcome.ran)
+        at_once = [each for each in outcome.ran if self._leaps.triggers(each[1]) and each[1] not in self._on_timeout]
         if len(at_once) > 1:  # the first may move the machine, so there is no telling where the others act
             self._note(("", callback) for _, callback, _ in at_once)
         named = {name for _, callback, _ in at_once for name in self._leaps.triggers(callback)}

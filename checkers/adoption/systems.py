@@ -86,7 +86,7 @@ class RunSystem:
                 self._calls[kinds[-1]] = member, trigger, freeze((args, kwargs))
             edges = [edge for edge in chart.edges if edge.trigger == trigger]
             outcomes: dict[str, Edge | None] = {edge.label: edge for edge in edges}
-            if chart.has_bare_callbacks(edges) or trigger in member.wrappers:
+            if member.has_bare_callbacks(trigger, edges):
                 outcomes[trigger + BARE] = None
             for label, edge in outcomes.items():
                 fires = partial(self._fires, edge)

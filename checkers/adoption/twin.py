@@ -8,7 +8,7 @@ from typing import Any
 from attrs import frozen
 from transitions.extensions.nesting import HierarchicalMachine, NestedEvent, NestedState, NestedTransition
 
-from checkers.adoption.chart import Chart, Edge, Held, Path, entering, given
+from checkers.adoption.chart import Chart, Edge, Held, Path, entering, given, own_classes
 from checkers.adoption.leaps import Leaps
 from fsm import SpecError
 
@@ -191,8 +191,7 @@ def custom_routing(chart: Chart) -> Iterator[str]:
         *transitions,
         *(c for t in transitions for c in t.conditions),
     ]
-    for kind in dict.fromkeys(base for each in dict.fromkeys(map(type, parts)) for base in each.__mro__):
-        if kind.__module__.partition(".")[0] != "transitions":
-            for method in _ROUTING:
-                if method in vars(kind) and any(hasattr(base, method) for base in kind.__mro__[1:]):
-                    yield f"{kind.__name__} overrides {method}, which only runs if you name the model's `attributes`"
+    for kind in dict.fromkeys(base for each in dict.fromkeys(map(type, parts)) for base in own_classes(each)):
+        for method in _ROUTING:
+            if method in vars(kind) and any(hasattr(base, method) for base in kind.__mro__[1:]):
+                yield f"{kind.__name__} overrides {method}, which only runs if you name the model's `attributes`"
