@@ -89,6 +89,17 @@ def in_view(locator):
     expect(locator).to_be_in_viewport(ratio=0.99)
 
 
+def fragment_of(page):
+    """Asks the page itself: `page.url` is the driver's copy, which can lag behind on a busy machine."""
+    return page.evaluate("location.hash")
+
+
+def follow(page, name):
+    """Clicks the link of a property. The page hears of its new address, and scrolls, only after the click is over."""
+    page.locator("tr", has_text=name).get_by_role("link").click()
+    page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+
+
 def row_names(page):
     return page.locator(".rows").last.locator("tbody tr:visible td:first-child")
 
@@ -149,14 +160,14 @@ def test_a_pair_of_backticks_is_code_and_all_else_stays_text(visit):
 def test_steps_that_break_two_properties_are_drawn_once(visit):
     page = visit("order")
     assert page.locator("details[open] .trace").count() == 2
-    page.locator("tr", has_text="no-deadlock").get_by_role("link").click()
+    follow(page, "no-deadlock")
     expect(page.locator(".trace:focus .verdict")).to_contain_text(["no dead end in", "no-deadlock"])
 
 
 def test_a_link_leaves_the_heading_of_a_trace_below_the_banner(visit):
     page = visit("order")
     for name in ("no dead end in", "no dead end in", "state cart"):  # the second click leaves the address as it is
-        page.locator("tr", has_text=name).get_by_role("link").click()
+        follow(page, name)
         heading = page.locator("details:has(.trace:focus) summary", has_text=name).bounding_box()
         assert heading["y"] >= page.locator("header").bounding_box()["height"]
 
@@ -221,8 +232,8 @@ def test_the_keys_step_through_a_counterexample(visit, name):
 @one_screen
 def test_a_link_opens_a_goal_and_gives_it_the_keys(visit):
     page = visit("race")
-    page.locator("tr", has_text="all-write").get_by_role("link").click()
-    page.wait_for_selector(".trace:focus")
+    follow(page, "all-write")
+    assert page.locator(".trace:focus").count() == 1
     page.keyboard.press("Home")
     assert page.locator("output").all_inner_texts() == ["Step 7 of 7", "Step 0 of 7"]
 
@@ -232,19 +243,18 @@ def test_the_address_follows_the_step_through_back_and_forward(visit):
     page.get_by_role("button").first.click()
     page.keyboard.press("Home")
     page.locator(".lanes li").nth(1).click(position={"x": 10, "y": 10})
-    assert page.url.endswith("#trace/2")
+    assert fragment_of(page) == "#trace/2"
     for move, step in (page.go_back, 0), (page.go_back, 6), (page.go_back, 7), (page.go_forward, 6):
         move()
         expect(page.locator("output")).to_have_text(f"Step {step} of 7")
-        assert page.url.endswith(".html" if step == 7 else f"#trace/{step}")
+        assert fragment_of(page) == ("" if step == 7 else f"#trace/{step}")
 
 
 def test_an_address_opens_a_folded_trace_at_its_step(visit):
     page = visit("race")
-    page.locator("tr", has_text="all-write").get_by_role("link").click()
-    page.wait_for_selector(".trace:focus")
+    follow(page, "all-write")
     page.keyboard.press("ArrowLeft")
-    goal = visit("race", "#" + page.url.partition("#")[2]).locator(".trace").last
+    goal = visit("race", fragment_of(page)).locator(".trace").last
     assert goal.locator("output").inner_text() == "Step 6 of 7"
     in_view(goal.locator(".current .note").first)
     in_view(goal.locator(".finding"))
