@@ -92,7 +92,7 @@ def _spec(name: str, members: list[Member], tests: Tests, runs: bool) -> Derived
     return Derived(
         name,
         lambda: system,
-        summary="The real conditions and callbacks run." if runs else "Each condition may go either way.",
+        summary="The real conditions and callbacks run." if runs else "No condition or callback runs.",
         caveats=lambda: [*doubts, *made.doubts()],
         basis=tuple(_basis(fields, runs)),
         undecided=made.undecided,

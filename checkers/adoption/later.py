@@ -9,10 +9,12 @@ from functools import partial
 from threading import Event, Thread, Timer, get_ident
 from typing import Any
 
-from checkers.purity.outside import caller_of, package_of
+from checkers.purity.outside import caller_of, package_of, stack_of
 from fsm import SpecError
 
-HEAD_START = 0.02  # seconds that a thread or job is held back, so that a quick one cannot pass for one that was awaited
+# A thread or job is held back until the callback waits, so that a quick one cannot pass for one that was awaited.
+# Polling, or a wait written in C, cannot be seen, so it is let go in the end.
+GLANCE, GLANCES = 0.01, 50  # seconds between two looks at the callback, and how many looks
 
 _BEGINNINGS = {
     (Thread, "start"): "a thread or timer",
@@ -34,7 +36,10 @@ def nothing_left(subject: str, files: Collection[str]) -> Iterator[Callable[[], 
     thread, over, real = get_ident(), Event(), {key: getattr(*key) for key in _BEGINNINGS}
 
     def held_back(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
-        return None if over.wait(HEAD_START) else function(*args, **kwargs)
+        for _ in range(GLANCES):
+            if over.wait(GLANCE) or _is_waiting(thread):
+                break
+        return None if over.is_set() else function(*args, **kwargs)
 
     def watched(key: tuple[Any, str]) -> Callable[..., Any]:
         def begin(owner: Any, /, *args: object, **kwargs: object) -> Any:
@@ -70,6 +75,13 @@ def nothing_left(subject: str, files: Collection[str]) -> Iterator[Callable[[], 
         end()
     if left:
         raise SpecError(f"{subject} left {left[0]}, which cannot be modelled; make it a trigger, or a `Timeout` state")
+
+
+def _is_waiting(thread: int) -> bool:
+    frame = sys._current_frames()[thread]
+    if any(each.f_code.co_qualname == "Thread.start" for each in stack_of(frame)):  # it waits only for it to begin
+        return False
+    return package_of(frame) in ("threading", "selectors") or frame.f_code.co_qualname == "IocpProactor._poll"
 
 
 def _is_pending(work: Any) -> bool:

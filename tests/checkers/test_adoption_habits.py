@@ -5,6 +5,7 @@ import queue
 import random
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -124,6 +125,25 @@ def test_work_that_is_left_for_later_is_refused(begin, pool):
         over.put(None)
         loop.close()
     assert all(each.finished.is_set() for each in threading.enumerate() if isinstance(each, threading.Timer))
+
+
+@pytest.mark.parametrize(
+    "begin", [lambda pool: threading.Thread(target=int).start(), lambda pool: pool.submit(int)], ids=["thread", "job"]
+)
+def test_a_slow_callback_does_not_pass_for_one_that_waited(begin, pool):
+    machine = Machine(**RING, after_state_change=lambda: (begin(pool), time.sleep(0.05)))
+    with pytest.raises(FencepostError, match=r"left a .* running"):
+        check(adopt(machine, attributes=[]))
+
+
+@pytest.mark.slow
+def test_work_that_is_waited_for_in_an_unseen_way_still_runs(pool):
+    def work():
+        job = pool.submit(int)
+        while not job.done():
+            time.sleep(0.001)
+
+    assert check(adopt(Machine(**RING, after_state_change=work), attributes=[])).holds
 
 
 def test_work_that_is_seen_through_is_not(pool):
