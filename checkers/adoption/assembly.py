@@ -18,7 +18,7 @@ from checkers.adoption.survey import title
 from checkers.adoption.systems import BARE, RunSystem
 from checkers.purity.snapshot import unwatched
 from fsm import FencepostError, Spec, SpecError
-from fsm.errors import refuse, unknown
+from fsm.errors import misfits, refuse, unknown
 from fsm.specification import Derived
 from fsm.values import several
 
@@ -61,8 +61,17 @@ def adopt(
     if not isinstance(tests, Mapping) or not all(map(callable, tests.values())):
         raise FencepostError(f"`properties` must map each name to a function of the model, not {properties!r}")
     runs = attributes is not None
-    members = [m for key, each in machines.items() for m in _members(key, each, options, runs, len(machines) == 1)]
+    charts = {key: Chart(each) for key, each in machines.items()}
+    # Models that start alike behave alike if no callback runs. One stands for all, unless a property takes each.
+    members = [*_members(charts, options, merged=not runs)]
+    if any(_misfits(tests, members)):
+        members = [*_members(charts, options, merged=False)]
     return _spec(name, members, tests, runs)
+
+
+def _misfits(tests: Tests, members: list[Member]) -> Iterator[str]:
+    for name, test in tests.items():
+        yield from misfits(f"property {name!r}", test, *(member.name for member in members))
 
 
 def _spec(name: str, members: list[Member], tests: Tests, runs: bool) -> Derived:
@@ -72,6 +81,7 @@ def _spec(name: str, members: list[Member], tests: Tests, runs: bool) -> Derived
     mistakes += [member.qualified(line) for member, lookup in lookups.items() for line in lookup.mistakes()]
     fields = Fields(members, tests)
     mistakes += [member.qualified(line) for member in members for line in fields.mistakes(member)]
+    mistakes += _misfits(tests, members)
     if mistakes and not runs:
         with suppress(SpecError):
             mistakes += [m.qualified(line) for m in members if m.is_readable for line in m.survey.flaws()]
@@ -114,6 +124,7 @@ def _basis(fields: Fields, runs: bool) -> Iterator[str]:
         yield "no callbacks were run, as it has none"
     else:
         yield f"callbacks were not run, and each condition may go either way; {RUN_THEM}"
+        yield from ["properties saw only the state change"] * bool(fields.tests)
     if any(member.chart.timed for member in members):
         yield "a timer may fire at any time, whatever its length"
     for member in members:
@@ -137,15 +148,16 @@ def _by_name(option: str, value: Any, machines: Mapping[str, object]) -> Mapping
     return value
 
 
-def _members(name: str, machine: Any, options: Mapping[str, Any], runs: bool, is_only: bool) -> Iterator[Member]:
-    chart, models = Chart(machine), list(machine.models) or [None]
-    if not runs and machine.models:  # models that start alike behave alike
-        models = list({repr(getattr(model, machine.model_attribute)): model for model in models}.values())
-    attributes, ignored, final = (_listed(options[option].get(name)) for option in ("attributes", "ignore", "final"))
-    calls = calls_of(options["triggers"].get(name))
-    for number, model in enumerate(models, 1):
-        called = f"{name}{number}" if len(models) > 1 else name
-        yield Member(called, chart, model, attributes, ignored, calls, final, is_only and len(models) == 1)
+def _members(charts: Mapping[str, Chart], options: Mapping[str, Any], merged: bool) -> Iterator[Member]:
+    for name, chart in charts.items():
+        models = list(chart.machine.models) or [None]
+        if merged and chart.machine.models:
+            models = list({repr(getattr(model, chart.machine.model_attribute)): model for model in models}.values())
+        attributes, ignored, final = (_listed(options[each].get(name)) for each in ("attributes", "ignore", "final"))
+        calls, is_alone = calls_of(options["triggers"].get(name)), len(charts) == len(models) == 1
+        for number, model in enumerate(models, 1):
+            called = f"{name}{number}" if len(models) > 1 else name
+            yield Member(called, chart, model, attributes, ignored, calls, final, is_alone)
 
 
 def _listed(value: Any) -> tuple[Any, ...]:

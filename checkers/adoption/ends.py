@@ -11,11 +11,16 @@ N = TypeVar("N", bound=Hashable)
 
 
 class Ends:
-    """`final` has the states that the machine marks, those that were `named`, and all that is inside them."""
+    """`final` has the states that the machine marks, those that were `named`, and all that is inside them.
+
+    The `inner` ones are marked only within a parent, in a machine that has an end at its top level too.
+    """
 
     def __init__(self, chart: Chart, named: set[str]) -> None:
         self._chart = chart
         self.final = {name for name in chart.states if chart.is_final(name) or named.intersection(chart.lineage(name))}
+        outer = {name for name in self.final if chart.lineage(name)[-1] in self.final}
+        self.inner = {name for name in self.final - outer if outer and named.isdisjoint(chart.lineage(name))}
 
     def may_rest(self, held: Held) -> bool:
         return self.final.issuperset(leaves(held))

@@ -77,7 +77,8 @@ class Fields:
                 continue
             if path not in member.ignored or all(node.path != path for node in self.reach.nodes.values()):
                 known = [name for name, place in self.reach.places.items() if "[" not in name]
-                yield unknown("attribute", path, [name.removeprefix(f"{member.name}.") for name in known])
+                line = unknown("attribute", path, [name.removeprefix(f"{member.name}.") for name in known])
+                yield f"{line} If a callback makes it, give it a value from the start"
 
     def state(self, member: Member, values: Values) -> Held:
         """Where a member is."""

@@ -44,7 +44,7 @@ class Leaps:
 
     def triggers(self, callback: Any) -> set[str]:
         """Those that it may fire."""
-        return self._names(callback) & self._triggers
+        return self.names(callback) & self._triggers
 
     def surely(self, callback: Any) -> set[str]:
         """The trigger that it fires whenever it runs, if that is plain to see."""
@@ -54,18 +54,18 @@ class Leaps:
 
     def outlasts(self, callback: Any) -> bool:
         """Whether it may act in another state than the one that it began in."""
-        return len(self.triggers(callback)) > 1 or not _DEFERS.isdisjoint(self._names(callback))
+        return len(self.triggers(callback)) > 1 or not _DEFERS.isdisjoint(self.names(callback))
 
     def draws(self, condition: Any) -> bool:
         """Whether it may give a new answer each time."""
-        return not _DRAWS.isdisjoint(self._names(condition))
+        return not _DRAWS.isdisjoint(self.names(condition))
 
     def is_vague(self, callback: Any, unsent: bool) -> bool:
         """Whether it may move the machine in a way that its code does not spell out.
 
         A computed name can only matter if some triggers are `unsent`.
         """
-        names, models = self._names(callback), self._chart.machine.models
+        names, models = self.names(callback), self._chart.machine.models
         movers = _MOVERS | {ANY_STATE} | ({"to"} if self._chart.separator else set())
         unseen = isinstance(callback, str) and "." not in callback and callback not in self._triggers
         unseen = unseen and not (models and all(has(model, callback) for model in models))
@@ -73,7 +73,7 @@ class Leaps:
 
     def reads_state(self, condition: Any) -> bool:
         checks = {f"is_{name}" for state in self._chart.states for name in (state, f"{self._attribute}_{state}")}
-        return not {self._attribute, "is_state", ANY_NAME, *checks}.isdisjoint(self._names(condition))
+        return not {self._attribute, "is_state", ANY_NAME, *checks}.isdisjoint(self.names(condition))
 
     def elsewhere(self) -> set[str]:
         """The triggers that any of the user's code names, callback or not."""
@@ -97,7 +97,7 @@ class Leaps:
             self._firsts[key] = next(filter(None, (self._first(model, name) for name in calls)), None)
         return self._firsts[key]
 
-    def _names(self, callback: Any) -> set[str]:
+    def names(self, callback: Any) -> set[str]:
         """All that it mentions, or that is mentioned by anything of such a name."""
         key = callback if isinstance(callback, str) else id(callback)
         if key not in self._known:

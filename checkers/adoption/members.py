@@ -1,16 +1,18 @@
 """A machine with one of its models, and what the user said about it."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import cached_property, reduce
 from typing import Any
 
 from attrs import frozen
 
-from checkers.adoption.chart import Chart, Edge, Held
+from checkers.adoption.chart import Chart, Edge, Held, leaves
 from checkers.adoption.ends import Ends
 from checkers.adoption.names import wrapper
-from checkers.adoption.survey import Survey
+from checkers.adoption.survey import Survey, title
 from checkers.adoption.twin import custom_routing
 from fsm import SpecError
 from fsm.errors import unknown
@@ -85,6 +87,10 @@ class Member:
         for name in self.chart.active(self.state):
             if name in self.chart.timed and name not in self.timers:
                 yield f"the timer of {name!r} does not run at the start, since a model does not enter its first state"
+        with suppress(SpecError):  # a machine that is run may be too large to read
+            for held in self.survey.inner_ends if self.ends.inner else ():
+                parent, option = self.chart.lineage(leaves(held)[0])[-1], shlex.quote(leaves(held)[0])
+                yield f"nothing leaves {title(held)}, which ends only {parent!r}; if that is all, say --final {option}"
 
     def mistakes(self, runs: bool) -> Iterator[str]:
         chart = self.chart

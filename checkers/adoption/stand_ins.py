@@ -14,11 +14,27 @@ from checkers.adoption.claims import RUN_THEM
 from checkers.adoption.members import Member
 from checkers.adoption.survey import Place
 from checkers.adoption.timers import shadowed
-from checkers.purity.reach import Reach, namespace, nested
+from checkers.purity.reach import Reach, attributes, namespace, nested
 from fsm import SpecError, World
 
 Test = Callable[..., bool]
 Stand = Callable[[], "_StandIn"]
+
+
+class _Check:
+    """An `is_NAME`. Under a custom separator, those of the children are its attributes."""
+
+    def __init__(self, path: str, checks: Mapping[str, str], inside: Sequence[str], innermost: Sequence[str]) -> None:
+        self.__path, self.__known = path, (checks, inside, innermost)
+
+    def __call__(self, allow_substates: bool = False) -> bool:
+        checks, inside, innermost = self.__known
+        return checks[self.__path] in (inside if allow_substates else innermost)
+
+    def __getattr__(self, name: str) -> "_Check":
+        if (path := f"{self.__path}.{name}") not in self.__known[0]:
+            raise AttributeError(path)
+        return _Check(path, *self.__known)
 
 
 class _StandIn:
@@ -30,9 +46,8 @@ class _StandIn:
         vars(self).update(fields)
 
     def __getattr__(self, name: str) -> Any:
-        checks, inside, innermost = self.__known
-        if name in checks:
-            return lambda allow_substates=False: checks[name] in (inside if allow_substates else innermost)
+        if name in self.__known[0]:
+            return _Check(name, *self.__known)
         self.__missed__.append(name)
         raise AttributeError(name)
 
@@ -42,12 +57,7 @@ def judge_of(reach: Reach, phases: Mapping[Member, Mapping[Place, Enum]]) -> Cal
     models = []
     for member, by_place in phases.items():
         chart, attribute = member.chart, member.chart.machine.model_attribute
-        prefix = "is_" if attribute == "state" else f"is_{attribute}_"
-        checks = {
-            prefix + name: name
-            for name in chart.states
-            if type(getattr_static(member.model, prefix + name, None)) is partial
-        }
+        checks = dict(_checks(member))
         stands = {
             phase: partial(_StandIn, {attribute: chart.value(place.held)}, checks, chart.active(place.held), place.held)
             for place, phase in by_place.items()
@@ -56,6 +66,17 @@ def judge_of(reach: Reach, phases: Mapping[Member, Mapping[Place, Enum]]) -> Cal
         is_reached = id(member.model) in reach.nodes and attribute in namespace(member.model)
         models.append((member.name, attribute, stands, [member.model] * is_reached))
     return partial(_judge, models)
+
+
+def _checks(member: Member) -> Iterator[tuple[str, str]]:
+    """How each `is_NAME` that `transitions` gave the model is spelt, and its state."""
+    chart, attribute = member.chart, member.chart.machine.model_attribute
+    prefix = "is_" if attribute == "state" else f"is_{attribute}_"
+    for name, (top, *inner) in chart.paths.items():
+        if chart.separator not in ("", "_"):
+            yield ".".join([f"is_{top}", *("s" * each[0].isdigit() + each for each in inner)]), name
+        elif type(getattr_static(member.model, prefix + name, None)) is partial:
+            yield prefix + name, name
 
 
 def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Stand], list[Any]]], test: Test, world: World) -> bool:
@@ -77,7 +98,7 @@ def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Stand], list[Any]]], t
 
 
 def unchanging(name: str, test: Test, reach: Reach, members: Sequence[Member]) -> Iterator[str]:
-    """A warning if the property, or a function that it names, reads the data of a real model."""
+    """A warning if the property, or a function that it names, reads data that callbacks would have changed."""
     own = [*nested(test.__code__)] if isfunction(test) else reach.code
     named = {each for code in own for each in code.co_names + code.co_freevars}
     named |= {each for code in reach.code if code.co_name in named for each in code.co_names}
@@ -86,3 +107,8 @@ def unchanging(name: str, test: Test, reach: Reach, members: Sequence[Member]) -
         theirs = sorted(named.intersection(object.__dir__(member.model)) - provided)
         if read := [each for each in theirs if not isinstance(getattr_static(member.model, each, None), partial)]:
             yield member.qualified(f"property {name!r} reads {read[0]!r} of the model, which never changed; {RUN_THEM}")
+    for each in sorted(named.intersection(reach.places)):
+        value = attributes(reach.places[each][0])[reach.places[each][1]]
+        is_ours = any(value is member.model or value is member.chart.machine for member in members)
+        if not (each.isupper() or callable(value) or is_ours) and any(m.survey.is_named(each) for m in members):
+            yield f"property {name!r} reads {each!r}, as a callback does, and it never changed; {RUN_THEM}"

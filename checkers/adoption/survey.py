@@ -110,20 +110,31 @@ class Survey:
     @cached_property
     def sinks(self) -> list[Sink]:
         """The dead ends and traps. A machine with no final state is meant to go round for ever."""
+        ends, found = self._ends, self._never_left
+        return [s for s in found if s.stuck or (ends.final and not any(ends.is_done(p.held) for p in s.places))]
+
+    @property
+    def inner_ends(self) -> list[Held]:
+        """Where it stays for good with only a parent's work done."""
+        sure = [sink.places for sink in self._never_left if not sink.callbacks]
+        return [each[0].held for each in sure if all(self._ends.inner.issuperset(leaves(p.held)) for p in each)]
+
+    @cached_property
+    def _never_left(self) -> list[Sink]:
         found, order = [], {place: number for number, place in enumerate(self.reached)}
         for places in sorted(sinks({p: self._onward(p) for p in self.reached}), key=lambda each: order[each[0]]):
             helds = list(dict.fromkeys(place.held for place in places))
-            stuck = self._ends.stuck(helds)
-            if stuck or (self._ends.final and not any(map(self._ends.is_done, helds))):
-                states = ["", *(name for held in helds for name in self._chart.active(held))]
-                found.append(Sink(places, stuck, [*dict.fromkeys(c for s in states for c in self._movers.get(s, ()))]))
+            states = ["", *(name for held in helds for name in self._chart.active(held))]
+            movers = dict.fromkeys(callback for state in states for callback in self._movers.get(state, ()))
+            found.append(Sink(places, self._ends.stuck(helds), [*movers]))
         return found
 
     @cached_property
     def hidden(self) -> list[Edge]:
         """The transitions that can fire in no state. A wildcard is meant as a fallback, so one state will do."""
         chart, triggers = self._chart, {edge.trigger for edge in self._own}
-        tried = [(name, trigger) for name in chart.states for trigger in chart.candidates(name) if trigger in triggers]
+        stops = [name for name in chart.states if not chart.initial(name)]  # no model is in the others alone
+        tried = [(name, trigger) for name in stops for trigger in chart.candidates(name) if trigger in triggers]
         possible = {edge for each in tried for outcome in self._twin.outcomes(*each) for edge in outcome.edges}
         possible |= {edge for moves in self.moves.values() for outcome, _ in moves for edge in outcome.edges}
         tops = {name for name, path in chart.paths.items() if len(path) == 1}
@@ -151,6 +162,10 @@ class Survey:
             if any(state in leaves(place.held) for place in ahead):
                 return edge.trigger
         return None
+
+    def is_named(self, name: str) -> bool:
+        """Whether a callback or a condition mentions it."""
+        return any(name in self._leaps.names(callback) for _, callback in self._chart.callbacks)
 
     def flaws(self) -> Iterator[str]:
         yield from (f"state {name!r} is unreachable" for name in self.unreached if self._is_lost(name))

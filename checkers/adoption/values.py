@@ -1,6 +1,6 @@
 """A model's data: frozen to be part of a state, and thawed to be run."""
 
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -21,7 +21,7 @@ def _items_class(kind: type, factory: Any = None, maxlen: int | None = None) -> 
 
 def freeze(value: Any) -> Any:
     kind: type = type(value)
-    if kind in (dict, OrderedDict, defaultdict):
+    if kind in (dict, OrderedDict, defaultdict, Counter):
         return _items_class(kind, getattr(value, "default_factory", None))(map(freeze, value.items()))
     if kind in (list, deque):
         return _items_class(kind, maxlen=getattr(value, "maxlen", None))(map(freeze, value))
@@ -39,6 +39,8 @@ def thaw(value: Any) -> Any:
     (kind, factory, maxlen), items = value.recipe, map(thaw, value)
     if kind is defaultdict:
         return defaultdict(factory, items)
+    if kind is Counter:
+        return Counter(dict(items))
     return deque(items, maxlen) if kind is deque else kind(items)
 
 

@@ -304,3 +304,38 @@ def test_enum_states_keep_their_case_when_they_are_run():
     light = Enum("Light", "Red GREEN")
     machine = Machine(states=light, initial=light.Red, transitions=[["go", light.Red, light.GREEN]])
     assert "state Red -> GREEN" in str(check(adopt(machine, attributes=[])))
+
+
+def shop(*rows, last=True, **pay):
+    pay = pay if "parallel" in pay else {"children": ["ask", {"name": "ok", "final": True}], "initial": "ask", **pay}
+    states = ["cart", {"name": "pay", **pay}, {"name": "done", "final": last}]
+    rows = [["checkout", "cart", "pay"], ["cancel", "cart", "done"], *(rows or [["approve", "pay_ask", "pay_ok"]])]
+    return HierarchicalMachine(states=states, initial="cart", transitions=rows)
+
+
+@pytest.mark.parametrize("attributes", [None, []])
+def test_a_final_child_that_leads_to_no_outer_end_gets_a_warning(attributes):
+    def warnings(machine, **options):
+        return str(check(adopt(machine, attributes=attributes, **options)).warnings)
+
+    approve, said = ["approve", "pay_ask", "pay_ok"], "which ends only 'pay'"
+    assert "--final pay_ok" in warnings(shop()) and said in warnings(shop(approve, ["look", "*", None]))
+    assert said in warnings(shop(last=False), final="done")
+    regions = [{"name": name, "children": ["ask", {"name": "ok", "final": True}], "initial": "ask"} for name in "xy"]
+    assert said in warnings(shop(*([name, f"pay_{name}_ask", f"pay_{name}_ok"] for name in "xy"), parallel=regions))
+    assert said not in warnings(shop(), final="pay_ok") + warnings(shop(), final="pay")
+    assert said not in warnings(shop(approve, ["ship", "pay_ok", "done"])) + warnings(shop(on_final="to_done"))
+    assert said not in warnings(shop(approve, ["again", "done", "cart"], last=False))
+
+
+@pytest.mark.parametrize("attributes", [None, []])
+def test_a_transition_that_every_child_overrides_is_hidden(attributes):
+    def lamp(*more, **on):
+        rows = [["power", "off", "on"], ["power", "on", "off"], ["next", "on_a", "on_b"], ["next", "on", "off"], *more]
+        states = ["off", {"name": "on", "children": ["a", "b"], **on}]
+        return HierarchicalMachine(states=states, initial="off", transitions=rows)
+
+    back, hidden = ["next", "on_b", "on_a"], "hidden transition next: on -> off"
+    assert flaws(lamp(back, initial="a"), attributes=attributes) == {hidden}
+    assert not flaws(lamp(initial="a"), attributes=attributes)
+    assert not flaws(lamp(back, ["pick", "on", "on_a"]), attributes=attributes)  # it can be in `on` alone
