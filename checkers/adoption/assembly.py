@@ -14,6 +14,7 @@ from checkers.adoption.members import Member, Triggers, calls_of
 from checkers.adoption.names import CallbackNames
 from checkers.adoption.reading import ReadSystem
 from checkers.adoption.running import TriggerRunner
+from checkers.adoption.stand_ins import needs_each
 from checkers.adoption.survey import title
 from checkers.adoption.systems import BARE, RunSystem
 from checkers.purity.snapshot import unwatched
@@ -62,9 +63,10 @@ def adopt(
         raise FencepostError(f"`properties` must map each name to a function of the model, not {properties!r}")
     runs = attributes is not None
     charts = {key: Chart(each) for key, each in machines.items()}
-    # Models that start alike behave alike if no callback runs. One stands for all, unless a property takes each.
+    # Models that start alike behave alike if no callback runs. One stands for all, unless a property needs each.
     members = [*_members(charts, options, merged=not runs)]
-    if any(_misfits(tests, members)):
+    crowded = [] if runs else [each for each in machines.values() if len(each.models) > 1]
+    if crowded and (any(_misfits(tests, members)) or any(needs_each(test, crowded) for test in tests.values())):
         members = [*_members(charts, options, merged=False)]
     return _spec(name, members, tests, runs)
 

@@ -1,6 +1,8 @@
 """What is claimed of a machine, whether it is read or run."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,7 +10,8 @@ import attrs
 
 from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
-from fsm import Always, SometimesStep, World
+from checkers.adoption.twin import custom_routing
+from fsm import Always, SometimesStep, SpecError, World
 from fsm.properties import Property
 
 RUN_THEM = "to run them, check `checkers.adopt(machine, attributes=[])`"
@@ -34,6 +37,21 @@ def to_reach(member: Member, members: Sequence[Member]) -> list[str]:
 
 def left_behind(member: Member, state: str) -> str:
     return member.qualified(f"the model had left {state!r} behind before the check began; check one that has not begun")
+
+
+def never_left(member: Member) -> Iterator[str]:
+    """The dead ends that a run would not show as a deadlock, since data, another region or another model goes on."""
+    if len(member.chart.states) == 1 or any(custom_routing(member.chart)):
+        return
+    with suppress(SpecError):  # it may be too large to read
+        survey = member.survey
+        busy = [sink for sink in survey.sinks if survey.moves[sink.places[0]] or not member.is_alone]
+        for state in dict.fromkeys(state for sink in busy if not sink.callbacks for state in sink.stuck):
+            yield member.qualified(f"no transition leaves {state!r}. {if_an_end(state)}")
+
+
+def if_an_end(state: str) -> str:
+    return f"If it is an end, say so with --final {shlex.quote(state)}"
 
 
 def hidden(member: Member) -> Iterator[Property]:

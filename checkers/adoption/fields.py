@@ -175,5 +175,5 @@ class Fields:
         places = self._snapshot.reach.places if self._snapshot else {}
         owner, name = places.get(change.place or "", (None, ""))
         if isinstance(owner, Machine):
-            return name in ("states", "events", "models") or name.lstrip("_") in GENERAL
+            return name in ("states", "events", "models", "_transition_queue") or name.lstrip("_") in GENERAL
         return isinstance(owner, State | Event | Transition) and type(owner).__module__.startswith("transitions.")

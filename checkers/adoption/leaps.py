@@ -57,8 +57,8 @@ class Leaps:
         return len(self.triggers(callback)) > 1 or not _DEFERS.isdisjoint(self.names(callback))
 
     def draws(self, condition: Any) -> bool:
-        """Whether it may give a new answer each time."""
-        return not _DRAWS.isdisjoint(self.names(condition))
+        """Whether it may give a new answer each time, or for each transition that asks it."""
+        return not {*_DRAWS, "transition"}.isdisjoint(self.names(condition))
 
     def is_vague(self, callback: Any, unsent: bool) -> bool:
         """Whether it may move the machine in a way that its code does not spell out.

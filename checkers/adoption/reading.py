@@ -1,13 +1,12 @@
 """A machine as a system, from its survey alone: none of its callbacks run."""
 
-import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum
 from functools import partial
 from typing import Any
 
 from checkers.adoption.chart import leaves
-from checkers.adoption.claims import RUN_THEM, hidden, left_behind, promises, reaches, record, to_reach
+from checkers.adoption.claims import RUN_THEM, hidden, if_an_end, left_behind, promises, reaches, record, to_reach
 from checkers.adoption.fields import Tests
 from checkers.adoption.members import Member
 from checkers.adoption.stand_ins import judge_of, unchanging
@@ -104,7 +103,7 @@ class ReadSystem:
             flaws = [
                 (
                     f"no dead end in {state}",
-                    f"State {state!r} needs a way out. If it is an end, say so with --final {shlex.quote(state)}",
+                    f"State {state!r} needs a way out. {if_an_end(state)}",
                     f"no transition leaves {state!r}",
                 )
                 for state in sink.stuck

@@ -3,9 +3,10 @@
 import asyncio
 import inspect
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
+from traceback import walk_tb
 from typing import Any
 
 from attrs import frozen
@@ -14,12 +15,13 @@ from transitions import MachineError
 from checkers.adoption.chart import Edge, leaves
 from checkers.adoption.fields import Fields, Values
 from checkers.adoption.flow import Risk
-from checkers.adoption.later import nothing_left
+from checkers.adoption.later import bystanders, nothing_left
 from checkers.adoption.members import Member
 from checkers.adoption.reads import Read, Reads
 from checkers.adoption.timers import shadowed
 from checkers.adoption.values import thaw
 from checkers.purity.order import in_every_order
+from checkers.purity.outside import package_of
 from fsm import SpecError
 from fsm.values import exact
 
@@ -60,6 +62,9 @@ class TriggerRunner:
             self._effects[key] = in_every_order(run, lambda effect: effect.key)
         return self._effects[key]
 
+    def bystanders(self) -> list[str]:
+        return sorted(bystanders(self._reads.files))
+
     def judge(self, values: Values, test: Callable[..., bool]) -> bool:
         with self.fields.holding(values, "a property"), _no_exit("a property"), self._reads.noting() as reads:
             answer = test(*(member.model for member in self.members))
@@ -97,6 +102,7 @@ class TriggerRunner:
         with self.fields.holding(values, subject):
             with (
                 _no_exit(subject),
+                _named(subject, self._reads.files),
                 self._spying() as (fired, entered),
                 self._intercepting(),
                 nothing_left(subject, self._reads.files) as end,
@@ -188,6 +194,18 @@ def _no_exit(subject: str) -> Iterator[None]:
     except SystemExit as stop:
         error = SpecError(f"{subject} called sys.exit({stop.code!r}); to end the machine, enter a final state")
         raise error.with_traceback(stop.__traceback__) from None
+
+
+@contextmanager
+def _named(subject: str, files: Collection[str]) -> Iterator[None]:
+    """An error that no line of the user's leads to has only its trigger to be known by."""
+    try:
+        yield
+    except Exception as error:
+        frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+        if package_of(frames[-1]) != "transitions" or any(each.f_code.co_filename in files for each in frames):
+            raise
+        raise SpecError(f"`transitions` itself raises {type(error).__name__} on {subject}: {error}") from None
 
 
 async def _finish(answer: Awaitable[object], trigger: str, end: Callable[[], None]) -> None:

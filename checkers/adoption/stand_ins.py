@@ -1,10 +1,10 @@
 """What a property is given when no callback runs: a model with a state, and no data."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from enum import Enum
 from functools import partial
-from inspect import getattr_static, isfunction
+from inspect import getattr_static, isfunction, signature
 from typing import Any
 
 from transitions import Machine
@@ -95,6 +95,16 @@ def _judge(models: Sequence[tuple[str, str, Mapping[Enum, Stand], list[Any]]], t
                 raise SpecError(
                     f"a property reads {name!r}, but without `attributes` a model has only its state; {RUN_THEM}"
                 )
+
+
+def needs_each(test: Test, machines: Sequence[Any]) -> bool:
+    """Whether a property takes any number of models, or gets at those of these machines by itself."""
+    with suppress(ValueError):  # some built-in functions do not say
+        if any(each.kind is each.VAR_POSITIONAL for each in signature(test).parameters.values()):
+            return True
+    reach = Reach({}, [test], state={(id(machine), "models") for machine in machines})
+    named = any("models" in code.co_names for code in (nested(test.__code__) if isfunction(test) else ()))
+    return named or any(id(model) in reach.nodes for each in machines for model in each.models)
 
 
 def unchanging(name: str, test: Test, reach: Reach, members: Sequence[Member]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from checkers.adoption.chart import Edge, Held, leaves
-from checkers.adoption.claims import hidden, left_behind, promises, reaches, record, to_reach
+from checkers.adoption.claims import hidden, left_behind, never_left, promises, reaches, record, to_reach
 from checkers.adoption.ends import MAX_AHEAD, Traps
 from checkers.adoption.fields import Tests, Values
 from checkers.adoption.members import Member
@@ -58,7 +58,9 @@ class RunSystem:
         return [name for name, traps in self._traps.items() if traps.gave_up]
 
     def doubts(self) -> Iterator[str]:
-        yield from self._runner.doubts
+        yield from (*self._runner.doubts, *self._runner.bystanders())
+        if len({member.chart for member in self._members}) == 1:  # or another's callbacks may lead out
+            yield from (line for member in self._members for line in never_left(member))
         yield from (f"{name}: no final state was found within {MAX_AHEAD:,} states" for name in self._gave_up())
         yield from (left_behind(*each) for each in self._behind)
 
@@ -130,7 +132,15 @@ class RunSystem:
         return state in leaves(self._held(member, world))
 
     def _finished(self, world: World) -> bool:
-        return all(member.ends.may_rest(self._held(member, world)) for member in self._members)
+        """Or goes round within one step, which changes nothing. Short of a final state, that is a trap."""
+        helds = {member: self._held(member, world) for member in self._members}
+        if all(member.ends.may_rest(held) for member, held in helds.items()):
+            return True
+        if any(member.ends.final and not member.ends.is_done(held) for member, held in helds.items()):
+            return False
+        values = self._values(world[self._name])
+        here = {(member.name, leaf) for member, held in helds.items() for leaf in leaves(held)}
+        return any(each.after == values and each.entered - here for each in self._effects(values) or ())
 
     def _is_free(self, name: str, world: World) -> bool:
         return self._key(self._values(world[self._name])) not in self._traps[name]
@@ -143,10 +153,14 @@ class RunSystem:
         return key is None or member.ends.is_done(self._runner.fields.state(member, self._known[key]))
 
     def _onward(self, key: Hashable) -> list[Hashable]:
+        effects = self._effects(self._known[key])
+        return [None] if effects is None else [self._key(each.after) for each in effects]
+
+    def _effects(self, values: Values) -> list[Effect] | None:
         try:
-            return [self._key(self._runner.effect(self._known[key], *call).after) for call in self._calls.values()]
+            return [self._runner.effect(values, *call) for call in self._calls.values()]
         except Exception:  # The search reports it when it gets here, with the steps that led here.
-            return [None]
+            return None
 
 
 def _identifier(text: str, taken: Sequence[str]) -> str:

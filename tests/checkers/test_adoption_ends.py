@@ -3,6 +3,7 @@
 import threading
 from enum import Enum
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from transitions import Machine, State
@@ -339,3 +340,53 @@ def test_a_transition_that_every_child_overrides_is_hidden(attributes):
     assert flaws(lamp(back, initial="a"), attributes=attributes) == {hidden}
     assert not flaws(lamp(initial="a"), attributes=attributes)
     assert not flaws(lamp(back, ["pick", "on", "on_a"]), attributes=attributes)  # it can be in `on` alone
+
+
+@pytest.mark.parametrize("attributes", [None, []])
+def test_final_regions_on_which_transitions_raises_are_refused(attributes):
+    def build():
+        steps = {"initial": "new", "children": ["new", "run", {"name": "ok", "final": True}]}
+        rows = [[name, f"ci_{name}_{a}", f"ci_{name}_{b}"] for name in "xy" for a, b in [("new", "run"), ("run", "ok")]]
+        states = [{"name": "ci", "parallel": [{"name": name, **steps} for name in "xy"]}]
+        return HierarchicalMachine(states=states, initial="ci", transitions=rows)
+
+    real = build()
+    try:
+        assert all(map(real.trigger, "yyx"))
+    except AttributeError:  # 0.9.3 takes the last region's word for all
+        with pytest.raises(FencepostError, match=r"`transitions` itself raises AttributeError on (trigger )?'x"):
+            check(adopt(build(), attributes=attributes))
+    else:
+        assert check(adopt(build(), attributes=attributes)).holds
+
+
+def test_a_state_that_is_never_left_gets_a_warning_though_something_else_goes_on():
+    def warnings(machine, attributes=(), **options):
+        return str(check(adopt(machine, attributes=attributes, **options)).warnings)
+
+    regions = [{"name": name, "children": ["up", "down"], "initial": "up"} for name in ("net", "led")]
+    rows = [["drop", "on_net_up", "on_net_down"], ["blink", "on_led_up", "on_led_down"]]
+    rows += [["blink", "on_led_down", "on_led_up"]]
+    router = HierarchicalMachine(states=[{"name": "on", "parallel": regions}], initial="on", transitions=rows)
+    assert "no transition leaves 'on_net_down'" in warnings(router)
+
+    def ticking(*states):
+        model = SimpleNamespace(lit=False)
+        tick = {"trigger": "tick", "source": "*", "dest": None, "after": lambda: setattr(model, "lit", not model.lit)}
+        return Machine(model, states=[*states], initial=states[0], transitions=[tick, ["go", states[0], states[-1]]])
+
+    assert "--final b" in warnings(ticking("a", "b"), ["lit"])
+    assert "leaves" not in warnings(ticking("a", "b"), ["lit"], final="b") + warnings(ticking("a"), ["lit"])
+
+
+@pytest.mark.parametrize("queued", [False, True])
+def test_a_step_that_goes_out_and_comes_back_is_no_deadlock(queued):
+    def printer(*more):
+        states = ["idle", {"name": "printing", "on_enter": "finish"}, *more]
+        rows = [["submit", "idle", "printing"], ["finish", "printing", "idle"]]
+        return Machine(states=states, initial="idle", transitions=rows, queued=queued)
+
+    assert not flaws(printer(), attributes=[])
+    assert "no-deadlock" in flaws(printer({"name": "off", "final": True}), attributes=[])  # a trap
+    again = Machine(states=["idle"], initial="idle", transitions=[["look", "idle", "="]], queued=queued)
+    assert flaws(again, attributes=[]) == {"no-deadlock"}

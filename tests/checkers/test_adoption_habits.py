@@ -1,16 +1,12 @@
 """What people do around a machine: wrap its triggers, leave work for later, and start it before it is checked."""
 
-import asyncio
 import queue
 import random
 import sqlite3
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from transitions import Machine
-from transitions.extensions import AsyncMachine, HierarchicalMachine
+from transitions.extensions import HierarchicalMachine
 
 from checkers import adopt, check
 from fsm import FencepostError
@@ -96,77 +92,6 @@ def test_one_that_needs_arguments_is_run_with_them_or_is_said_not_to_be():
 
 def test_the_triggers_that_are_not_sent_are_named():
     assert "not sent from outside: back" in str(check(adopt(Machine(**RING), triggers=["go"])))
-
-
-@pytest.fixture
-def pool():
-    with ThreadPoolExecutor() as pool:
-        yield pool
-
-
-@pytest.mark.parametrize(
-    "begin",
-    [
-        lambda wait, pool, loop: threading.Timer(60, print).start(),
-        lambda wait, pool, loop: threading.Thread(target=wait).start(),
-        lambda wait, pool, loop: threading.Thread(target=int).start(),
-        lambda wait, pool, loop: pool.submit(wait),
-        lambda wait, pool, loop: pool.submit(int),
-        lambda wait, pool, loop: loop.call_later(60, print),
-    ],
-)
-def test_work_that_is_left_for_later_is_refused(begin, pool):
-    over, loop = queue.SimpleQueue(), asyncio.new_event_loop()
-    machine = Machine(**RING, after_state_change=lambda: begin(over.get, pool, loop))
-    try:
-        with pytest.raises(FencepostError, match=r"left a .* running, at .*test_adoption_habits"):
-            check(adopt(machine, attributes=[]))
-    finally:
-        over.put(None)
-        loop.close()
-    assert all(each.finished.is_set() for each in threading.enumerate() if isinstance(each, threading.Timer))
-
-
-@pytest.mark.parametrize(
-    "begin", [lambda pool: threading.Thread(target=int).start(), lambda pool: pool.submit(int)], ids=["thread", "job"]
-)
-def test_a_slow_callback_does_not_pass_for_one_that_waited(begin, pool):
-    machine = Machine(**RING, after_state_change=lambda: (begin(pool), time.sleep(0.05)))
-    with pytest.raises(FencepostError, match=r"left a .* running"):
-        check(adopt(machine, attributes=[]))
-
-
-@pytest.mark.slow
-def test_work_that_is_waited_for_in_an_unseen_way_still_runs(pool):
-    def work():
-        job = pool.submit(int)
-        while not job.done():
-            time.sleep(0.001)
-
-    assert check(adopt(Machine(**RING, after_state_change=work), attributes=[])).holds
-
-
-def test_work_that_is_seen_through_is_not(pool):
-    async def work():
-        pool.submit(int).result()
-        (thread := threading.Thread(target=int)).start()
-        thread.join()
-        (timer := threading.Timer(60, print)).start()
-        timer.cancel()
-        await asyncio.wait_for(asyncio.sleep(0.001), 60)
-        await asyncio.to_thread(int)
-
-    assert check(adopt(AsyncMachine(**RING, after_state_change=work), attributes=[])).holds
-
-
-@pytest.mark.parametrize(("method", "arguments"), [("call_later", (60, print)), ("run_in_executor", (None, int))])
-def test_work_that_is_left_on_the_loop_of_an_async_machine_is_refused(method, arguments):
-    def begin():
-        getattr(asyncio.get_running_loop(), method)(*arguments)
-
-    machine = AsyncMachine(**RING, after_state_change=begin)
-    with pytest.raises(FencepostError, match=r"left a (timer|job) running"):
-        check(adopt(machine, attributes=[]))
 
 
 def started(*more):
@@ -327,3 +252,14 @@ def test_a_jump_is_not_sure_if_one_model_overrides_it_away():
 
     machine = Machine([Leaves(), Stays()], states=["a", "b"], initial="a", transitions=[["go", "a", "b"]])
     assert check(adopt(machine)).verdict == "inconclusive"
+
+
+def test_a_condition_that_reads_its_transition_may_answer_anew_for_each():
+    def holds(chosen):
+        rows = [["decide", "a", dest, chosen] for dest in "bc"]
+        return check(
+            adopt(Machine(states=[*"abc"], initial="a", transitions=rows, send_event=True), final=[*"bc"])
+        ).holds
+
+    assert holds(lambda event: event.transition.dest == event.kwargs["verdict"])
+    assert not holds(lambda event: event.kwargs["verdict"] == "b")

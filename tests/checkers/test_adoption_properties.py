@@ -28,11 +28,27 @@ def pair():
 def test_a_property_takes_each_model_though_they_start_alike(attributes):
     assert verdict(pair(), lambda x, y: not (x.is_b() and y.is_b()), attributes=attributes) == "violated"
     assert verdict(pair(), lambda x, y: x.state == y.state, attributes=attributes) == "violated"
+    assert verdict(pair(), lambda *all_: sum(each.is_b() for each in all_) < 2, attributes=attributes) == "violated"
 
 
 def test_one_model_stands_for_all_that_start_alike_if_that_is_all_it_takes():
     result = check(adopt(pair(), properties={"stays": lambda model: model.is_a()}))
     assert result["stays"].verdict == "violated" and result.states == 2
+    machine = pair()
+    assert verdict(machine, lambda model, last="b": machine.get_state(model.state).name != last) == "violated"
+
+
+def test_but_not_for_a_property_that_gets_at_the_models_by_itself():
+    machine = pair()
+    models = x, y = [*machine.models]
+    for test in (
+        lambda _: not (x.is_b() and y.is_b()),
+        lambda model: not (model.is_b() and y.is_b()),
+        lambda _: not all(each.is_b() for each in models),
+        lambda _: not all(each.is_b() for each in machine.models),
+    ):
+        with pytest.raises(FencepostError, match=r"property 'mine'.*machine1, machine2"):
+            verdict(machine, test)
 
 
 @both_ways
