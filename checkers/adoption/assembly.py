@@ -120,6 +120,8 @@ def _basis(fields: Fields, runs: bool) -> Iterator[str]:
     members = fields.members
     if runs:
         yield "its real conditions and callbacks were run, and no other code changed its data"
+        if len({member.chart for member in members}) > 1:
+            yield "a machine that is stuck while another goes on is no deadlock"
         if hidden := [*unwatched(fields.reach)]:
             yield f"not watched for changes: {', '.join(hidden[:5])}{' and more' * (len(hidden) > 5)}"
     elif not any(member.chart.callbacks for member in members):

@@ -117,8 +117,10 @@ def unchanging(name: str, test: Test, reach: Reach, members: Sequence[Member]) -
         theirs = sorted(named.intersection(object.__dir__(member.model)) - provided)
         if read := [each for each in theirs if not isinstance(getattr_static(member.model, each, None), partial)]:
             yield member.qualified(f"property {name!r} reads {read[0]!r} of the model, which never changed; {RUN_THEM}")
+    ours = {id(each) for member in members for each in (member.model, member.chart.machine)}
     for each in sorted(named.intersection(reach.places)):
-        value = attributes(reach.places[each][0])[reach.places[each][1]]
-        is_ours = any(value is member.model or value is member.chart.machine for member in members)
+        owner, key = reach.places[each]
+        value = attributes(owner)[key]
+        is_ours = ours.issuperset(map(id, value if type(value) in (list, tuple) and value else [value]))
         if not (each.isupper() or callable(value) or is_ours) and any(m.survey.is_named(each) for m in members):
             yield f"property {name!r} reads {each!r}, as a callback does, and it never changed; {RUN_THEM}"

@@ -55,7 +55,7 @@ class Twin:
             initial = [self._keys[chart.paths[child][-1]] for child in chart.initial(name) if child in chart.paths]
             enter, leave = (partial(self._passes_through, name, enters) for enters in (True, False))
             self._holders[path] = state = _State(self._keys[path[-1]], enter, leave, initial=initial)  # type: ignore[arg-type]
-            state.final = chart.states[name].final  # `transitions` can raise over which regions are
+            state.final = chart.states[name].final  # some mixes of final regions make `transitions` raise
             self._holders[path[:-1]].states[state.name] = state
         self._known: dict[tuple[Held, str], list[Outcome]] = {}
 

@@ -377,6 +377,8 @@ def test_a_state_that_is_never_left_gets_a_warning_though_something_else_goes_on
 
     assert "--final b" in warnings(ticking("a", "b"), ["lit"])
     assert "leaves" not in warnings(ticking("a", "b"), ["lit"], final="b") + warnings(ticking("a"), ["lit"])
+    both = adopt({"x": ticking("a", "b"), "y": ticking("a")}, attributes={"x": ["lit"], "y": ["lit"]})
+    assert "stuck while another goes on" in str(check(both))
 
 
 @pytest.mark.parametrize("queued", [False, True])

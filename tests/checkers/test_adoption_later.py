@@ -101,9 +101,10 @@ def test_a_quick_job_in_a_task_that_nobody_awaits_is_refused():
 
 
 def test_a_thread_that_is_already_in_the_users_code_gets_a_warning():
-    jobs = queue.SimpleQueue()
+    jobs, begun = queue.SimpleQueue(), threading.Event()
 
     def work():
+        begun.set()
         while jobs.get():
             pass
 
@@ -111,6 +112,7 @@ def test_a_thread_that_is_already_in_the_users_code_gets_a_warning():
     assert not check(adopt(machine, attributes=[])).warnings
     (worker := threading.Thread(target=work, name="courier")).start()
     try:
+        assert begun.wait(60)
         assert "thread 'courier' is running your code" in str(check(adopt(machine, attributes=[])).warnings)
     finally:
         jobs.put(None)

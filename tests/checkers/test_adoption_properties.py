@@ -49,6 +49,9 @@ def test_but_not_for_a_property_that_gets_at_the_models_by_itself():
     ):
         with pytest.raises(FencepostError, match=r"property 'mine'.*machine1, machine2"):
             verdict(machine, test)
+    machine.after_state_change = lambda: len(models)
+    result = check(adopt(machine, properties={"mine": lambda *_: not all(each.is_b() for each in models)}))
+    assert result["mine"].verdict == "violated" and not result.warnings
 
 
 @both_ways

@@ -161,6 +161,7 @@ def parallel_machine(seed):
     todo = list(states)
     for state in todo:
         todo += state.get("children", [])
+        state["final"] = seed % 3 == 0 and random.random() < 0.4
         for each in state.get("transitions", []):
             del each["after"]
     transitions = [each | {"after": []} for each in transitions]
