@@ -148,6 +148,7 @@ def complaint(spec):
     return str(error.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("case", [*NAMEABLE, nested])
 def test_a_change_elsewhere_is_undone_and_the_name_in_the_message_puts_it_in_the_state(case, kind):

@@ -155,6 +155,7 @@ def test_a_parent_fires_its_jump_once_for_each_entry():
     assert check(adopt(machine))["no dead end in p_z"].verdict == "violated"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_jumps_on_entry_give_the_flaws_of_the_real_machine(seed):
     draw, names, entered = random.Random(seed), "abcdef", {"a"}

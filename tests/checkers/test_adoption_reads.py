@@ -36,6 +36,7 @@ def checked(after=None, conditions=(), kind=Machine, properties=None, **options)
     return check(adopt(machine, attributes=["heat"], ignore=["stamp", "history"], properties=properties))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Machine, LockedMachine, HierarchicalMachine, AsyncMachine])
 @pytest.mark.parametrize(
     ("test", "what"),

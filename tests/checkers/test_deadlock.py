@@ -34,6 +34,7 @@ def test_nor_do_refusals_that_it_notes_in_turn(checker):
     assert checker(System([server, Environment(server, [Go(), Stop()]), last]))["no-deadlock"].verdict == "violated"
 
 
+@pytest.mark.slow
 @CHECKERS
 @pytest.mark.parametrize("width", [1, 500])
 def test_a_monitor_that_is_heeded_is_a_way_on(checker, width):

@@ -98,6 +98,7 @@ THEIRS = ["specs/mine.py", "specs.mine:lamp", "specs/classic/tombstone.py", "spe
 OURS = ["classic.tombstone", "classic.lease_lock"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [THEIRS + OURS + THEIRS, OURS + THEIRS + OURS], ids=["theirs first", "ours first"])
 @pytest.mark.parametrize("python", ["python", "python -P"])  # as for a command, -P leaves the project off the path
 def test_a_projects_own_specs_and_the_built_in_ones_both_load(own_specs, order, python):

@@ -338,6 +338,7 @@ AT_3_2 = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Point, Deeper, Loose, Hashed])
 @pytest.mark.parametrize("is_there", AT_3_2.values(), ids=AT_3_2)
 def test_no_function_can_tell_a_stand_in_from_a_state(is_there, kind):

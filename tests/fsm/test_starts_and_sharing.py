@@ -49,6 +49,7 @@ def test_a_sample_says_how_many_starts_it_never_tried():
     assert any(note.endswith("of 500 initial states") for note in explore(many, examples=3).notes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_a_sample_comes_back_to_a_start_that_looks_like_the_others(seed):
     rows = [Row("bad", Own, A, B), Row("good", Own, A, C)]

@@ -67,6 +67,7 @@ def test_no_test_is_written_that_would_pass_on_the_bug(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", load_all("contracts"), ids=lambda spec: spec.name)
 def test_a_contract_holds_with_each_of_its_options(spec):
     switches = [name for name, value in spec.sizes.items() if isinstance(value, bool)]
@@ -201,6 +202,7 @@ def test_the_verdict_says_that_threads_may_keep_a_run_from_repeating(monkeypatch
         assert result.holds and (harness.THREADED in result.notes) == (kind is Threaded), result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("files", [["contracts/mine.py"], ["contracts/lock.py"], ["contracts.py"]])
 def test_a_users_own_contracts_are_not_hidden(tmp_path, files):
     for file in files:

@@ -9,6 +9,7 @@ from tests.checkers.terminal import fencepost
 COUNTS = {"chang_roberts": 137, "alternating_bit": 240, "peterson": 42, "transaction": 288, "paxos": 7056}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "states"), [*COUNTS.items(), ("raft", 148_887)])
 def test_the_count_is_the_published_one(name, states):
     result = check(load(f"classic.{name}"), reduce=False, strict=True)

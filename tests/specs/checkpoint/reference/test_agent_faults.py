@@ -52,6 +52,7 @@ CAUGHT_BY = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAUGHT_BY)
 def test_the_fault_changes_the_running_servers(name, tmp_path, monkeypatch):
     def attempt(folder):

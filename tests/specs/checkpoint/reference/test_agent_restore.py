@@ -89,6 +89,7 @@ async def restored(case, directory):
     return servers
 
 
+@pytest.mark.slow
 @each_case
 @pytest.mark.parametrize("saves", [1, 2, 3])
 @on_a_loop

@@ -114,6 +114,7 @@ async def test_forget_goes_by_the_requests_that_the_rows_have_noted(faults):
         assert reply.get("error", {}).get("code") == ("retire_incomplete" if faults else None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_property_notices_the_edit(fault):
     table = fault.edits[0].table
