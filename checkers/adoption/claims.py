@@ -45,6 +45,8 @@ def never_left(member: Member) -> Iterator[str]:
         return
     with suppress(SpecError):  # it may be too large to read
         survey = member.survey
+        if all(survey.has_exit(state) for state in member.chart.innermost if state not in member.ends.final):
+            return
         busy = [sink for sink in survey.sinks if survey.moves[sink.places[0]] or not member.is_alone]
         for state in dict.fromkeys(state for sink in busy if not sink.callbacks for state in sink.stuck):
             yield member.qualified(f"no transition leaves {state!r}. {if_an_end(state)}")

@@ -163,6 +163,12 @@ class Survey:
                 return edge.trigger
         return None
 
+    def has_exit(self, state: str) -> bool:
+        """Whether a transition of its own can leave it. That is told without walking the parallel combinations."""
+        triggers = self._always_sent.intersection(self._chart.candidates(state))
+        outcomes = (each for trigger in triggers for each in self._twin.outcomes(state, trigger))
+        return any(each.edges[0].source == state and state not in leaves(each.after) for each in outcomes)
+
     def is_named(self, name: str) -> bool:
         """Whether a callback or a condition mentions it."""
         return any(name in self._leaps.names(callback) for _, callback in self._chart.callbacks)

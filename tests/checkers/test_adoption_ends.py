@@ -392,3 +392,11 @@ def test_a_step_that_goes_out_and_comes_back_is_no_deadlock(queued):
     assert "no-deadlock" in flaws(printer({"name": "off", "final": True}), attributes=[])  # a trap
     again = Machine(states=["idle"], initial="idle", transitions=[["look", "idle", "="]], queued=queued)
     assert flaws(again, attributes=[]) == {"no-deadlock"}
+
+
+def test_a_run_does_not_walk_the_shape_if_each_state_has_a_way_out(monkeypatch):
+    monkeypatch.setattr(survey.Survey, "_walk", lambda *_: pytest.fail("the combinations were walked"))
+    regions = [{"name": name, "children": ["up", "down"], "initial": "up"} for name in "xy"]
+    rows = [[name, f"on_{name}_{a}", f"on_{name}_{b}"] for name in "xy" for a, b in [("up", "down"), ("down", "up")]]
+    machine = HierarchicalMachine(states=[{"name": "on", "parallel": regions}], initial="on", transitions=rows)
+    assert check(adopt(machine, attributes=[])).states == 4
